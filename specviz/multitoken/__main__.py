@@ -1,24 +1,28 @@
-"""`python -m specviz.multitoken`: remake the byte model, rerun the experiment, or measure memory."""
+"""`python -m specviz.multitoken`: remake the byte model, rerun the experiment or one study of it, or measure memory."""
 
 import argparse
 import json
 
 from specviz import files
 from specviz.assets import ASSETS, BYTE_MODEL
-from specviz.multitoken import byte_model, experiment, memory
+from specviz.multitoken import byte_model, experiment, memory, planning
+
+_STUDIES = {"planning": (planning.study, "planning.json"), "layer-heads": (experiment.study, "experiment.json")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m specviz.multitoken", description=__doc__)
-    parser.add_argument("job", choices=["model", "experiment", "memory"])
+    parser.add_argument("job", choices=["model", "experiment", *_STUDIES, "memory"])
     match parser.parse_args().job:
         case "model":
             model, recipe = byte_model.train(byte_model.STEPS)
             byte_model.save(model, recipe, ASSETS / "models" / BYTE_MODEL, ASSETS / "heads" / BYTE_MODEL)
-        case "experiment":
-            files.write_text(ASSETS / "recordings/experiment.json", json.dumps(experiment.experiment()) + "\n")
-        case _:
+        case "memory":
             print(*memory.peaks(), sep="\n")
+        case job:
+            for name, (study, recording) in _STUDIES.items():
+                if job in (name, "experiment"):
+                    files.write_text(ASSETS / "recordings" / recording, json.dumps(study()) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
-"""Does predicting several tokens make a better model? Equal parameters, data and steps, over three seeds."""
+"""Do more heads, of a layer each, make a better model? Equal parameters, data and steps, over three seeds."""
 
 from __future__ import annotations
 
-import multiprocessing
 import time
 from collections import deque
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -14,7 +12,7 @@ import torch
 
 from specviz import machine
 from specviz.heads.layers import LayerShape
-from specviz.multitoken import corpus, stars
+from specviz.multitoken import corpus, stars, workers
 from specviz.multitoken.fitting import fit
 from specviz.multitoken.network import MultiTokenModel
 
@@ -52,15 +50,10 @@ def run_trial(trial: Trial) -> tuple[float, float]:
     return round(score, 4), time.process_time() - started
 
 
-def _prepare_worker() -> None:
-    torch.set_num_threads(1)  # models this small gain more from a trial on each core
-    machine.keep_freed_memory()
-
-
-def experiment() -> dict[str, Any]:
+def study() -> dict[str, Any]:
     trials = [Trial(task, heads, seed, STEPS[task]) for task, seed, heads in product(STEPS, SEEDS, HEADS)]
     scores, core_seconds = dict[Trial, float](), 0.0
-    with ProcessPoolExecutor(machine.cpu_share(), multiprocessing.get_context("spawn"), _prepare_worker) as pool:
+    with workers.pool() as pool:
         for trial, (score, seconds) in zip(trials, pool.map(run_trial, trials), strict=True):
             print(f"{trial}: {score}, in {seconds:.0f} s", flush=True)
             scores[trial], core_seconds = score, core_seconds + seconds

@@ -1,4 +1,4 @@
-"""A shared trunk, n heads of one layer each, and a shared unembedding. Head i predicts i + 1 tokens ahead."""
+"""A shared trunk, n heads, and a shared unembedding. Head i predicts i + 1 tokens ahead."""
 
 from __future__ import annotations
 
@@ -13,14 +13,26 @@ IGNORE = -100
 """A target that does not count."""
 
 
+class LinearHead(nn.Linear):
+    """A head that cannot attend. Whatever it predicts, the trunk must have worked out, where every head can use it."""
+
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__(shape.width, shape.width, bias=False)
+
+    def forward(self, x: Tensor, *rotary: Tensor) -> Tensor:
+        return super().forward(unit(x))
+
+
 class MultiTokenModel(nn.Module):
-    def __init__(self, vocabulary_size: int, shape: LayerShape, num_layers: int, num_heads: int) -> None:
-        """The heads count among the layers, so the number of parameters does not depend on how many there are."""
+    def __init__(
+        self, vocabulary_size: int, shape: LayerShape, num_layers: int, num_heads: int, linear_heads: bool = False
+    ) -> None:
+        """A head is one of the layers, so the parameters do not depend on how many there are. A linear one is extra."""
         super().__init__()
         self.shape = shape
         self.embedding = nn.Embedding(vocabulary_size, shape.width)
-        self.trunk = nn.ModuleList(Layer(shape) for _ in range(num_layers - num_heads))
-        self.heads = nn.ModuleList(Layer(shape) for _ in range(num_heads))
+        self.trunk = nn.ModuleList(Layer(shape) for _ in range(num_layers if linear_heads else num_layers - num_heads))
+        self.heads = nn.ModuleList(LinearHead(shape) if linear_heads else Layer(shape) for _ in range(num_heads))
         self.unembedding = nn.Linear(shape.width, vocabulary_size, bias=False)
 
     def state(self, tokens: Tensor) -> Tensor:
