@@ -1,0 +1,241 @@
+"""`specviz advise`. The server's lines are made here, in the form that vLLM writes them."""
+
+import contextlib
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from specviz import SpecvizError
+from specviz.advice import advise
+from specviz.cli import main
+from specviz.ui.resources import RECORDINGS
+from tests import strategies
+from tests.conftest import FIXTURES
+
+RATES = [0.844, 0.599, 0.385, 0.271]
+
+
+def log_line(rates, rounds=1000, drafted=None):
+    accepted, drafted = round(rounds * sum(rates)), drafted or rounds * len(rates)
+    return (
+        f"\x1b[36m(APIServer pid=1)\x1b[0m INFO 01-02 03:04:05 [metrics.py:101] SpecDecoding metrics: "
+        f"Mean acceptance length: {1 + sum(rates):.2f}, Accepted throughput: 9.00 tokens/s, "
+        f"Drafted throughput: 20.00 tokens/s, Accepted: {accepted} tokens, Drafted: {drafted} tokens, "
+        f"Per-position acceptance rate: {', '.join(f'{rate:.3f}' for rate in rates)}, "
+        f"Avg Draft acceptance rate: {accepted / drafted:.1%}\nINFO Engine 000: Running: 1 reqs\n"
+    )
+
+
+def scrape(rounds, accepted, engine=0, model="m"):
+    labels, name = f'engine="{engine}",model_name="{model}"', "vllm:spec_decode_num"
+    lines = [f"# TYPE {name}_drafts_total counter", f"{name}_drafts_total{{{labels}}} {rounds:e}"]
+    lines += [f"{name}_drafts_created{{{labels}}} 1.7e+09", f"{name}_draft_tokens_total{{{labels}}} 7.0"]
+    for position, count in sorted(enumerate(accepted), key=lambda pair: str(pair[0])):
+        series = f'{{{labels},position="{position}"}}'
+        lines.append(f"{name}_accepted_tokens_per_pos_total{series} {count:.1f}")
+        lines.append(f"{name}_accepted_tokens_per_pos_created{series} 1.7e+09")
+    return "\n".join(lines) + "\n"
+
+
+def bench_run(drafter, length, rates, tree=False, by_position=True):
+    row = {"tokens": 900, "tokens_per_pass": 1 + sum(rates), "acceptance_rate": sum(rates) / (len(rates) or 1)}
+    return {
+        "name": f"{drafter}, {length}",
+        "settings": {"drafter": drafter, "draft_length": length, "tree": tree},
+        "groups": {"all": row | ({"acceptance_by_position": rates} if by_position else {})},
+    }
+
+
+def bench(*runs, recommended=None):
+    return json.dumps({"model": "m", "runs": runs, "recommendation": recommended and {"name": recommended}})
+
+
+def trace_of(outcomes, tree=False):
+    """A stored trace with other rounds. Each outcome is the length asked for, the drafts made and those accepted."""
+    trace = json.loads((FIXTURES / "trace-1.json").read_bytes())
+    any_round = trace["rounds"][0]
+    trace["settings"] |= {"tree": tree, "draft_length": "auto", "rule": "coupled"}
+    trace["rounds"] = [
+        any_round | {
+            "draft_length": length, "draft_ids": [0] * drafts, "draft_parents": list(range(-1, drafts - 1)),
+            "draft_texts": [""] * drafts, "draft_sources": [None] * drafts,
+            "positions": any_round["positions"][:1] * (drafts + 1), "num_accepted": kept, "accepted": list(range(kept)),
+            "token_ids": [0] * (kept + 1), "texts": [""] * (kept + 1), "plain_token_seconds": [0.1] * (kept + 1),
+        }
+        for length, drafts, kept in outcomes
+    ]  # fmt: skip
+    trace["token_ids"] = [0] * (1 + sum(kept + 1 for *_, kept in outcomes))
+    return json.dumps(trace)
+
+
+def by_position(text):
+    return pytest.approx(advise(text)["acceptance_by_position"], abs=1e-9)
+
+
+def notes(text):
+    return " ".join(advise(text)["notes"])
+
+
+def test_the_positions_give_tokens_per_pass_and_the_last_conditional_rate_carries_on():
+    advice = advise(log_line(RATES))
+    assert (advice["acceptance_by_position"], advice["measured_length"], advice["rounds"]) == (RATES, 4, 1000)
+    assert len(advice["tokens_per_pass"]) == 17
+    assert advice["tokens_per_pass"][:6] == pytest.approx([1, 1.844, 2.443, 2.828, 3.099, 3.099 + 0.271**2 / 0.385])
+    assert advice["speedup"][4] == pytest.approx(3.099 / 1.4)
+    assert (advice["draft_cost"], advice["assumed"]) == (0.05, ["draft_cost", "verify_cost"])
+    assert advise(log_line([0.5]))["tokens_per_pass"][:4] == [1, 1.5, 1.75, 1.875]
+
+
+@pytest.mark.parametrize(("cost", "best", "longer"), [(0, 4, 16), (0.02, 4, 8), (0.2, 3, None), (0.844, 0, None)])
+def test_the_best_length_is_a_measured_one_and_falls_as_costs_rise(cost, best, longer):
+    advice = advise(log_line(RATES), draft_cost=cost / 2, verify_cost=cost / 2)
+    assert (advice["best_length"], advice["assumed"]) == (best, [])
+    assert f"length {longer} " in advice["hint"] if longer else advice["hint"] is None
+    assert advice["flags"]["llama.cpp"] == f"--spec-draft-n-max {best}" if best else advice["flags"] is None
+
+
+@pytest.mark.parametrize("cost", [-0.1, float("nan"), float("inf"), "0.1", True])
+def test_a_bad_cost_is_refused(cost):
+    with pytest.raises(SpecvizError, match="verify cost must be"):
+        advise(log_line(RATES), verify_cost=cost)
+
+
+def test_log_lines_are_weighed_by_their_rounds():
+    assert by_position(log_line([0.9, 0.8], 300) + log_line([0.5, 0.0], 100)) == [0.8, 0.6]
+    short_drafts = log_line([0.9, 0.8], 300) + log_line([0.5, 0.0], 100, drafted=110)
+    assert advise(short_drafts)["acceptance_by_position"] == pytest.approx([0.8, 0.6], abs=1e-3)
+
+
+def test_a_shorter_length_says_nothing_of_later_positions():
+    assert by_position(log_line([0.2], 100) + log_line([0.8, 0.6], 100)) == [0.5, 0.5 * 0.75]
+
+
+def test_a_line_may_be_wrapped_or_in_json_and_one_cut_short_is_left_out():
+    line = log_line(RATES)
+    assert by_position(line.replace(" ", "\r\n")) == RATES
+    assert by_position(json.dumps({"log": line})) == RATES
+    cut = line + line[: line.index(", 0.385")]
+    assert (by_position(cut), "1 of 2 lines" in notes(cut)) == (RATES, True)
+
+
+def test_engines_add_up_and_a_later_scrape_replaces_an_earlier():
+    assert by_position(scrape(10, [1, 1]) + scrape(300, [270, 240]) + scrape(100, [50, 0], engine=1)) == [0.8, 0.6]
+
+
+def test_positions_are_ordered_as_numbers_and_end_at_sixteen():
+    assert by_position(scrape(100, range(90, 70, -1))) == [count / 100 for count in range(90, 74, -1)]
+
+
+@pytest.mark.parametrize("path", [FIXTURES / "trace-1.json", RECORDINGS / "ordinary.json"], ids=["stored", "recorded"])
+def test_a_trace_gives_its_summarys_rates(path):
+    text = path.read_text(encoding="utf-8")
+    assert advise(text)["acceptance_by_position"] == json.loads(text)["summary"]["acceptance_by_position"]
+
+
+def test_a_trace_prefers_its_rounds_of_fixed_length():
+    mixed = trace_of([("auto", 1, 0), (0, 0, 0), (2, 2, 2), (2, 2, 1), (1, 1, 0), (1, 1, 1)])
+    assert (by_position(mixed), advise(mixed)["rounds"]) == ([0.75, 0.375], 4)
+    assert "at `auto` were left out" in notes(mixed)
+    assert "fewer guesses" not in notes(mixed)
+
+
+def test_positions_that_were_not_always_drafted_are_owned_up_to():
+    rounds = [("auto", 1, 1), ("auto", 2, 2)]
+    assert by_position(trace_of(rounds)) == [1, 0.5]
+    assert "lower than a fixed length's" in notes(trace_of(rounds))
+    assert "rough guide" in notes(trace_of(rounds, tree=True))
+    assert "fewer guesses" in notes(trace_of([(2, 0, 0), (2, 2, 2)]))
+
+
+def test_a_trace_whose_prompt_quotes_a_log_is_still_a_trace():
+    assert by_position(json.dumps(json.loads(trace_of([(1, 1, 1)])) | {"prompt": log_line(RATES)})) == [1]
+
+
+def test_a_benchmark_gives_the_longest_chain_of_its_recommended_drafter():
+    runs = [bench_run("lookup", 8, [0.1] * 8), bench_run("heads", 0, []), bench_run("heads", 2, [0.7, 0.5])]
+    runs += [bench_run("heads", 4, RATES), bench_run("heads", "auto", [0.9] * 6, tree=True)]
+    assert by_position(bench(*runs, recommended="heads, 2")) == RATES
+    assert "This is for lookup" in notes(bench(*runs))
+    assert "rough guide" in notes(bench(runs[-1]))
+
+
+def test_an_older_benchmark_is_taken_to_have_one_conditional_rate():
+    older = bench(bench_run("heads", 2, [0.6, 0.15], by_position=False))
+    assert (by_position(older), "is assumed to have one" in notes(older)) == ([0.5, 0.25], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no acceptance rates"),
+        ("vllm:num_requests_running 1.0", "no acceptance rates"),
+        ("SpecDecoding metrics: Draft acceptance rate: 52.5%, Accepted: 6 tokens", "Per-position"),
+        (log_line([0.3, 0.6]), "falling"),
+        (scrape(0, [0, 0]), "not drafted yet"),
+        (scrape(10, []), "whole /metrics"),
+        (scrape(10, [20]), "do not add up"),
+        (scrape(10, [5]) + scrape(10, [5], model="other"), "several models"),
+        (trace_of([(0, 0, 0)]), "nothing was drafted"),
+        (trace_of([(1, 1, 1)])[:-9], "cut short"),
+        (bench(bench_run("heads", "auto", RATES, by_position=False)), "--draft-length 8"),
+        (bench({"name": "x"}), r"runs\.0\.settings"),
+    ],
+    ids=range(12),
+)
+def test_a_file_without_usable_rates_names_the_cause(text, message):
+    with pytest.raises(SpecvizError, match=message):
+        advise(text)
+
+
+_JSON = [trace_of([(2, 2, 1), ("auto", 1, 0)]), bench(bench_run("heads", 4, RATES), recommended="heads, 4")]
+_JSON.append(bench(bench_run("heads", 2, [0.6, 0.1], by_position=False)))
+
+
+@settings(max_examples=400)
+@given(
+    st.binary()
+    | strategies.spliced([log_line(RATES), log_line(RATES) + log_line([0.5]), scrape(10, [5, 2])])
+    | strategies.with_a_value_replaced(_JSON, strategies.json_values(["auto", "all"]))
+)
+def test_any_bytes_give_advice_or_are_refused(data):
+    with contextlib.suppress(SpecvizError):
+        advice = json.loads(json.dumps(advise(data), allow_nan=False))
+        assert 0 <= advice["best_length"] <= advice["measured_length"] <= 16
+        assert advice["tokens_per_pass"] == sorted(advice["tokens_per_pass"])
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("", "SpecDecoding metrics:"),
+        ("", "["),
+        ("SpecDecoding metrics: Per-position", " "),
+        ("SpecDecoding metrics: Per-position acceptance rate: ", "0.500, "),
+        ("vllm:spec_decode_num_drafts_total{", "} 1"),
+    ],
+)
+def test_a_long_repetition_ends(start, piece):
+    """Long enough that a reader of quadratic time would hang."""
+    with contextlib.suppress(SpecvizError):
+        assert advise(start + piece * (500_000 // len(piece)))["measured_length"] <= 16
+
+
+def test_the_command_marks_what_is_extrapolated_and_prints_the_flags(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(log_line(RATES).encode())))
+    main(["advise", "-", "--draft-cost", "0.15"])
+    printed = capsys.readouterr().out
+    assert printed.count("extrapolated") == 12
+    assert """--speculative-config '{"num_speculative_tokens": 3}'""" in printed
+    assert "assumed for the verify cost," in printed
+
+
+def test_the_command_prints_json_alone_and_never_imports_torch(tmp_path):
+    (log := tmp_path / "vllm.log").write_text(log_line(RATES), encoding="utf-16")
+    program = "import sys, specviz.cli, specviz.prompt_files; specviz.cli.main(); assert 'torch' not in sys.modules"
+    printed = subprocess.check_output([sys.executable, "-c", program, "advise", log, "--json"])
+    assert json.loads(printed) == advise(log_line(RATES))
