@@ -1,4 +1,4 @@
-"""Traces and prompt files as people save them. What is in fixtures/ was stored by a release: never remake it."""
+"""Traces as people save them. What is in fixtures/ was stored by a release: never remake it."""
 
 import contextlib
 import json
@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import specviz
 from specviz import SpecvizError, files, trace_reading
-from specviz.measuring import prompt_files
 from specviz.trace import summarise
 from specviz.ui.resources import RECORDINGS
 from tests.conftest import FIXTURES
@@ -108,37 +107,10 @@ def test_a_trace_with_any_value_replaced_opens_or_is_refused(data, value):
         assert trace_reading.from_bytes(json.dumps(trace).encode(), "trace").until(1).to_dict()["format"] == 1
 
 
-@given(st.binary() | json_values.map(lambda value: json.dumps({"turns": value}).encode()))
-def test_any_bytes_are_read_or_refused(data):
+@given(st.binary() | json_values.map(lambda value: json.dumps(value).encode()))
+def test_other_bytes_are_refused(data):
     with pytest.raises(SpecvizError):
         trace_reading.from_bytes(data, "trace")
-    with contextlib.suppress(SpecvizError):
-        assert all(prompt.text.strip() for prompt in prompt_files.parse(data, "prompts"))
-
-
-@pytest.mark.parametrize("encoding", ENCODINGS)
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_prompt_files_read_the_same_however_they_were_saved(encoding, newline):
-    def read(*lines):
-        return [(p.group, p.text) for p in prompt_files.parse(newline.join(lines).encode(encoding), "prompts")]
-
-    assert read("", "Why é?", " ", "{x} 日本\u2028語", "") == [("prompts", "Why é?"), ("prompts", "{x} 日本\u2028語")]
-    lines = '{"turns": ["a\\nb", "c"], "category": "math"}', "", '{"category": "rag", "turns": ["é"]}'
-    assert read(*lines) == [("conversation", "a\nb"), ("rag", "é")]
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"\n\n", "no prompts"),
-        (b'{"turns": ["a"]}\n{"tur', "Line 2"),
-        (b'{"turns": []}', "Line 1"),
-        (b"caf\xe9", "UTF-8"),
-    ],
-)
-def test_a_bad_prompt_file_names_the_cause(data, message):
-    with pytest.raises(SpecvizError, match=message):
-        prompt_files.parse(data, "prompts")
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

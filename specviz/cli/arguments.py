@@ -51,7 +51,8 @@ def parser() -> argparse.ArgumentParser:
     generate.add_argument("--json", action="store_true", help="print the trace alone")
 
     bench = commands.add_parser("bench", help="measure the speedup over a set of prompts")
-    bench.add_argument("--prompts", type=Path, metavar="FILE", help="Spec-Bench JSON Lines, or one prompt a line")
+    bench.add_argument("--prompts", type=Path, metavar="FILE", help="JSON, CSV, TSV, or one prompt a line")
+    _add_column(bench)
     _add_loading(bench, "a hub id or folder")
     _add_settings(bench, _several, "; several, with commas, are compared")
     bench.add_argument("--no-stock", dest="stock", action="store_false", help="leave out stock transformers")
@@ -69,6 +70,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--text", type=Path, nargs="+", action="extend", default=[], metavar="FILE", help="take prompts from your text"
     )
+    _add_column(train)
     train.add_argument("--overwrite", action="store_true", help="replace finished heads in DIR")
     for name in ("device", "dtype"):
         train.add_argument(f"--{name}", help=_LOADING[name], default=argparse.SUPPRESS)
@@ -78,7 +80,17 @@ def parser() -> argparse.ArgumentParser:
     export.add_argument("trace", nargs="?", type=Path, metavar="TRACE")
     export.add_argument("--lesson", action="store_true", help="export the lesson instead of a trace")
     export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE")
+
+    advise = commands.add_parser("advise", help="find the best draft length for a server, from its acceptance rates")
+    advise.add_argument("file", metavar="FILE", help="vLLM's log or /metrics text, a trace or bench.json; - for stdin")
+    for name, letter, what in [("draft", "C", "drafting a token"), ("verify", "V", "verifying one more")]:
+        advise.add_argument(f"--{name}-cost", type=float, metavar=letter, help=f"of {what}, in passes (assumed: 0.05)")
+    advise.add_argument("--json", action="store_true", help="print the advice alone")
     return top
+
+
+def _add_column(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--column", metavar="NAME", help="the column or JSON field that holds the prompts")
 
 
 def _add_loading(command: argparse.ArgumentParser, model_help: str, default: Any = argparse.SUPPRESS) -> None:

@@ -12,12 +12,11 @@ from rich import box
 from rich.progress import Progress
 from rich.table import Table
 
-from specviz import files, settings
+from specviz import files, prompt_files, settings
 from specviz.assets import ASSETS, smaller_sibling
 from specviz.cli.arguments import given_settings
 from specviz.cli.terminal import console, load_rig, number, printable
 from specviz.errors import SpecvizError, first_line
-from specviz.measuring import prompt_files
 
 if TYPE_CHECKING:
     from specviz.decoding.rig import Rig
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    prompts = prompt_files.read(arguments.prompts or ASSETS / "prompts.jsonl")
+    prompt_file = prompt_files.read(arguments.prompts or ASSETS / "prompts.jsonl", arguments.column)
+    prompts = prompt_file.prompts
     variants = _variants(given_settings(arguments))
     out = arguments.out or (Path() if arguments.peers else None)
     if out:
@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     planned, longest = bench.plan(rig, prompts, variants)
     peers, missing = _peers(rig, arguments, longest)
     messages = console(stderr=True)
+    if arguments.prompts:
+        messages.print(printable(f"Read {arguments.prompts}: {prompt_file.summary}."))
     with Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal) as progress:
         task = progress.add_task("Measuring", total=len(prompts))
         report = bench.bench(rig, prompts, planned, peers, lambda: progress.update(task, advance=1, refresh=True))

@@ -7,6 +7,7 @@ import shlex
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from specviz.cli.terminal import console, printable
+from specviz.training.material import Material
 from specviz.training.run import train
 
 _LOG_EVERY = 0.05  # of the whole, where there is no terminal to draw a bar on
@@ -14,12 +15,15 @@ _LOG_EVERY = 0.05  # of the whole, where there is no terminal to draw a bar on
 
 def run(arguments: argparse.Namespace) -> None:
     messages, logged = console(stderr=True), -1.0
+    unsaid = Material.read(arguments.text, arguments.column).summaries if arguments.text else []
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=messages, disable=not messages.is_terminal, refresh_per_second=1) as progress:
         task = progress.add_task("Starting", total=1)
 
         def show(share: float, text: str) -> None:
             nonlocal logged
+            while unsaid and text.startswith(("Writing", "Fitting")):  # not sooner, so that an error stays one line
+                messages.print(printable(unsaid.pop(0)))
             progress.update(task, completed=share, description=text)
             if progress.disable and text.startswith(("Writing", "Fitting")) and share - logged >= _LOG_EVERY:
                 messages.print(f"{share:4.0%} {text}")

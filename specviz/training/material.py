@@ -7,29 +7,48 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from specviz import files
+from specviz import files, prompt_files
 from specviz.errors import SpecvizError
+from specviz.prompt_files import PromptFile, Text
 
 _LONGEST_LINE = 600  # characters; a longer one is cut into pieces
 
 
 class Material:
-    """Each document's lines, without the blank ones and without white space at their ends."""
+    """Plain documents, to take excerpts from, and whole prompts, from files in a layout that `bench` reads.
 
-    def __init__(self, documents: Sequence[str]) -> None:
-        self._documents = [_lines(document) for document in documents]
-        self.digest = hashlib.sha256(repr(self._documents).encode()).hexdigest()
+    A document is kept as its lines, without the blank ones and without white space at their ends.
+    """
+
+    def __init__(self, documents: Sequence[str], prompts: Sequence[Text] = (), summaries: Sequence[str] = ()) -> None:
+        plain, self._prompts = [_lines(document) for document in documents], list(prompts)
+        self._documents = plain or [_lines(_last_turn(prompt)) for prompt in prompts]
+        self.digest = hashlib.sha256(repr((plain, self._prompts) if prompts else plain).encode()).hexdigest()
+        self.prompt_share = len(prompts) / (len(prompts) + sum(map(len, plain)))
+        """How often to take a whole prompt and not an excerpt. A prompt weighs as much as a line of plain text."""
+        self.summaries = list(summaries)
+        """What was read from each file, in words."""
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> Material:
-        documents = [files.decode(files.read_bytes(path), str(path)) for path in paths]
-        for path, document in zip(paths, documents, strict=True):
+    def read(cls, paths: Sequence[Path], column: str | None = None) -> Material:
+        documents, prompts, summaries = [], list[Text](), []
+        for path in paths:
+            document = files.decode(files.read_bytes(path), str(path))
             if not _lines(document):
                 raise SpecvizError(f"{path} holds no text; leave it out of --text.")
-        return cls(documents)
+            if found := _prompts_in(document, str(path), column):
+                prompts += [prompt.text for prompt in found.prompts]
+            else:
+                documents.append(document)
+            summaries.append(f"Read {path}: {found.summary if found else 'plain text'}.")
+        return cls(documents, prompts, summaries)
+
+    def prompt(self, rng: random.Random) -> Text:
+        """A whole prompt: a string, or a list of messages. There is one unless `prompt_share` is 0."""
+        return rng.choice(self._prompts)
 
     def excerpt(self, rng: random.Random, size: int) -> str:
-        """Consecutive lines from a random place, up to about `size` characters."""
+        """Consecutive lines from a random place, up to about `size` characters. Without plain text, of a prompt."""
         (lines,) = rng.choices(self._documents, [len(lines) for lines in self._documents])
         start = rng.randrange(len(lines))
         excerpt = lines[start]
@@ -38,6 +57,17 @@ class Material:
                 break
             excerpt += "\n" + line
         return excerpt
+
+
+def _prompts_in(document: str, name: str, column: str | None) -> PromptFile | None:
+    try:
+        return prompt_files.recognise(document, name, column)
+    except prompt_files.UnknownLayout:  # a model may well be meant to write such JSON, or such tables
+        return None
+
+
+def _last_turn(prompt: Text) -> str:
+    return prompt if isinstance(prompt, str) else prompt[-1]["content"]
 
 
 def _lines(document: str) -> list[str]:

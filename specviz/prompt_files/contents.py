@@ -1,0 +1,41 @@
+"""What a prompt file holds, whatever its layout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from specviz.errors import SpecvizError
+
+Messages = list[dict[str, str]]
+"""Each has a `role` and a `content`. The last is the user's."""
+Text = str | Messages
+UNGROUPED = "prompts"
+
+
+class UnknownLayout(SpecvizError):
+    """JSON or a table with no sign of prompts in it. A benchmark cannot use it, but it is still text to train on."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    group: str
+    text: Text
+    line: int
+
+
+@dataclass(frozen=True)
+class PromptFile:
+    prompts: list[Prompt]
+    layout: str
+    notes: tuple[str, ...] = ()
+    """What was left out."""
+
+    @property
+    def summary(self) -> str:
+        """Such as "2 conversations, ShareGPT"."""
+        noun = "prompt" if any(isinstance(prompt.text, str) for prompt in self.prompts) else "conversation"
+        return "; ".join([f"{counted(len(self.prompts), noun)}, {self.layout}", *self.notes])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

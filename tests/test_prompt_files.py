@@ -1,0 +1,266 @@
+"""Prompt files as people and their tools save them, for `bench --prompts` and `train --text`."""
+
+import contextlib
+import csv
+import hashlib
+import io
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from specviz import SpecvizError, prompt_files
+from specviz.cli import main
+from specviz.training.material import Material
+from tests import strategies
+from tests.conftest import FIXTURES
+
+
+def said(role, content):
+    return {"role": role, "content": content}
+
+
+def lines(*rows):
+    return "\n".join(map(json.dumps, rows))
+
+
+def parse(text, name="prompts.txt", column=None):
+    return prompt_files.parse(text.encode(), name, column)
+
+
+def texts(text, name="prompts.txt", column=None):
+    return [prompt.text for prompt in parse(text, name, column).prompts]
+
+
+CHAT = [said("system", "Be brief."), said("user", "Hi"), said("assistant", "Hello"), said("user", "Why?")]
+ANSWERED = [*CHAT, said("assistant", "Because.")]
+SHAREGPT = [
+    {"from": speaker, "value": turn["content"]}
+    for speaker, turn in zip(["system", "human", "gpt", "human", "gpt"], ANSWERED, strict=True)
+]
+TABLE = 'id,category,prompt\n1,math,"Add 1, 2\nand ""3"""\n2,qa,Why é?\n'
+DROPPED = "; dropped 1 final assistant turn"
+ALPACA = {"instruction": "Sum.", "input": "1 2", "output": "3", "text": "All of it"}
+LAYOUTS = [
+    (TABLE, ['Add 1, 2\nand "3"', "Why é?"], "2 prompts, CSV, column prompt"),
+    ("ID\tQuestion\n1\tWhy, then?\n", ["Why, then?"], "1 prompt, TSV, column question"),
+    ('2024\tprompt\n1\t"Hi" in French?\n2\t"a', ['"Hi" in French?', '"a'], "2 prompts, TSV, column prompt"),
+    ("sep=;\nid;text\n1;a, b\n;\n2;\n3;c", ["a, b", "c"], "2 prompts, CSV, column text; skipped 1 row with no text"),
+    ("Our prompts,,\n,,\nid,prompt,\n1,a,\nid,prompt,\n2,b,", ["a", "b"], "2 prompts, CSV, column prompt"),
+    ("instruction,input,output\nSum.,1 2,3\nGreet.,,Hi", ["Sum.\n\n1 2", "Greet."], "2 prompts, Alpaca"),
+    ('id,messages\n1,"' + json.dumps(CHAT).replace('"', '""') + '"', [CHAT], "1 conversation, OpenAI messages"),
+    ('["a", "b"]', ["a", "b"], "2 prompts, JSON"),
+    ('[{"prompt": "a"}, {"prompt": "b"}]', ["a", "b"], "2 prompts, JSON, field prompt"),
+    (json.dumps({"data": [{"question": "a"}]}, indent=1), ["a"], "1 prompt, JSON, field question"),
+    (lines({"messages": ANSWERED}, {"messages": CHAT}), [CHAT, CHAT], "2 conversations, OpenAI messages" + DROPPED),
+    (json.dumps(CHAT, indent=2), [CHAT], "1 conversation, OpenAI messages"),
+    (lines(CHAT, CHAT), [CHAT, CHAT], "2 conversations, OpenAI messages"),
+    (lines({"url": "/v1/chat", "body": {"messages": CHAT}}), [CHAT], "1 conversation, OpenAI messages"),
+    (lines({"system": "Be brief.", "messages": CHAT[1:]}), [CHAT], "1 conversation, OpenAI messages"),
+    (lines([said("user", [{"type": "text", "text": "a"}])]), [[said("user", "a")]], "1 conversation, OpenAI messages"),
+    (json.dumps([{"id": 1, "conversations": SHAREGPT}], indent=2), [CHAT], "1 conversation, ShareGPT" + DROPPED),
+    (json.dumps([ALPACA, ALPACA | {"input": None}]), ["Sum.\n\n1 2", "Sum."], "2 prompts, Alpaca"),
+    (
+        lines({"instruction": "Why?", "input": "", "system": "Be brief.", "history": [["Hi", "Hello"]]}),
+        [CHAT],
+        "1 conversation, Alpaca",
+    ),
+    (lines({"prompt": CHAT}), [CHAT], "1 conversation, OpenAI messages"),
+    (lines({"prompt": ["a", "b"]}), ["a"], "1 prompt, JSON, field prompt, first turns"),
+    (lines({"prompt": "a", "messages": ANSWERED, "text": "b"}), ["a"], "1 prompt, JSON, field prompt"),
+    (lines({"turns": ["a", "b"], "prompt": "c"}), ["a"], "1 prompt, Spec-Bench, first turns"),
+]
+
+
+@pytest.mark.parametrize(("text", "prompts", "summary"), LAYOUTS, ids=range(len(LAYOUTS)))
+def test_each_layout_is_known_by_its_contents_and_by_its_name(text, prompts, summary):
+    for name in ("prompts.txt", "prompts.JSON" if text[0] in "[{" else "prompts.CSV"):
+        assert (texts(text, name), parse(text, name).summary) == (prompts, summary)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": 1} what is this JSON?\nWhy?',
+        '{"prompt": "x"} what is this JSON?',
+        '{"a": 1,} why is this invalid?',
+        '{"a": 1}\nWhat does "prompt": mean?',
+        "[1, 2, 3]",
+        '["a", "b"]\n["c", "d"]',
+        "[INST] Why? [/INST]",
+        '"Hello"\n"World',
+        "prompt\nWhy?",
+        "Define: answer, question\nWhy?\nHow, then?",
+        "Hello, world\nHi, there",
+    ],
+)
+def test_other_text_is_one_prompt_a_line(text):
+    assert texts(text) == text.split("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "prompts"),
+    [
+        ('Prompt\nWhy, then?\n"a\nb"', ["Why, then?", "a\nb"]),
+        ('"Why, then?"\n"a\nb"\nHow?', ["Why, then?", "a\nb", "How?"]),
+        ('"Hi" in French?\nWhy, then?\nHow?', ['"Hi" in French?', "Why, then?", "How?"]),
+        ("prompt\n" + "a" * 200_000, ["a" * 200_000]),
+    ],
+    ids=range(4),
+)
+def test_a_table_may_have_one_column(text, prompts):
+    assert texts(text, "prompts.csv") == prompts
+
+
+def test_a_prompt_keeps_its_line_and_only_spec_benchs_groups_are_merged():
+    def places(text):
+        return [(prompt.group, prompt.line) for prompt in parse(text).prompts]
+
+    assert places(TABLE) == [("math", 2), ("qa", 4)]
+    assert places('[\n{"turns": ["a"], "category": "math"},\n\n{\n"prompt": "b"}]') == [
+        ("conversation", 2),
+        ("prompts", 4),
+    ]
+
+
+@pytest.mark.parametrize("text", ["prompt,My Ask\na,b", '{"prompt": "a", "My Ask": "b"}'])
+def test_a_named_column_wins(text):
+    assert texts(text, column="my ask") == ["b"]
+    with pytest.raises(SpecvizError, match=r"has no (column )?'other'; give --column one of: 'prompt'"):
+        parse(text, column="other")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_prompt_files_read_the_same_however_they_were_saved(encoding, newline):
+    def read(*rows):
+        found = prompt_files.parse(newline.join(rows).encode(encoding), "prompts")
+        return [(prompt.group, prompt.text) for prompt in found.prompts]
+
+    assert read("", "Why é?", " ", "{x} 日本\u2028語", "") == [("prompts", "Why é?"), ("prompts", "{x} 日本\u2028語")]
+    rows = '{"turns": ["a\\nb", "c"], "category": "math"}', "", '{"category": "rag", "turns": ["é"]}'
+    assert read(*rows) == [("conversation", "a\nb"), ("rag", "é")]
+    assert read(*TABLE.split("\n")) == [("math", 'Add 1, 2\nand "3"'), ("qa", "Why é?")]
+
+
+@given(st.lists(st.text('ab é,;|\t"\n', min_size=1).map(str.strip).filter(bool), min_size=1), st.sampled_from(",;\t"))
+def test_any_prompts_survive_a_spreadsheet(prompts, delimiter):
+    csv.writer(saved := io.StringIO(), delimiter=delimiter).writerows([("id", "prompt"), *enumerate(prompts)])
+    assert texts(saved.getvalue(), "prompts.csv") == texts(saved.getvalue(), "prompts.txt") == prompts
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", "\n\n", "no prompts"),
+        ("a.txt", '{"turns": ["a"]}\n{"tur', "Line 2 .* cut short"),
+        ("a.txt", '[{"prompt": "a"}, {"pro', "Line 1 .* cut short"),
+        ("a.txt", '{"turns": []}', "Line 1 .* no prompt"),
+        ("a.txt", '{"ask": "a"}', "--column one of: 'ask'"),
+        ("a.json", "[]", "no prompts"),
+        ("a.json", '[{"prompt": "a"}, {"id": 2}]', "Item 2 .* no prompt"),
+        ("a.json", '{"prompt": [1, 2]}', "no prompt in 'prompt'"),
+        ("a.json", '{"question": "a", "text": "b"}', "question and text.*--column"),
+        ("a.json", '{"prompt": "\\ud83d"}', "half of a character"),
+        ("a.json", lines({"messages": [said("assistant", "a")]}), "nothing to answer"),
+        ("a.json", lines({"messages": [said("tool", "a"), said("user", "b")]}), "turn by 'tool'"),
+        ("a.json", lines({"messages": [said("user", [{"type": "image_url"}])]}), "not text"),
+        ("a.json", "{\"messages\": \"[{'role': 'user'}]\"}", "not a list of messages"),
+        ("a.csv", "id,prompt\n", "no prompts"),
+        ("a.csv", "id,ask\n1,a", "--column one of: 'id', 'ask'"),
+        ("a.csv", "1,question,Why is it so?\n2,question,How?", "no column with a usual name"),
+        ("a.csv", "prompt,question\na,b", "prompt and question.*--column"),
+        ("a.csv", "prompt,Prompt\na,b", "several columns named 'prompt'"),
+        ("a.csv", "id,prompt\n1,Why, then?", "Line 2 .* 3 cells under a header of 2"),
+        ("a.csv", "id,prompt\n1,Why\nthen?", "Line 3 .* 1 cell under a header of 2"),
+        ("a.csv", "prompt,id\nWhy\nthen?,1", "Line 2 .* 1 cell under a header of 2"),
+        ("a.txt", "id,prompt\n1,Why, then?", "Line 2 .* 3 cells under a header of 2"),
+        ("a.csv", 'id,prompt\n1,a\n2,"cut\nsho', "Line 3 .* unclosed quote"),
+    ],
+)
+def test_a_bad_prompt_file_names_the_cause(name, text, message):
+    with pytest.raises(SpecvizError, match=message):
+        parse(text, name)
+
+
+def test_another_encoding_is_refused():
+    with pytest.raises(SpecvizError, match="UTF-8"):
+        prompt_files.parse(b"caf\xe9", "prompts")
+
+
+_SAMPLES = [text for text, *_ in LAYOUTS]
+_VALUES = strategies.json_values(["prompt", "turns", "messages", "role", "content", "user", "instruction", "data"])
+
+
+@settings(max_examples=400)
+@given(
+    st.binary()
+    | strategies.spliced(_SAMPLES)
+    | strategies.with_a_value_replaced([text for text in _SAMPLES if text[0] in "[{" and "\n" not in text], _VALUES)
+    | _VALUES.map(lambda value: json.dumps(value).encode()),
+    st.sampled_from(["a.txt", "a.csv", "a.json"]),
+    st.sampled_from([None, None, "prompt", ""]),
+)
+def test_any_bytes_are_read_or_refused(data, name, column):
+    with contextlib.suppress(SpecvizError):
+        for prompt in prompt_files.parse(data, name, column).prompts:
+            last = said("user", prompt.text) if isinstance(prompt.text, str) else prompt.text[-1]
+            assert (last["role"], bool(last["content"].strip())) == ("user", True)
+
+
+@pytest.mark.parametrize("piece", ["[", '{"prompt":', '"', ",", " ", '"a",\n', "prompt,", '{"prompt": "a"}'])
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.json"])
+def test_a_long_repetition_ends(piece, name):
+    """Long enough that a reader of quadratic time would hang."""
+    text = "[" * (piece == '"a",\n') + piece * (200_000 // len(piece))
+    with contextlib.suppress(SpecvizError):
+        assert parse(text, name).prompts
+
+
+def test_bench_says_what_it_read(tmp_path, capsys):
+    (path := tmp_path / "mine.csv").write_text('id,ask\n1,"a\nb"\n2,c\n')
+    flags = "--column ask --max-new-tokens 4 --no-stock --json --device cpu"
+    main(["bench", "--prompts", str(path), "--model", str(FIXTURES / "model"), *flags.split()])
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["runs"][0]["groups"]["all"]["prompts"] == 2
+    assert "2 prompts, CSV, column ask" in printed.err
+
+
+def material_of(folder, **files):
+    paths = [folder / name.replace("_", ".") for name in files]
+    for path, text in zip(paths, files.values(), strict=True):
+        path.write_text(text, encoding="utf-8")
+    return Material.read(paths)
+
+
+def test_training_takes_whole_prompts_beside_excerpts_of_plain_text(tmp_path):
+    material = material_of(tmp_path, a_jsonl=lines({"messages": ANSWERED}), b_csv=TABLE, c_txt="notes")
+    drawn = [material.prompt(random.Random(seed)) for seed in range(20)]
+    assert {json.dumps(prompt) for prompt in drawn} == set(map(json.dumps, [CHAT, *texts(TABLE)]))
+    assert (material.prompt_share, material.excerpt(random.Random(0), 99)) == (3 / 4, "notes")
+    assert [summary.split(": ")[-1] for summary in material.summaries[1:]] == [
+        "2 prompts, CSV, column prompt.",
+        "plain text.",
+    ]
+
+
+def test_the_digest_follows_the_prompts_and_not_their_layout(tmp_path):
+    as_json, as_table = material_of(tmp_path, a_json='["a", "b"]'), material_of(tmp_path, a_csv="prompt\na\nb")
+    assert as_json.digest == as_table.digest != material_of(tmp_path, a_json='["a", "c"]').digest
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a_txt", "one\n  two"), ("a_json", '{\n  "port": 80\n}'), ("a_csv", "x,y\n1,2"), ("a_c", "{\n  int x;\n}")],
+)
+def test_text_with_no_prompts_in_it_trains_as_plain_text_with_the_released_digest(tmp_path, name, text):
+    material = material_of(tmp_path, **{name: text})
+    assert material.prompt_share == 0
+    assert material.digest == hashlib.sha256(repr([text.split("\n")]).encode()).hexdigest()
+
+
+def test_training_refuses_a_damaged_prompt_file(tmp_path):
+    with pytest.raises(SpecvizError, match="Line 2"):
+        material_of(tmp_path, a_jsonl='{"prompt": "a"}\n{"pro')
