@@ -14,6 +14,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/ui/static
 
 recordings: $(VENV)/.app  ## Remake what the page opens on and the lesson plays; needs a quiet machine

@@ -1,116 +1,122 @@
-"""The settings of one run, checked in one place for Python, the command line and the page."""
+"""The settings of one run, parsed once for Python, the command line and the page."""
 
 from __future__ import annotations
 
-import math
 import numbers
 import secrets
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, cast
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
 
-from specviz.errors import SpecvizError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from specviz.errors import SpecvizError, shown
 
 MAX_DRAFT_LENGTH = 16
-DRAFTERS = ("heads", "parallel", "lookup", "early-exit", "model")
-RULES = ("coupled", "rejection")
-_MAX_SEED = 2**64 - 1
-
-DraftLength = int | Literal["auto"]
+_ANY_VOCABULARY = 2**31
 
 
-@dataclass(frozen=True)
-class Settings:
-    drafter: str = "lookup"
-    draft_length: DraftLength = "auto"
-    tree: bool = False
-    max_new_tokens: int = 128
-    temperature: float = 0.0
-    top_k: int | None = None
-    top_p: float | None = None
-    repetition_penalty: float | None = None
-    seed: int = 0
-    rule: str = "coupled"
-    stop: tuple[str, ...] = ()
-    baseline: bool = True
-    exit_layer: int | None = None
+class SettingError(SpecvizError):
+    """Its message begins with the name of the setting at fault."""
+
+    def __init__(self, setting: str, complaint: str) -> None:
+        super().__init__(setting, complaint)
+        self.setting = setting
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+def _number(value: Any) -> Any:
+    """Any real number will do, NumPy's too, and 2.0 counts as 2. True does not count as 1."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:  # type: ignore[operator]
+        return value
+    return int(value) if value == int(value) else float(value)  # type: ignore[call-overload]
+
+
+def _strings(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
+
+
+Whole = Annotated[int, BeforeValidator(_number), Field(le=10**300)]
+Real = Annotated[float, BeforeValidator(_number)]
+Words = Annotated[str, AfterValidator(lambda text: text.encode() and text), Field(min_length=1)]
+"""Not empty, and with no half of a character."""
+
+
+class Settings(BaseModel):
+    """Each description completes "... must be"."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+
+    drafter: Words | None = Field(default=None, description="a drafter's name")
+    """None until the engine puts in its default."""
+    draft_length: Annotated[Whole, Field(ge=0, le=MAX_DRAFT_LENGTH)] | Literal["auto"] = Field(
+        default="auto", description=f'"auto" or a whole number from 0 to {MAX_DRAFT_LENGTH}'
+    )
+    tree: bool = Field(default=False, description="True or False")
+    max_new_tokens: Whole = Field(default=128, ge=1, description="a whole number of at least 1")
+    temperature: Real = Field(default=0.0, ge=0, le=1e6, description="a number from 0 (greedy) to a million")
+    top_k: Annotated[Whole, Field(ge=0), AfterValidator(lambda k: k * (k < _ANY_VOCABULARY))] | None = Field(
+        default=None, description="a whole number of at least 0 (off)"
+    )
+    top_p: Real | None = Field(default=None, gt=0, le=1, description="a number above 0 and at most 1")
+    repetition_penalty: Real | None = Field(
+        default=None, ge=1e-3, le=1e3, description="a number from 0.001 to 1000, where 1 is off"
+    )
+    seed: Annotated[int, BeforeValidator(_number)] = Field(
+        default_factory=lambda: secrets.randbelow(2**31),
+        ge=0,
+        lt=2**64,
+        description="a whole number from 0 to 2**64 - 1",
+    )
+    rule: Literal["coupled", "rejection"] = Field(default="coupled", description="coupled or rejection")
+    stop: Annotated[tuple[Words, ...], BeforeValidator(_strings)] = Field(
+        default=(), fail_fast=True, description="non-empty strings of whole characters"
+    )
+    baseline: bool = Field(default=True, description="True or False")
+    exit_layer: Whole | None = Field(default=None, ge=1, description="a whole number of at least 1")
+    system: Annotated[str, AfterValidator(lambda text: (text.encode() and text) or None)] | None = Field(
+        default=None, description="text of whole characters"
+    )
+    raw: bool = Field(default=False, description="True or False")
 
     @property
     def repeats_plain_text(self) -> bool:
         """False where only the distribution, and not the sample, is plain decoding's."""
         return self.rule == "coupled" or self.temperature == 0
 
+    def changed(self, **values: Any) -> Settings:
+        """For values that are known to be good."""
+        return self.model_copy(update=values)
+
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "stop": list(self.stop)}
+        return {**dict(self), "stop": list(self.stop)}
 
 
-NAMES = tuple(field.name for field in fields(Settings))
+NAMES = tuple(Settings.model_fields)
 
 
-def parse(given: Mapping[str, Any]) -> Settings:
-    """Check what a user gave. A setting that is absent or None takes its default; a seed is drawn."""
+def parse(given: Mapping[str, Any], drafters: Collection[str] | None = None) -> Settings:
+    """Check what a user gave. A setting that is absent or None takes its default; a seed is drawn.
+
+    With no `drafters` any name will do, as in a trace that a user's own function drafted.
+    """
     if unknown := [name for name in given if name not in NAMES]:
-        raise SpecvizError(f"Unknown setting {_shown(unknown[0])}; the settings are {', '.join(NAMES)}.")
-    values = {**asdict(Settings()), "seed": secrets.randbelow(2**31)}
-    values.update({name: value for name, value in given.items() if value is not None})
-
-    def check(name: str, valid: bool, wanted: str) -> None:
-        if not valid:
-            raise SpecvizError(f"{name} must be {wanted}, not {_shown(values[name])}.")
-
-    def whole(name: str, low: int, high: float, wanted: str) -> None:
-        value = values[name]
-        check(name, _is_number(value) and value == int(value) and low <= value <= high, wanted)
-        values[name] = int(value)
-
-    def real(name: str, low: float, high: float, wanted: str) -> None:
-        check(name, _is_number(values[name]) and low <= values[name] <= high, wanted)
-        values[name] = float(values[name])
-
-    check("drafter", values["drafter"] in DRAFTERS, f"one of {', '.join(DRAFTERS)}")
-    check("rule", values["rule"] in RULES, " or ".join(RULES))
-    for name in ("tree", "baseline"):
-        check(name, isinstance(values[name], bool), "True or False")
-    if values["draft_length"] != "auto":
-        whole("draft_length", 0, MAX_DRAFT_LENGTH, f'"auto" or a whole number from 0 to {MAX_DRAFT_LENGTH}')
-    whole("max_new_tokens", 1, math.inf, "a whole number of at least 1")
-    whole("seed", 0, _MAX_SEED, "a whole number from 0 to 2**64 - 1")
-    real("temperature", 0, 1e6, "a number from 0 (greedy) to a million")
-    if values["top_k"] is not None:
-        whole("top_k", 0, math.inf, "a whole number of at least 0 (off)")
-    if values["top_p"] is not None:
-        real("top_p", math.ulp(0), 1, "a number above 0 and at most 1")
-    if values["repetition_penalty"] is not None:
-        real("repetition_penalty", 1e-3, 1e3, "a number from 0.001 to 1000, where 1 is off")
-    if values["exit_layer"] is not None:
-        whole("exit_layer", 1, math.inf, "a whole number of at least 1")
-    stop = [values["stop"]] if isinstance(values["stop"], str) else values["stop"]
-    check("stop", isinstance(stop, list | tuple) and all(isinstance(s, str) and s for s in stop), "non-empty strings")
-
-    settings = Settings(**{**values, "stop": tuple(stop)})
+        raise SpecvizError(f"Unknown setting {shown(unknown[0])}; the settings are {', '.join(NAMES)}.")
+    drafter = given.get("drafter")
+    if drafters is not None and drafter is not None and not (isinstance(drafter, str) and drafter in drafters):
+        raise SettingError("drafter", f"must be one of {', '.join(drafters)}, not {shown(drafter)}.")
+    try:
+        settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        name = str(error.errors(include_input=False)[0]["loc"][0])
+        raise SettingError(
+            name, f"must be {Settings.model_fields[name].description}, not {shown(given[name])}."
+        ) from None
     if settings.tree and settings.draft_length != "auto":
-        raise SpecvizError('A tree chooses its own size; use draft_length "auto", or turn tree off.')
+        raise SpecvizError('A tree chooses its own size; set the draft length to "auto", or turn tree off.')
     if settings.tree and settings.rule == "rejection":
         raise SpecvizError("The rejection rule checks a chain, not a tree; use the coupled rule, or turn tree off.")
+    if settings.raw and settings.system:
+        raise SpecvizError("A system prompt is part of the chat template, which raw leaves out; give one or the other.")
     return settings
-
-
-def check_prompt(prompt: Any) -> str:
-    if not isinstance(prompt, str):
-        raise SpecvizError(f"The prompt must be text, not {type(prompt).__name__}.")
-    if not prompt.strip():
-        raise SpecvizError("The prompt is empty; type something for the model to answer.")
-    try:
-        prompt.encode()
-    except UnicodeEncodeError as error:
-        raise SpecvizError(f"The prompt has a broken character at position {error.start}; retype it.") from error
-    return prompt
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(cast(float, value)) < 1e300
-
-
-def _shown(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 40 else text[:39] + "…"

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from specviz.errors import SpecvizError
 
 FORMAT = 1
+_ADDED = {"drafter_prefill_seconds", "device", "messages"}
 FinishReason = Literal["eos", "length", "stop", "context", "cancelled"]
 
 
@@ -73,6 +74,9 @@ class Round:
     plain_token_seconds: list[float] | None
     matches_plain: bool | None
     divergence: Divergence | None = None
+    drafter_prefill_seconds: float | None = None
+    """The part of `seconds` in which the drafter read the prompt. None in a trace that did not count it."""
+    device: str | None = None
 
     @property
     def rejected(self) -> bool:
@@ -88,7 +92,7 @@ class Round:
         return max(depths, default=0)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self, dict_factory=_as_stored)
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,12 @@ class Summary:
     plain_seconds: float | None
     prefill_seconds: float
     divergence: Divergence | None
+    drafter_prefill_seconds: float | None
+
+
+def _as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A field newer than the format is left out while None, so that an older trace is written back as it was."""
+    return {name: value for name, value in fields if value is not None or name not in _ADDED}
 
 
 def ratio(numerator: float | None, denominator: float) -> float | None:
@@ -118,8 +128,10 @@ def summarise(
     seconds = sum(round_.seconds for round_ in rounds)
     accepted = sum(round_.num_accepted for round_ in rounds)
     matches = {round_.matches_plain for round_ in rounds}
+    charged = [round_.drafter_prefill_seconds for round_ in rounds if round_.drafter_prefill_seconds is not None]
+    one_device = len({round_.device for round_ in rounds} - {None}) <= 1
     return Summary(
-        speedup=ratio(plain_seconds, seconds),
+        speedup=ratio(plain_seconds, seconds) if one_device else None,
         tokens_per_pass=ratio(sum(len(round_.token_ids) for round_ in rounds), len(rounds)),
         acceptance_rate=ratio(accepted, sum(len(round_.draft_ids) for round_ in rounds)),
         acceptance_by_position=[
@@ -132,6 +144,7 @@ def summarise(
         plain_seconds=plain_seconds,
         prefill_seconds=prefill_seconds,
         divergence=next((round_.divergence for round_ in rounds if round_.divergence), None),
+        drafter_prefill_seconds=sum(charged, 0.0) if charged or not rounds else None,
     )
 
 
@@ -142,7 +155,7 @@ class Trace:
     dtype: str
     hardware: str
     compute_path: str
-    """`tuned` or `transformers`. Not named `path`: Gradio's client would take the trace for a file."""
+    """The backend. Not named `path`: Gradio's client would take the trace for a file."""
     settings: dict[str, Any]
     prompt: str
     prompt_token_ids: list[int]
@@ -154,11 +167,21 @@ class Trace:
     rounds: list[Round]
     prefill_seconds: float
     notes: list[str] = field(default_factory=list)
+    messages: list[dict[str, str]] | None = None
+    """The whole chat, where the prompt was one."""
+
+    @property
+    def drafter_prefill_seconds(self) -> float | None:
+        return self.summary.drafter_prefill_seconds
 
     @property
     def summary(self) -> Summary:
         compared = self.settings["rule"] == "coupled" or self.settings["temperature"] == 0
         return summarise(self.rounds, self.prefill_seconds, self.settings["baseline"], compared)
+
+    def spelled(self) -> str:
+        """The tokens' texts, end to end. Unlike `text`, this includes a stop string."""
+        return self.first_text + "".join(text for round_ in self.rounds for text in round_.texts)
 
     def until(self, num_rounds: int) -> Trace:
         """This trace as it stood after so many rounds: something to `resume` from."""
@@ -166,14 +189,15 @@ class Trace:
             raise SpecvizError(f"until takes a whole number of rounds from 0 up, not {num_rounds!r}.")
         if num_rounds >= len(self.rounds):
             return self
-        rounds = self.rounds[:num_rounds]
+        earlier = replace(self, rounds=self.rounds[:num_rounds])
         return replace(
-            self,
-            rounds=rounds,
-            token_ids=self.token_ids[: 1 + sum(len(round_.token_ids) for round_ in rounds)],
-            text=self.first_text + "".join(text for round_ in rounds for text in round_.texts),
+            earlier,
+            token_ids=self.token_ids[: 1 + sum(len(round_.token_ids) for round_ in earlier.rounds)],
+            text=earlier.spelled(),
             finish_reason="cancelled",
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self), "summary": asdict(self.summary)}
+        summary = asdict(self.summary, dict_factory=_as_stored)
+        added = {name: value for name, value in summary.items() if name in _ADDED}
+        return {"format": FORMAT, **asdict(self, dict_factory=_as_stored), **added, "summary": summary}

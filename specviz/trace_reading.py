@@ -46,7 +46,9 @@ def from_dict(value: Any, name: str) -> Trace:
         raise SpecvizError(f"{name} is in a newer trace format ({value['format']}); upgrade specviz to open it.")
     try:
         trace = _ADAPTER.validate_json(json.dumps(value, allow_nan=False), strict=True)
-        trace = replace(trace, settings=settings.parse(trace.settings).to_dict())
+        # Settings that came after the trace was stored stay out of it.
+        parsed, newer = settings.parse(trace.settings).to_dict(), {"system", "raw"} - trace.settings.keys()
+        trace = replace(trace, settings={name: value for name, value in parsed.items() if name not in newer})
         problem = _inconsistency(trace)
     except ValidationError as error:
         first = error.errors()[0]

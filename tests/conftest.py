@@ -5,10 +5,8 @@ from hypothesis import settings
 
 import specviz
 from specviz.assets import SMALL_MODEL
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs
-from specviz.decoding.rig import Rig
+from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Prices
 from specviz.heads import store
-from specviz.models.cpu import llama
 from specviz.training.run import train
 from tests import tiny
 
@@ -16,6 +14,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 FIXTURES = Path(__file__).parent / "fixtures"
+BACKENDS = ["tuned", "static", "transformers"]
+CHEAP = Costs(tuple(1 + 0.002 * size for size in range(MAX_TREE_SIZE + 1)), 0.001)
 
 
 @pytest.fixture(scope="session")
@@ -45,18 +45,15 @@ def parallel_heads(folder, heads, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def engines(folder, heads, parallel_heads):
-    """One for each path, with every drafter. The model is its own draft model, so `model` is right when greedy."""
+    """One for each backend, with every drafter. The model is its own draft model, so `model` is right when greedy."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(store, "shipped_for", lambda loaded: [parallel_heads])
-        tuned = specviz.load(folder, device="cpu", heads=heads, draft_model=folder)
-        patch.setattr(llama, "supports", lambda config: False)
-        stock = specviz.load(folder, device="cpu", heads=heads, draft_model=folder)
-    loaded = {engine._rig.model.path: engine for engine in (tuned, stock)}
-    assert list(loaded) == ["tuned", "transformers"]
-    return loaded
+        return {
+            name: specviz.load(folder, device="cpu", heads=heads, draft_model=folder, backend=name) for name in BACKENDS
+        }
 
 
-@pytest.fixture(scope="session", params=["tuned", "transformers"])
+@pytest.fixture(scope="session", params=BACKENDS)
 def engine(request, engines):
     return engines[request.param]
 
@@ -74,7 +71,6 @@ def smol():
 @pytest.fixture(scope="module")
 def cheap_drafts():
     """A tiny model's pass costs less than a draft, so left to itself `auto` would hardly draft."""
-    cheap = Costs(tuple(1 + 0.002 * size for size in range(MAX_TREE_SIZE + 1)), 0.001)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Rig, "costs", lambda self, settings: cheap)
+        patch.setattr(Prices, "of", lambda self, kind, settings: (CHEAP, None))
         yield

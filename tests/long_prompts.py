@@ -16,7 +16,7 @@ def peak_gigabytes():
 
 def main(model=SMALL_MODEL):
     engine = specviz.load(model, device="cpu")
-    tokenizer = engine._rig.tokenizer
+    tokenizer = engine.setup.parts.target.tokenizer
     print(f"peak while loading: {peak_gigabytes():.2f} GB")
     passages = [tokenizer.encode(topics[name]) for name in ("execmodel", "compound", "types")]
     for length in (200, 2000):

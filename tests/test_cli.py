@@ -6,7 +6,7 @@ import pytest
 
 from specviz.cli import generate, main
 from specviz.cli.terminal import printable
-from specviz.models.text import Tokenizer
+from specviz.models.tokenizer import Tokenizer
 from tests.conftest import FIXTURES
 
 

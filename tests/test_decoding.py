@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specviz import SpecvizError, trace_reading
-from specviz.settings import DRAFTERS
+from specviz.errors import shown
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
 
+DRAFTERS = ["heads", "parallel", "lookup", "early-exit", "model"]
 prompts = st.text("ab c", min_size=1, max_size=30).filter(str.strip)
 drafting = st.fixed_dictionaries({"drafter": st.sampled_from(DRAFTERS)}).flatmap(
     lambda chosen: st.one_of(
@@ -93,16 +94,18 @@ def test_without_the_baseline_plain_times_are_null(tuned):
 
 
 def test_the_baseline_really_runs_one_token_a_pass_on_its_own_cache(tuned, monkeypatch):
-    cache_type, passes = type(tuned._rig.model.new_cache(1)), []
+    cache_type, passes = type(tuned.setup.model.new_cache(1)), []
     forward = cache_type.forward
 
-    def spy(self, tokens, parents=None):
-        passes.append((id(self), len(tokens)))
-        return forward(self, tokens, parents)
+    def spy(self, tokens, parents=None, taps=()):
+        passes.append((id(self), len(tokens), taps))
+        return forward(self, tokens, parents, taps)
 
     monkeypatch.setattr(cache_type, "forward", spy)
     trace = tuned.generate("abc", draft_length=4, max_new_tokens=20)
-    assert [size for cache, size in passes if cache != passes[0][0]] == [1] * (len(trace.token_ids) - 1)
+    assert [(size, taps) for cache, size, taps in passes if cache != passes[0][0]] == [(1, ())] * (
+        len(trace.token_ids) - 1
+    )
 
 
 def test_text_that_reaches_the_end_of_the_context_says_so(engine):
@@ -140,6 +143,8 @@ def test_threads_may_share_an_engine(tuned):
         ("a", {"top_k": -1}, "top_k must be"),
         ("a", {"repetition_penalty": 0}, "repetition_penalty must be"),
         ("a", {"seed": -1}, "seed must be"),
+        ("a", {"stop": ["\ud83d"]}, "stop must be"),
+        ("a", {"draft_length": 10**5000}, "draft_length must be .* not a huge number"),
         ("a", {"stop": [""]}, "stop must be"),
         ("a", {"drafter": "oracle"}, "drafter must be one of heads"),
         ("a", {"rule": "lenient"}, "rule must be"),
@@ -149,7 +154,7 @@ def test_threads_may_share_an_engine(tuned):
         ("a", {"exit_layer": 4}, "has 3 layers"),
         ("a", {"resume": "trace.json"}, "not a specviz trace"),
     ],
-    ids=lambda value: ascii(value)[:30],
+    ids=lambda value: ascii(shown(value))[:30],
 )
 def test_bad_input_names_its_cause_before_any_work(tuned, prompt, settings, message):
     with pytest.raises(SpecvizError, match=message):

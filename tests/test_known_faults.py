@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import specviz
-from specviz.decoding.run import Run
-from specviz.models.cpu import llama
+from specviz.models.tokenizer import Speller
+from specviz.models.tuned import llama
 from tests import tiny
 
 ALWAYS_RIGHT = {"drafter": "model", "draft_length": 8}
@@ -14,7 +14,7 @@ ALWAYS_RIGHT = {"drafter": "model", "draft_length": 8}
 def test_an_eos_inside_an_accepted_draft_ends_the_text(engine, monkeypatch):
     tokens = engine.generate("abc", max_new_tokens=12).token_ids
     end = next(index for index in range(2, 8) if tokens[index] not in tokens[:index])
-    monkeypatch.setattr(engine._rig.tokenizer, "eos_ids", {tokens[end]})
+    monkeypatch.setattr(engine.setup.parts.target.tokenizer, "eos_ids", {tokens[end]})
     trace = engine.generate("abc", **ALWAYS_RIGHT)
     assert (trace.token_ids, trace.finish_reason) == (tokens[: end + 1], "eos")
     (round_,) = trace.rounds
@@ -43,7 +43,7 @@ def test_the_penalty_sees_every_token_of_a_round(engine, naive):
     assert max(round_.num_accepted for round_ in trace.rounds) > 1
 
 
-def test_half_precision_runs_on_the_transformers_path_and_reports_truthfully(folder, heads):
+def test_half_precision_runs_on_the_transformers_backend_and_reports_truthfully(folder, heads):
     engine = specviz.load(folder, device="cpu", dtype="bfloat16", heads=heads)
     plain = engine.generate("abc", draft_length=0, max_new_tokens=150)
     trace = engine.generate("abc", draft_length=4, max_new_tokens=150)
@@ -54,12 +54,13 @@ def test_half_precision_runs_on_the_transformers_path_and_reports_truthfully(fol
 def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeypatch):
     plain, forward = tuned.generate("abc", draft_length=0, max_new_tokens=12), llama._Cache.forward
 
-    def rounding_differently(self, tokens, parents=None):
-        result = forward(self, tokens, parents)
+    def rounding_differently(self, tokens, parents=None, taps=()):
+        result = forward(self, tokens, parents, taps)
+        logits = result.logits.on_host()
         if len(tokens) > 1 and self.length == 3:
-            best, second = np.argsort(-result.logits[0])[:2]
-            margins.append(result.logits[0, best] - result.logits[0, second])
-            result.logits[0, second] += 1.01 * margins[0]
+            best, second = np.argsort(-logits[0])[:2]
+            margins.append(logits[0, best] - logits[0, second])
+            logits[0, second] += 1.01 * margins[0]
         return result
 
     margins = []
@@ -74,17 +75,17 @@ def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeyp
 @pytest.mark.parametrize("drafter", ["heads", "model", "early-exit", "lookup"])
 @pytest.mark.parametrize("how", [{"draft_length": 4}, {"tree": True}], ids=["chain", "tree"])
 def test_guessed_states_do_not_stay_in_the_drafter(engine, drafter, how, monkeypatch, cheap_drafts):
-    rig, made = engine._rig, []
-    new_drafter = rig.new_drafter
-    monkeypatch.setattr(rig, "new_drafter", lambda *args: made.append(new_drafter(*args)) or made[-1])
+    kind, made = engine.setup.drafters[drafter], []
+    new_drafter = kind.drafter
+    monkeypatch.setattr(kind, "drafter", lambda *args: made.append(new_drafter(*args)) or made[-1])
     for rounds in range(1, 8):
-        run = Run(rig, "abc abc", {"drafter": drafter, "baseline": False, "temperature": 0.3, "seed": 1, **how})
+        run = engine.run("abc abc", {"drafter": drafter, "baseline": False, "temperature": 0.3, "seed": 1, **how})
         steps = filter(None, run.steps())
         for _ in range(rounds):
             next(steps)
-        text = run.prompt_ids + run.trace().token_ids
+        text = run.prompt.token_ids + run.trace().token_ids
         fresh = new_drafter(run.settings, text[0], tiny.CONTEXT)
-        fresh.observe(rig.model.new_cache(len(text)).read(text[:-1]).states, text[1:])
+        fresh.observe(kind.model.new_cache(len(text)).read(text[:-1], kind.taps).states, text[1:])
         (used,), (expected,) = made[-1].guess([()]), fresh.guess([()])
         assert (used is None) == (expected is None)
         if used is not None:
@@ -101,9 +102,9 @@ def test_a_character_split_over_tokens_is_never_shown_broken(smol):
 
 
 def test_pieces_of_four_byte_characters_add_up(tuned):
-    tokenizer, text = tuned._rig.tokenizer, "🦙🦙🦙🦙 日本語 é"
+    tokenizer, text = tuned.setup.parts.target.tokenizer, "🦙🦙🦙🦙 日本語 é"
     tokens = tokenizer.encode(text)
-    assert "".join(tokenizer.piece(tokens[:i], token) for i, token in enumerate(tokens)) == text
+    assert "".join(Speller(tokenizer).add(tokens, final=False)) == text
 
 
 def test_no_work_goes_on_after_a_stream_is_closed(tuned, monkeypatch):

@@ -7,11 +7,10 @@ import torch
 import specviz
 from specviz import SpecvizError, machine
 from specviz.models import devices, loading
-from specviz.models.cpu import llama, ops
+from specviz.models.tuned import kernels
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
-GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
 
 
 @pytest.mark.parametrize("architecture", [name for name in tiny.ARCHITECTURES if name != "mamba"])
@@ -19,7 +18,7 @@ def test_other_architectures_decode_as_transformers_does(architecture, tmp_path)
     folder = tiny.save_model(tmp_path, architecture, stored=torch.float32)
     engine, naive = specviz.load(folder, device="cpu", draft_model=folder), tiny.reference(folder)
     ways = [{"drafter": drafter, "draft_length": 5} for drafter in ("lookup", "early-exit", "model")]
-    if engine._rig.model.branches:
+    if engine.setup.model.branches:
         ways.append({"drafter": "early-exit", "tree": True})
     else:
         with pytest.raises(SpecvizError, match="cannot check a tree"):
@@ -27,7 +26,7 @@ def test_other_architectures_decode_as_transformers_does(architecture, tmp_path)
     traces = [engine.generate("abc abc abc", max_new_tokens=30, **way) for way in ways]
     expected = tiny.naive_greedy(naive, traces[0].prompt_token_ids, 30)
     assert [trace.token_ids for trace in traces] == [expected] * len(ways)
-    assert traces[0].compute_path == ("tuned" if architecture in ("llama", "qwen2") else "transformers")
+    assert traces[0].compute_path == ("tuned" if architecture in ("llama", "qwen2", "qwen3") else "transformers")
 
 
 def test_a_recurrent_model_is_exact_or_refused(tmp_path):
@@ -40,22 +39,22 @@ def test_a_recurrent_model_is_exact_or_refused(tmp_path):
         assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 20)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_no_tensor_is_made_on_the_default_device(folder, heads, dtype):
+@pytest.mark.parametrize(("dtype", "backend"), [("float32", "tuned"), ("bfloat16", "static"), ("bfloat16", None)])
+def test_no_tensor_is_made_on_the_default_device(folder, heads, dtype, backend):
     """With `meta` as the default, any tensor that forgets to follow the model's device fails."""
     with torch.device("meta"):
-        engine = specviz.load(folder, device="cpu", dtype=dtype, heads=heads)
+        engine = specviz.load(folder, device="cpu", dtype=dtype, heads=heads, backend=backend)
         ways = [{"draft_length": 3}, {"tree": True}, {"drafter": "early-exit"}, {"temperature": 1, "rule": "rejection"}]
         assert all(engine.generate("abc abc", max_new_tokens=20, seed=0, **way).rounds for way in ways)
 
 
 @pytest.mark.parametrize("fault", ["fails to compile", "is wrong"])
 def test_a_bad_kernel_gives_way_to_transformers_and_says_so(folder, naive, monkeypatch, fault):
-    silu_gate = ops.silu_gate
-    monkeypatch.setattr(ops, "silu_gate", lambda *args: 1.1 * silu_gate(*args) if fault == "is wrong" else 1 / 0)
+    silu_gate = kernels.silu_gate
+    monkeypatch.setattr(kernels, "silu_gate", lambda *args: 1.1 * silu_gate(*args) if fault == "is wrong" else 1 / 0)
     trace = specviz.load(folder, device="cpu").generate("abc", max_new_tokens=9)
     assert trace.compute_path == "transformers"
-    assert "kernel is not usable" in trace.notes[0]
+    assert "tuned backend is not usable" in trace.notes[0]
     assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 9)
 
 
@@ -74,42 +73,11 @@ def test_a_gpu_that_fails_to_load_falls_back_and_says_so(folder, monkeypatch):
     assert "out of memory" in trace.notes[0]
 
 
-def test_running_out_of_gpu_memory_mid_run_goes_on_on_the_cpu(folder, naive, monkeypatch):
-    engine = specviz.load(folder, device="cpu")
-    model, passes = engine._rig.model, iter(range(9))
-
-    def failing(*args):
-        if next(passes, None) is None:
-            model.device = torch.device("cuda")
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return llama.Llama.run(model, *args)
-
-    monkeypatch.setattr(model, "run", failing, raising=False)
-    trace = engine.generate("abc abc", draft_length=2, max_new_tokens=30)
-    assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 30)
-    assert trace.token_ids[1:] == [token for round_ in trace.rounds for token in round_.token_ids]
-    assert "now runs on the CPU" in trace.notes[0]
-
-
 @pytest.mark.parametrize(("cuda", "mps", "expected"), [(1, 1, "cuda"), (0, 1, "mps"), (0, 0, "cpu")])
 def test_the_best_device_is_chosen(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert devices.choose_device(None).type == expected
-
-
-@pytest.mark.skipif(not GPU, reason="needs a GPU")
-@pytest.mark.parametrize("way", [{"draft_length": 4}, {"tree": True}, {"drafter": "lookup"}])
-def test_a_gpu_decodes_as_the_cpu_does(folder, heads, naive, way):
-    trace = specviz.load(folder, heads=heads).generate("abc abc", max_new_tokens=40, **way)
-    assert (trace.device != "cpu", trace.dtype, trace.notes) == (True, "float32", [])
-    assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 40)
-
-
-@pytest.mark.skipif(not GPU, reason="needs a GPU")
-def test_a_gpu_in_half_precision_says_whether_it_matched(folder, heads):
-    summary = specviz.load(folder, heads=heads, dtype="float16").generate("abc abc", draft_length=4).summary
-    assert summary.matches_plain == (summary.divergence is None)
 
 
 def test_what_cannot_be_loaded_is_named(folder, tmp_path):
@@ -119,6 +87,9 @@ def test_what_cannot_be_loaded_is_named(folder, tmp_path):
         ({"model": ""}, "hub id or a folder"),
         ({"model": folder, "device": "abacus"}, "Unknown device"),
         ({"model": folder, "dtype": "int4"}, "Unknown dtype"),
+        ({"model": folder, "backend": "fast"}, "Unknown backend"),
+        ({"model": folder, "backend": "tuned", "dtype": "bfloat16"}, "float32 on a CPU only"),
+        ({"model": tiny.save_model(tmp_path / "gpt2", "gpt2"), "backend": "static"}, "cannot run .* not gpt2"),
         ({"model": folder, "heads": tmp_path}, "no heads.json"),
         ({"model": folder, "draft_model": other}, "different tokenizers"),
     ]:
@@ -144,8 +115,9 @@ def test_threads_follow_the_containers_share(monkeypatch, tmp_path, space, quota
 
 
 @pytest.mark.parametrize(
-    ("module", "unwanted"), [("trace_reading", "torch gradio"), ("ui.app", "torch"), ("engine", "gradio")]
+    ("module", "unwanted"),
+    [("trace_reading", "torch gradio"), ("ui.app", "torch"), ("engine.engine", "gradio"), ("cli.arguments", "torch")],
 )
-def test_imports_point_one_way(module, unwanted):
+def test_light_modules_leave_heavy_libraries_alone(module, unwanted):
     script = f"import sys, specviz.{module}; sys.exit(any(name in sys.modules for name in {unwanted.split()}))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

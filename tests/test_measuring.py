@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from specviz.decoding.run import Run
 from specviz.measuring import lossless, ranking, sweep
 from specviz.measuring.peers import transformers_peers
 from specviz.settings import Settings
@@ -23,22 +22,22 @@ def test_a_sweep_measures_every_length_on_one_text(tuned):
     runs = []
 
     def new_run(settings):
-        runs.append(Run(tuned._rig, "abc", settings))
+        runs.append(tuned.run("abc", settings.to_dict()))
         return runs[-1]
 
-    results = list(filter(None, sweep.sweep(new_run, {"max_new_tokens": 20, "temperature": 0.5, "tree": True})))
+    results = list(filter(None, sweep.sweep(new_run, Settings(max_new_tokens=20, temperature=0.5, tree=True))))
     last = json.loads(json.dumps(results[-1], allow_nan=False))
     assert [len(result["points"]) for result in results[:3]] == [1, 2, 3]
     assert [(point["draft_length"], len(point["repeats"])) for point in last["points"]] == [
         (n, 3) for n in sweep.LENGTHS
     ]
     assert last["best"] == max(last["points"], key=lambda point: point["speedup"])["draft_length"]
-    assert len({run.trace().text for run in runs[1:]}) == 1
+    assert len({run.trace().text for run in runs}) == 1
 
 
 @pytest.mark.parametrize("rule", ["coupled", "rejection"])
 def test_the_lossless_check_passes_the_engine_and_catches_accepting_everything(tuned, rule):
-    *_, result = filter(None, lossless.lossless(tuned._rig, [5, 6, 7], Settings("heads", rule=rule, top_k=6)))
+    *_, result = filter(None, lossless.lossless(tuned.run("&'(", {"rule": rule, "top_k": 6, "seed": 0})))
     assert sum(result["counts"]["engine"]) == result["samples"] == lossless.SAMPLES
     assert np.sum(result["exact"]) == pytest.approx(1)
     assert result["distance"]["engine"] < result["chance"]["rarely_above"] < result["distance"]["accept_all"]
@@ -46,7 +45,7 @@ def test_the_lossless_check_passes_the_engine_and_catches_accepting_everything(t
 
 def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned, folder):
     trace = tuned.generate("abc abc", max_new_tokens=20)
-    for peer in transformers_peers(tuned._rig, True, folder).values():
+    for peer in transformers_peers(tuned, True, folder).values():
         run = peer(trace.prompt_token_ids, Settings(max_new_tokens=20))
         assert run.token_ids[:20] == trace.token_ids
         assert run.timed_tokens < len(run.token_ids)
@@ -57,5 +56,5 @@ def test_llama_cpp_is_given_the_same_weights(smol):
     from specviz.measuring.llama_cpp import llama_cpp_peers
 
     trace = smol.generate("Why is the sky blue?", max_new_tokens=16, baseline=False)
-    for peer in llama_cpp_peers(smol._rig, 256).values():
+    for peer in llama_cpp_peers(smol, 256).values():
         assert peer(trace.prompt_token_ids, Settings(max_new_tokens=16)).token_ids == trace.token_ids

@@ -11,6 +11,9 @@ from specviz.models.loading import load_model
 from specviz.multitoken import byte_model, corpus, experiment, speed, stars
 from specviz.multitoken.fitting import fit
 from specviz.multitoken.network import IGNORE, MultiTokenModel, backward_at_once, backward_in_turn
+from specviz.settings import Settings
+from specviz.training import evaluate
+from tests.conftest import BACKENDS
 
 SHAPE = LayerShape(width=24, attention_heads=2, mlp_size=38)
 
@@ -54,20 +57,20 @@ def test_each_head_learns_its_own_distance():
     assert max(losses) < 0.5
 
 
-@pytest.mark.parametrize("path", ["tuned", "transformers"])
-def test_the_saved_model_and_its_batched_heads_are_the_trained_network(saved, path, monkeypatch):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_saved_model_and_its_batched_heads_are_the_trained_network(saved, backend):
     model, folder, heads = saved
-    if path == "transformers":
-        monkeypatch.setattr("specviz.models.cpu.llama.supports", lambda config: False)
-    loaded, tokens = load_model(folder, "cpu"), list("def é(x):\n\treturn x + 1  # and a little more".encode())
-    assert (loaded.model.path, loaded.tokenizer.prompt(bytes(tokens).decode())) == (path, tokens)
+    loaded = load_model(folder, "cpu", backend=backend)
+    tokens = list("def é(x):\n\treturn x + 1  # and a little more".encode())
+    assert (loaded.model.backend, loaded.tokenizer.prompt(bytes(tokens).decode())) == (backend, tokens)
+    kind = evaluate.ready(store.load(heads, loaded).head, loaded)
     with torch.no_grad():
         first, *others = (model.logits(model.state(torch.tensor([tokens])), head)[0, -1] for head in range(4))
-    result = loaded.model.new_cache(len(tokens)).read(tokens, logits=True)
-    np.testing.assert_allclose(result.logits[0], first, atol=1e-3)
+    result = loaded.model.new_cache(len(tokens)).read(tokens, kind.taps, logits=True)
+    np.testing.assert_allclose(result.logits.on_host()[0], first, atol=1e-3)
 
-    drafter = store.Stored(store.load(heads, loaded).head).ready_for(loaded.model).drafter(tokens[0], len(tokens))
-    for states in result.states.split(19):
+    drafter = kind.drafter(Settings(), tokens[0], len(tokens))
+    for states in (result.states[:19], result.states[19:]):
         drafter.observe(states, [0] * len(states))
     for depth, logits in enumerate(others):
         (guess,) = drafter.guess([(0,) * depth])

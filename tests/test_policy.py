@@ -6,8 +6,8 @@ import pytest
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs
 from specviz.decoding.policy import AutoChain, AutoTree
 from specviz.decoding.rules import Greedy
-from specviz.decoding.sampling import Sampler
 from specviz.drafters.base import Guess
+from specviz.models.sampling import Sampler
 from specviz.settings import Settings
 
 RULE = Greedy(Sampler(Settings(), 4))
@@ -17,9 +17,9 @@ class Confident:
     def __init__(self, *probs):
         self.probs, self.calls = np.array(probs), 0
 
-    def guess(self, paths):
+    def guess(self, branches):
         self.calls += 1
-        return [Guess(np.arange(len(self.probs)), self.probs, lambda _: None) for _ in paths]
+        return [Guess(np.arange(len(self.probs)), self.probs, lambda _: None) for _ in branches]
 
 
 def costs(extra_token, draft=0.02):
@@ -63,8 +63,8 @@ def test_where_a_second_token_doubles_the_pass_only_a_long_draft_is_checked(poli
 def test_a_tree_lists_parents_first_and_takes_one_call_for_each_depth():
     drafter = Confident(0.5, 0.3, 0.15)
     drafts = AutoTree(costs(0.03)).draft(drafter, RULE, 0, 3)
-    assert [draft.path for draft in drafts[:3]] == [(0,), (1,), (0, 0)]
+    assert [draft.branch for draft in drafts[:3]] == [(0,), (1,), (0, 0)]
     for index, draft in enumerate(drafts):
         assert draft.parent < index
-        assert draft.path[:-1] == (drafts[draft.parent].path if draft.parent >= 0 else ())
-    assert drafter.calls == max(len(draft.path) for draft in drafts) == 3
+        assert draft.branch[:-1] == (drafts[draft.parent].branch if draft.parent >= 0 else ())
+    assert drafter.calls == max(len(draft.branch) for draft in drafts) == 3

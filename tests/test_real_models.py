@@ -24,7 +24,7 @@ def test_smollm_equals_transformers_token_for_token(smol):
         traces = [smol.generate(prompt, max_new_tokens=40, baseline=False, **way) for way in ways]
         assert [trace.token_ids for trace in traces] == [transformers_greedy(model, traces[0])] * len(ways)
         assert (traces[0].compute_path, traces[0].settings["drafter"], traces[0].notes) == ("tuned", "heads", [])
-        assert smol._rig.tokenizer.source.decode(traces[0].prompt_token_ids).endswith(
+        assert smol.setup.parts.target.tokenizer.source.decode(traces[0].prompt_token_ids).endswith(
             f"{prompt}<|im_end|>\n<|im_start|>assistant\n"
         )
 

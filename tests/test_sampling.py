@@ -1,6 +1,8 @@
 """Sampling is unchanged by speculation. Each statistical test is seeded, and shown to catch a wrong rule."""
 
 from collections import Counter
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -17,12 +19,17 @@ from transformers import (
 )
 
 from specviz.decoding import rules
+from specviz.decoding.costs import Prices
 from specviz.decoding.draft import ROOT, Draft
-from specviz.decoding.sampling import Sampler
-from specviz.drafters.base import GUESS_TEMPERATURE, Guess
+from specviz.drafters.base import Guess
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.sampling import Offer, Sampler
+from specviz.models.torch_logits import TorchLogits
+from specviz.models.torch_ops import TorchOps
+from specviz.models.tuned.logits import HostLogits
 from specviz.settings import Settings
+from tests.conftest import CHEAP
 
-pytestmark = pytest.mark.usefixtures("cheap_drafts")
 WARPED = {"temperature": 0.7, "top_k": 3, "top_p": 0.9, "repetition_penalty": 1.2}
 
 
@@ -70,18 +77,20 @@ def p_value(engine, naive, **settings):
 
 @pytest.mark.parametrize("rule", ["coupled", "rejection"])
 @pytest.mark.parametrize("draft_length", [2, "auto"])
-def test_whole_texts_follow_the_models_distribution(tuned, naive, rule, draft_length):
+def test_whole_texts_follow_the_models_distribution(tuned, naive, rule, draft_length, monkeypatch):
+    monkeypatch.setattr(Prices, "of", lambda *_: (CHEAP, None))
     assert p_value(tuned, naive, rule=rule, draft_length=draft_length, drafter="early-exit", exit_layer=2) > 0.001
 
 
 def test_that_test_catches_resampling_from_the_model_instead_of_the_residual(tuned, naive, monkeypatch):
-    choose = rules.Rejection.choose
+    judge = HostLogits.judge
 
-    def careless(self, logits, text, drafts):
-        choice = choose(self, logits, text, drafts)
-        return choice if choice.residual is None else choose(self, logits, text, [])
+    def careless(self, sampler, text, branches, offers):
+        token_at = judge(self, sampler, text, branches, offers)
+        afresh = judge(self, sampler, text, branches, [replace(offers[-1], redraw=own.redraw) for own in offers])
+        return lambda row: offers[row].token if token_at(row) == offers[row].token else afresh(row)
 
-    monkeypatch.setattr(rules.Rejection, "choose", careless)
+    monkeypatch.setattr(HostLogits, "judge", careless)
     assert p_value(tuned, naive, rule="rejection", draft_length=2, drafter="early-exit", exit_layer=2) < 0.001
 
 
@@ -92,7 +101,9 @@ def one_position(model_logits, draft_probs, force=None, **settings):
     for seed in range(4000):
         rule = rules.rule_for(Sampler(Settings(seed=seed, **settings), len(weights)), 1)
         draft = rule.propose(guess, 1)[0][0] if force is None else force
-        counts[rule.choose(np.float32(model_logits), [0], [Draft((draft,), ROOT, guess)]).token] += 1
+        counts[
+            rule.choose(HostLogits(np.float32([model_logits] * 2)), [0], [Draft((draft,), ROOT, guess)])(0).token
+        ] += 1
     return counts
 
 
@@ -111,8 +122,58 @@ def test_verification_honours_temperature_and_top_p(rule):
     assert chisquare(counts[:2], expected[:2] / expected.sum() * counts.sum()).pvalue > 0.001
 
 
-def test_a_seed_is_drawn_recorded_and_repeats_under_rejection(tuned):
-    first = tuned.generate("abab", temperature=1, rule="rejection", max_new_tokens=30)
-    assert tuned.generate("abab", **first.settings).token_ids == first.token_ids
+def test_a_seed_is_drawn_recorded_and_repeats_under_rejection_on_any_machine(tuned, monkeypatch):
+    first = tuned.generate("abab", drafter="model", temperature=1, rule="rejection", top_k=1, max_new_tokens=60)
     assert first.summary.matches_plain is None
     assert first.summary.speedup > 0
+    # On other machines, checking a draft is free or ruinous. Under `coupled` that changes what is drafted.
+    sizes = {}
+    for rule, extra in product(["rejection", "coupled"], [1e-9, 1e3]):
+        monkeypatch.setattr(tuned.setup.prices, "pass_seconds", [1e3 * (1 + extra * size) for size in range(24)])
+        again = tuned.generate("abab", **{**first.settings, "rule": rule})
+        sizes[rule, extra] = [len(round_.draft_ids) for round_ in again.rounds]
+    assert sizes["rejection", 1e-9] == sizes["rejection", 1e3] == [len(round_.draft_ids) for round_ in first.rounds]
+    assert sizes["coupled", 1e-9][0] > sizes["coupled", 1e3][0] == 0
+    sampled = tuned.generate("abab", temperature=1, rule="rejection", max_new_tokens=30)
+    assert tuned.generate("abab", **sampled.settings).token_ids == sampled.token_ids
+
+
+def on_both(logits):
+    return HostLogits(logits), TorchLogits(torch.from_numpy(logits), TorchOps(torch.device("cpu")))
+
+
+@given(
+    st.integers(0, 2**40),
+    st.sampled_from([0, 0.3, 1.5]),
+    st.fixed_dictionaries(
+        {}, optional={name: st.just(value) for name, value in WARPED.items() if name != "temperature"}
+    ),
+)
+def test_a_device_chooses_what_the_host_does(seed, temperature, others):
+    rng, text, branches = np.random.default_rng(seed), [3, 7, 7], [(), (5,), (5, 9), (2,)]
+    sampler = Sampler(Settings(temperature=temperature, seed=seed, **others), 12)
+    offers = [Offer(1, np.array([1, 4]), np.array([0.7, 0.3]), *rng.random(2)) for _ in range(3)]
+    offers.append(Offer(0, np.zeros(0, int), np.zeros(0), 0, rng.random()))
+    results = []
+    for logits in on_both(2 * rng.standard_normal((4, 12), np.float32)):
+        tokens = list(map(logits.choose(sampler, text, branches), range(4)))
+        tokens += map(logits.judge(sampler, text, branches, offers), range(4)) if temperature else []
+        chances = logits.chances(sampler, text, branches, [[1, 11]] * 4, 1)
+        results.append((tokens, [value for row in chances for pair in row.items() for value in pair]))
+    assert results[0][0] == results[1][0]
+    assert results[0][1] == pytest.approx(results[1][1], abs=1e-5)
+
+
+@pytest.mark.parametrize("logits", [[0, 0, 0, 0], [1, 0, 0, 0, 0, 0, -1], [0] * 50])
+def test_top_p_cuts_through_a_tie_as_transformers_does(logits):
+    logits, size = np.float32(logits), len(logits)
+    expected, sampler = (
+        transformers_probs(logits, [0], 1.0, size, 0.41, 1.0),
+        Sampler(Settings(temperature=1, top_p=0.41), size),
+    )
+    assert size > 4 or np.count_nonzero(expected) == 2
+    for own in on_both(logits[None]):
+        (chances,) = own.chances(sampler, [0], [()], [list(range(size))], 1)
+        ours = [chances[token] for token in range(size)]
+        # Which of many tied tokens transformers keeps is an accident of its sort.
+        assert (ours if size < 16 else sorted(ours)) == pytest.approx(list(expected) if size < 16 else sorted(expected))

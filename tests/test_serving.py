@@ -5,7 +5,8 @@ import pytest
 
 from specviz import SpecvizError
 from specviz.serving import scheduler
-from specviz.serving.host import Host, Limits, Request
+from specviz.serving.host import Host, Limits
+from specviz.serving.messages import Request
 from specviz.serving.relay import relay
 from specviz.serving.scheduler import Admit, Scheduler
 from specviz.serving.service import Service
@@ -95,9 +96,7 @@ def test_requests_are_checked_before_they_reach_the_worker(changes, message):
 
 def test_the_host_can_change_the_limits(monkeypatch):
     monkeypatch.setenv("SPECVIZ_MAX_NEW_TOKENS", "64")
-    assert (
-        Host(limits=Limits.from_environment()).request({"kind": "run", "prompt": "a"}).settings["max_new_tokens"] == 64
-    )
+    assert Host(limits=Limits.from_environment()).request({"kind": "run", "prompt": "a"}).settings.max_new_tokens == 64
     monkeypatch.setenv("SPECVIZ_MAX_NEW_TOKENS", "lots")
     with pytest.raises(SpecvizError, match="SPECVIZ_MAX_NEW_TOKENS"):
         Limits.from_environment()

@@ -1,9 +1,12 @@
+import copy
 import json
 import random
 import shutil
 import socket
 import subprocess
 import sys
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,15 +14,16 @@ import torch
 
 import specviz
 from specviz import SpecvizError
-from specviz.drafters.heads import Calibration, Heads
 from specviz.drafters.matching import SuffixMatches
 from specviz.heads import store
 from specviz.models.loading import load_model
+from specviz.settings import Settings
 from specviz.training import ablation, evaluate, fit, loss
-from specviz.training.data import Text, TextWriter
+from specviz.training.data import Example, ExampleWriter, taps_of
 from specviz.training.material import Material
 from specviz.training.parallel_loss import ParallelLoss
 from specviz.training.run import train
+from specviz.training.team import Team
 from tests import tiny
 from tests.server import ROOT
 
@@ -38,11 +42,11 @@ def test_heads_record_their_model_recipe_and_report(heads, folder):
 
 
 def test_written_data_is_the_models_own(engine, naive):
-    rig = engine._rig
-    texts = [text for index in (0, 3) for text in TextWriter(rig.model, rig.tokenizer, rows=4).shard(index)]
+    target = engine.setup.parts.target
+    texts = [text for index in (0, 2, 3) for text in ExampleWriter(target.model, target.tokenizer, rows=4).shard(index)]
     for text in texts:
         output = naive(text.tokens[None, :-1], output_hidden_states=True)
-        logits = output.logits[0, text.prompt_length - 1 :].gather(1, text.top_ids)
+        logits = output.logits[0, text.prompt_length - 1 :].log_softmax(1).gather(1, text.top_ids)
         np.testing.assert_allclose(text.top_logits, logits.detach(), atol=0.1)
         np.testing.assert_allclose(text.states[:, 1].float(), output.hidden_states[-1][0].detach(), atol=0.15)
 
@@ -58,11 +62,14 @@ def test_the_two_suffix_matchers_agree():
 
 
 def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, monkeypatch):
-    """The batched loss, the torch runner and the CPU runner are three writings of one network."""
-    head, model = store.load(heads, loaded).head, engine._rig.model
-    tokens = engine._rig.tokenizer.encode("abcab abcab abc")
-    states, answer = model.new_cache(len(tokens)).read(tokens[:-1]).states, torch.tensor(tokens[-5:])[:, None]
-    text = Text(torch.tensor(tokens), states, answer, torch.zeros(5, 1), torch.tensor(True))
+    """The loss runs whole texts at once, and a drafter one step at a time on a backend's own ops."""
+    head, model = store.load(heads, loaded).head, engine.setup.model
+    tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
+    states, answer = (
+        model.new_cache(len(tokens)).read(tokens[:-1], taps_of(model)).states,
+        torch.tensor(tokens[-5:])[:, None],
+    )
+    text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
 
     trained, probs_of = [], loss.DraftLoss._probs_of
     monkeypatch.setattr(loss, "GO_ON_ABOVE", -1)
@@ -70,7 +77,7 @@ def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, he
     loss.DraftLoss(head, model, torch.float32)([text])
 
     monkeypatch.setattr("specviz.drafters.heads.NUM_CANDIDATES", 1000)
-    drafter = Heads(head, model, Calibration()).drafter(tokens[0], len(tokens))
+    drafter = evaluate.ready(head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
     drafter.observe(states[:-4], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([tuple(tokens[-4:][:depth])])
@@ -78,18 +85,21 @@ def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, he
 
 
 def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(engine, loaded, parallel_heads, monkeypatch):
-    stored, model = store.load(parallel_heads, loaded), engine._rig.model
-    tokens = engine._rig.tokenizer.encode("abcab abcab abc")
-    states, answer = model.new_cache(len(tokens)).read(tokens[:-1]).states, torch.tensor(tokens[-5:])[:, None]
+    stored, model = store.load(parallel_heads, loaded), engine.setup.model
+    tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
+    states, answer = (
+        model.new_cache(len(tokens)).read(tokens[:-1], taps_of(model)).states,
+        torch.tensor(tokens[-5:])[:, None],
+    )
 
     trained, own_probs = [], ParallelLoss.own_probs
     monkeypatch.setattr(ParallelLoss, "own_probs", lambda *args: trained.append(own_probs(*args)) or trained[-1])
-    text = Text(torch.tensor(tokens), states, answer, torch.zeros(5, 1), torch.tensor(True))
+    text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
     ParallelLoss(stored.head, model, torch.float32)([text])
 
     monkeypatch.setattr("specviz.drafters.parallel.NUM_CANDIDATES", 1000)
-    drafter = store.Stored(stored.head).ready_for(model).drafter(tokens[0], len(tokens))
-    drafter.observe(states[:-4], tokens[1:-4])
+    drafter = evaluate.ready(stored.head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
+    drafter.observe(states[:-4, 1:], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([(0,) * depth])  # whatever was drafted before
         assert guess.probs[guess.token_ids == truth] == pytest.approx(trained[depth][0, 0].item(), rel=1e-2)
@@ -98,17 +108,17 @@ def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(engine, lo
 def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, parallel_heads):
     engine = specviz.load(folder, device="cpu", heads=parallel_heads)
     assert engine.generate("abc", max_new_tokens=4).settings["drafter"] == "parallel"
-    with pytest.raises(SpecvizError, match="use parallel, or make some"):
+    with pytest.raises(SpecvizError, match=r"make some .* Or use parallel"):
         engine.generate("abc", drafter="heads")
 
 
 def test_the_ablations_head_cannot_copy(loaded):
-    texts = TextWriter(loaded.model, loaded.tokenizer, rows=4).shard(0)
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, rows=4).shard(0)
     tokens = loaded.tokenizer.encode("abc abc abc ab")
-    states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1]).states, []
+    states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1], taps_of(loaded.model)).states, []
     for change in (lambda head: head, ablation.without_copying):
         head = store.as_stored(change(fit.new_head(loaded.model, texts, "heads")))
-        drafter = store.Stored(head).ready_for(loaded.model).drafter(tokens[0], len(tokens))
+        drafter = evaluate.ready(head, loaded).drafter(Settings(), tokens[0], len(tokens))
         drafter.observe(states, tokens[1:])
         sources.append(drafter.guess([()])[0].source_of(tokens[2]))
     assert sources[0] in (2, 6, 10)
@@ -131,6 +141,29 @@ def test_calibration_finds_an_overconfident_drafter():
     assert (calibration.slope, calibration.shift) == pytest.approx((0.5, 0), abs=0.05)
 
 
+@pytest.mark.parametrize("drafter", ["heads", "parallel"])
+def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_path, monkeypatch):
+    """The clock ticks once a step, so that a slow machine trains as much as a quick one."""
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, rows=0)
+    prompts = np.random.default_rng(0).integers(256, size=(400, 3)).tolist()
+    texts = writer.write(prompts, [0.0] * len(prompts), 16)
+    training, held_out = texts[:360], texts[360:]
+    head = fit.new_head(loaded.model, training, drafter)
+    before = evaluate.measure(copy.deepcopy(head), loaded, held_out)[1]["tokens_per_pass"]
+    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count().__next__))
+    monkeypatch.setattr(fit, "BATCH_TOKENS", 400)
+    fit.fit(head, loaded.model, training, 50, tmp_path / "checkpoint", Team("cpu"), lambda *_: None)
+    assert evaluate.measure(head, loaded, held_out)[1]["tokens_per_pass"] > before + 0.1
+
+
+def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
+    material = Material([], ["zebra one\nzebra two", [{"role": "user", "content": "zebra one\nzebra two"}]])
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, 8, material).shard(0)[:6]
+    assert {loaded.tokenizer.decode(text.tokens[: text.prompt_length].tolist()) for text in texts} == {
+        "zebra one\nzebra two"
+    }
+
+
 def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
 
@@ -151,7 +184,10 @@ def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, m
 @pytest.mark.parametrize(("architecture", "dtype"), [("gpt2", None), ("gemma2", None), ("llama", "bfloat16")])
 def test_other_architectures_and_half_precision_train(tmp_path, architecture, dtype):
     model = tiny.save_model(tmp_path / "model", architecture)
-    assert train(model, tmp_path / "heads", 0.02, device="cpu", dtype=dtype)["tokens_per_pass"] >= 1
+    train(model, tmp_path / "heads", 0.02, device="cpu", dtype=dtype)
+    weights = store.load(tmp_path / "heads", load_model(model, "cpu")).head.down.weight  # these start at zero
+    assert weights.isfinite().all()
+    assert weights.any()
     trace = specviz.load(model, device="cpu", heads=tmp_path / "heads").generate("abc abc", draft_length=3)
     assert (trace.settings["drafter"], trace.summary.matches_plain) == ("heads", True)
 
@@ -167,7 +203,7 @@ def test_training_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
 
 
 def test_most_prompts_come_from_the_users_text(loaded):
-    writer = TextWriter(loaded.model, loaded.tokenizer, 8, Material(["zebra one\nzebra two"]))
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, 8, Material(["zebra one\nzebra two"]))
     prompts = [text.tokens[: text.prompt_length].tolist() for text in writer.shard(0) if text.is_answer]
     assert [loaded.tokenizer.decode(prompt).startswith("zebra") for prompt in prompts] == [True] * 6 + [False] * 2
 
@@ -179,16 +215,16 @@ def test_unusable_or_changed_text_is_refused(folder, tmp_path):
 
     notes, out = tmp_path / "notes.txt", tmp_path / "out"
     with pytest.raises(SpecvizError, match="Cannot read"):
-        train(folder, out, 0.01, text=[notes])
+        train(folder, out, 0.01, material=Material.read([notes]))
     notes.write_text(" \n\n")
     with pytest.raises(SpecvizError, match="holds no text"):
-        train(folder, out, 0.01, text=[notes])
+        train(folder, out, 0.01, material=Material.read([notes]))
     notes.write_text("one line")
     with pytest.raises(KeyboardInterrupt):
-        train(folder, out, 0.01, text=[notes], device="cpu", show=interrupt)
+        train(folder, out, 0.01, material=Material.read([notes]), device="cpu", show=interrupt)
     with pytest.raises(SpecvizError, match="other --text"):
         train(folder, out, 0.01, device="cpu")
-    assert train(folder, out, 0.01, text=[notes], device="cpu")["held_out_tokens"] > 0
+    assert train(folder, out, 0.01, material=Material.read([notes]), device="cpu")["held_out_tokens"] > 0
 
 
 def test_two_processes_train_one_head(folder, heads, tmp_path):
@@ -232,6 +268,7 @@ def test_large_heads_are_split_and_come_back_whole(heads, loaded, tmp_path, monk
         ("*.json", lambda data: data[:50], "damaged"),
         ("*.json", lambda data: b"[]", "damaged"),
         ("*.json", lambda data: data.replace(b'"width": 48', b'"width": 64'), "damaged"),
+        ("*.json", lambda data: data.replace(b'"attention_heads": 6', b'"attention_heads": 0'), "above 0"),
         ("*.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer format"),
     ],
 )

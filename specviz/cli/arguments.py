@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from specviz import settings
+from specviz.drafters.catalogue import KINDS
+from specviz.drafters.function import from_file, names_a_file
 from specviz.errors import SpecvizError
 
 _LOADING = {
@@ -15,6 +17,7 @@ _LOADING = {
     "dtype": "float32, bfloat16 or float16 (default: float32 wherever the model fits)",
     "heads": "a folder or hub id made by `specviz train` (default: the shipped ones)",
     "draft-model": "a smaller model with the same tokenizer, for the `model` drafter",
+    "backend": "tuned, static or transformers (default: the best that fits)",
 }
 
 
@@ -35,6 +38,10 @@ def draft_length(text: str) -> int | str:
         return text.strip()
 
 
+def drafter(text: str) -> Any:
+    return from_file(text) if names_a_file(text) else text
+
+
 def _several(one: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [one(part.strip()) for part in text.split(",")]
 
@@ -42,6 +49,10 @@ def _several(one: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="specviz", description="Watch speculative decoding work. With no command, serves the page.")
     _add_loading(top, "a hub id or folder for the page to offer; repeat it for several", default=None)
+    top.add_argument(
+        "--drafter", dest="functions", action="append", default=[], metavar="FILE.py:NAME",
+        help="a drafter of your own for the page to offer; may be repeated",
+    )  # fmt: skip
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     generate = commands.add_parser("generate", help="decode one prompt, with coloured tokens")
@@ -102,7 +113,11 @@ def _add_loading(command: argparse.ArgumentParser, model_help: str, default: Any
 
 def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], note: str) -> None:
     add = command.add_argument
-    add("--drafter", type=each(str), help=f"{', '.join(settings.DRAFTERS)} (default: heads, else lookup){note}")
+    add(
+        "--drafter",
+        type=each(drafter),
+        help=f"{', '.join(KINDS)} (default: the first that fits), or FILE.py:NAME{note}",
+    )
     add("--draft-length", type=each(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
     add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree")
     add("--max-new-tokens", type=int, metavar="N", help="default: 128")
@@ -115,6 +130,8 @@ def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], 
     add("--stop", action="append", metavar="TEXT", help="end just before this text; may be repeated")
     add("--baseline", action=argparse.BooleanOptionalAction, help="also time plain decoding (default: yes)")
     add("--exit-layer", type=int, metavar="N", help="the layers that early-exit drafts with (default: half)")
+    add("--system", metavar="TEXT", help="a system prompt")
+    add("--raw", action=argparse.BooleanOptionalAction, help="leave out the chat template")
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -12,14 +12,16 @@ from rich import box
 from rich.progress import Progress
 from rich.table import Table
 
-from specviz import files, prompt_files, settings
+from specviz import files, prompt_files
 from specviz.assets import ASSETS, smaller_sibling
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import console, load_rig, number, printable
+from specviz.cli.terminal import console, load_engine, number, printable
+from specviz.drafters import catalogue
 from specviz.errors import SpecvizError, first_line
 
 if TYPE_CHECKING:
-    from specviz.decoding.rig import Rig
+    from specviz.engine.engine import Engine
+    from specviz.measuring.bench import Variant
     from specviz.measuring.peers import Peer
 
 
@@ -33,17 +35,17 @@ def run(arguments: argparse.Namespace) -> None:
             out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SpecvizError(f"Cannot make the folder {out} ({error.strerror}); choose another --out.") from error
-    rig = load_rig(arguments)
+    engine = load_engine(arguments)
     from specviz.measuring import bench, chart
 
-    planned, longest = bench.plan(rig, prompts, variants)
-    peers, missing = _peers(rig, arguments, longest)
+    planned, encoded, longest = bench.plan(engine, prompts, variants)
+    peers, missing = _peers(engine, arguments, longest)
     messages = console(stderr=True)
     if arguments.prompts:
         messages.print(printable(f"Read {arguments.prompts}: {prompt_file.summary}."))
     with Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal) as progress:
         task = progress.add_task("Measuring", total=len(prompts))
-        report = bench.bench(rig, prompts, planned, peers, lambda: progress.update(task, advance=1, refresh=True))
+        report = bench.bench(engine, encoded, planned, peers, lambda: progress.update(task, advance=1, refresh=True))
     report["notes"] += missing
     if arguments.json:
         print(json.dumps(report))
@@ -55,37 +57,34 @@ def run(arguments: argparse.Namespace) -> None:
         messages.print(printable(f"Wrote {out / 'bench.json'} and {out / 'bench.html'}."))
 
 
-def _variants(given: dict[str, Any]) -> list[dict[str, Any]]:
+def _variants(given: dict[str, Any]) -> list[Variant]:
     """Every drafter at every length. Beside a list of lengths, a tree is one more entry."""
     lengths, tree = given.get("draft_length", ["auto"]), given.get("tree", False)
     shapes = [(length, tree and len(lengths) == 1) for length in lengths]
     if tree and len(lengths) > 1:
         shapes.append(("auto", True))
-    variants = [
-        {"seed": 0, **given, "drafter": drafter, "draft_length": length, "tree": branching}
+    return [  # parsed now, to refuse bad input before the wait for the model
+        catalogue.parse({"seed": 0, **given, "drafter": drafter, "draft_length": length, "tree": branching})
         for drafter in given.get("drafter", [None])
         for length, branching in shapes
     ]
-    for variant in variants:
-        settings.parse(variant)  # refuse bad input before the wait for the model
-    return variants
 
 
-def _peers(rig: Rig, arguments: argparse.Namespace, longest: int) -> tuple[dict[str, Peer], list[str]]:
+def _peers(engine: Engine, arguments: argparse.Namespace, longest: int) -> tuple[dict[str, Peer], list[str]]:
     """The peers that can run, and a note on any that cannot."""
     from specviz.measuring.peers import transformers_peers
 
     if not (arguments.stock or arguments.peers):
         return {}, []
-    assistant = arguments.draft_model or smaller_sibling(rig.name)
-    peers = transformers_peers(rig, arguments.peers, assistant)
+    assistant = arguments.draft_model or smaller_sibling(engine.name)
+    peers = transformers_peers(engine, arguments.peers, assistant)
     if not arguments.peers:
         return peers, []
     missing = [] if assistant else ["The assistant model was left out: name a smaller model with --draft-model."]
     try:
         from specviz.measuring.llama_cpp import llama_cpp_peers
 
-        peers |= llama_cpp_peers(rig, longest)
+        peers |= llama_cpp_peers(engine, longest)
     except ImportError:
         missing.append("llama.cpp was left out: install the `peers` extra.")
     except SpecvizError as error:
@@ -122,7 +121,7 @@ def _table(first: str, *columns: str) -> Table:
 def _print(report: dict[str, Any]) -> None:
     out = console()
     out.print(
-        printable(f"{report['model']} on {report['hardware']}, {report['dtype']}, {report['compute_path']} path\n")
+        printable(f"{report['model']} on {report['hardware']}, {report['dtype']}, {report['compute_path']} backend\n")
     )
     for run_ in report["runs"]:
         table = _table(run_["name"], *_COLUMNS)

@@ -5,24 +5,22 @@ from __future__ import annotations
 import argparse
 import json
 
-from rich.text import Text
+from rich.text import Text as Painted
 
-from specviz import settings
+from specviz import prompt
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import console, load_rig, number, printable
+from specviz.cli.terminal import console, load_engine, number, printable
+from specviz.drafters import catalogue
 from specviz.trace import Round, Trace, ratio
 
 _ACCEPTED, _REJECTED, _MODEL = "cyan underline", "red strike dim", "bold"
 
 
 def run(arguments: argparse.Namespace) -> None:
-    given = given_settings(arguments)
-    settings.check_prompt(arguments.prompt)
-    settings.parse(given)  # refuse bad input before the wait for the model
-    rig = load_rig(arguments)
-    from specviz.decoding.run import Run
-
-    decoding = Run(rig, arguments.prompt, given)
+    settings, function = catalogue.parse(given_settings(arguments))  # refuse bad input before the wait for the model
+    asked = prompt.check(arguments.prompt, settings)
+    engine = load_engine(arguments)
+    decoding = engine.start(engine.encode(asked, settings), settings, function=function)
     if arguments.json:
         print(json.dumps(decoding.finish().to_dict()))
         return
@@ -42,17 +40,18 @@ def run(arguments: argparse.Namespace) -> None:
     out.print("" if started else _paint(trace.first_text, held, coloured, len(trace.text)))
     if coloured:
         legend = [("accepted draft", _ACCEPTED), ("rejected draft", _REJECTED), ("the model's own token", _MODEL)]
-        messages.print("\n", Text("  ").join(Text(*entry) for entry in legend), sep="")
-    messages.print(printable(_result(trace)))
-    if rig.drafters[0] == "lookup" and arguments.drafter is None:
+        messages.print("\n", Painted("  ").join(Painted(*entry) for entry in legend), sep="")
+    for line in [_result(trace), *trace.notes[len(engine.setup.notes) :]]:
+        messages.print(printable(line))
+    if trace.settings["drafter"] == "lookup" and arguments.drafter is None:
         messages.print(
-            printable(f"This model has no heads, so lookup drafted. Make some: specviz train {rig.name} --out DIR")
+            printable(f"This model has no heads, so lookup drafted. Make some: specviz train {engine.name} --out DIR")
         )
 
 
-def _paint(first: str, rounds: list[Round], coloured: bool, room: int = 10**9) -> Text:
+def _paint(first: str, rounds: list[Round], coloured: bool, room: int = 10**9) -> Painted:
     """At most `room` characters of the text. Rejected drafts appear only where colour can set them apart."""
-    painted = Text()
+    painted = Painted()
     pieces = [(first, _MODEL)]
     for round_ in rounds:
         pieces += [(text, _ACCEPTED) for text in round_.texts[: round_.num_accepted]]

@@ -11,7 +11,7 @@ from rich.console import Console
 from specviz.errors import SpecvizError
 
 if TYPE_CHECKING:
-    from specviz.decoding.rig import Rig
+    from specviz.engine.engine import Engine
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -29,16 +29,16 @@ def number(value: float | None, pattern: str = "{:.2f}") -> str:
     return "-" if value is None else pattern.format(value)
 
 
-def load_rig(arguments: argparse.Namespace) -> Rig:
+def load_engine(arguments: argparse.Namespace) -> Engine:
     if arguments.model and len(arguments.model) > 1:
         raise SpecvizError(f"`specviz {arguments.command}` runs one model; give --model once.")
     messages = console(stderr=True)
     with messages.status("Starting") as status:
-        from specviz.decoding.rig import Rig, Spec
-        from specviz.engine import default_model
+        from specviz.engine.engine import Engine
+        from specviz.engine.setup import Spec
 
-        model = arguments.model[0] if arguments.model else default_model(arguments.device)
-        rig = Rig(Spec(model, arguments.device, arguments.dtype, arguments.heads, arguments.draft_model), status.update)
-    for note in rig.notes:
+        loading = arguments.device, arguments.dtype, arguments.heads, arguments.draft_model, arguments.backend
+        engine = Engine(Spec(arguments.model[0] if arguments.model else None, *loading), status.update)
+    for note in engine.setup.notes:
         messages.print(printable(note))
-    return rig
+    return engine

@@ -15,7 +15,8 @@ _LOG_EVERY = 0.05  # of the whole, where there is no terminal to draw a bar on
 
 def run(arguments: argparse.Namespace) -> None:
     messages, logged = console(stderr=True), -1.0
-    unsaid = Material.read(arguments.text, arguments.column).summaries if arguments.text else []
+    material = Material.read(arguments.text, arguments.column) if arguments.text else None
+    unsaid = list(material.summaries) if material else []
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=messages, disable=not messages.is_terminal, refresh_per_second=1) as progress:
         task = progress.add_task("Starting", total=1)
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
 
         try:
             report = train(
-                arguments.trained, arguments.out, arguments.minutes, drafter=arguments.drafter, text=arguments.text,
+                arguments.trained, arguments.out, arguments.minutes, drafter=arguments.drafter, material=material,
                 device=arguments.device, dtype=arguments.dtype, overwrite=arguments.overwrite, show=show,
             )  # fmt: skip
         except KeyboardInterrupt:

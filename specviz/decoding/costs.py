@@ -1,19 +1,20 @@
-"""What drafting and verifying cost on this machine, measured once when a model is loaded."""
+"""What drafting and verifying cost: timed once on a short text, and then corrected by every round of a run."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
-from specviz.drafters.base import Drafter
+from specviz.drafters.base import Drafter, Kind
 from specviz.models.base import Cache, Model
+from specviz.settings import Settings
 
 MAX_TREE_SIZE = 23
-_SIZES = (1, 2, 4, 6, 8, 12, 16, 24)
+_SIZES = (1, 2, 4, 5, 6, 8, 9, 12, 16, 24)
+"""Either side of the steps that a CPU's tile, of five or eight tokens, puts in the cost."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Costs:
     draft: float
     """One call of the drafter."""
     start: float = 0.0
-    """Paid once a round, by a drafter that makes all its drafts at once."""
+    """Paid once by a round that drafts."""
+    upkeep: float = 0.0
+    """Paid by every round, to accept and to keep the drafter up to date."""
 
     def verify(self, num_drafts: int) -> float:
         return self.passes[num_drafts]
@@ -41,19 +44,83 @@ class Costs:
         return self.passes[size + 1] - self.passes[size] - (0 if size else self.step_up)
 
 
-def fixed_costs(drafter: str) -> Costs:
-    """For the rejection rule, where what is drafted decides the text, and a seed has to repeat."""
-    draft = {"heads": 0.06, "parallel": 0.02, "lookup": 0.01}.get(drafter, 0.3)
-    return Costs(tuple(1 + 0.05 * num_drafts for num_drafts in range(MAX_TREE_SIZE + 1)), draft)
+class _Line:
+    """Seconds as `fixed + each * x`, fitted to recent rounds.
+
+    Rounds are noisy and alike in size, so the slope is held towards the expected proportions. `firmness`
+    is the summed square of x's spread at which the rounds count for as much as that expectation.
+    """
+
+    _MEMORY = 0.94
+    _STALL = 3  # a round that takes this many times too long was probably interrupted, and counts as no longer
+
+    def __init__(self, fixed: float, each: float, firmness: float) -> None:
+        self.fixed, self.each, self._expected, self._firmness = fixed, each, (fixed, each), firmness
+        self._weight, self._x, self._y, self._xx, self._xy = 0.0, 0.0, 0.0, 0.0, 0.0
+
+    def add(self, x: float, seconds: float) -> None:
+        y = min(seconds, self._STALL * (self.fixed + self.each * x))
+        self._weight = self._weight * self._MEMORY + 1
+        off = x - self._x
+        self._x += off / self._weight
+        self._y += (y - self._y) / self._weight
+        self._xx = self._xx * self._MEMORY + off * (x - self._x)
+        self._xy = self._xy * self._MEMORY + off * (y - self._y)
+        fixed, each = self._expected
+        proportional = each * self._y / (fixed + each * self._x)
+        slope = (self._xy + self._firmness * proportional) / (self._xx + self._firmness)
+        self.each = min(max(slope, proportional / 2), self._y / max(self._x, 1e-9))
+        self.fixed = max(self._y - self.each * self._x, 1e-9)
+
+
+class Meter:
+    """Follows one run's costs, which a long text or a busy machine can move far from those timed at load."""
+
+    def __init__(self, costs: Costs, pass_seconds: float) -> None:
+        self._shape = [cost - 1 for cost in costs.passes]
+        self._verify = _Line(pass_seconds, pass_seconds, firmness=0.3)
+        self._draft = _Line(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds, firmness=10)
+        self._commit = _Line(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
+
+    def after(self, seconds: Mapping[str, float], num_calls: int, num_drafts: int, num_tokens: int) -> Costs:
+        self._verify.add(self._shape[num_drafts], seconds["verify"])
+        self._commit.add(num_tokens, seconds["commit"])
+        if num_calls:
+            self._draft.add(num_calls, seconds["draft"])
+        # What committing costs for each token is the same however the tokens were come by, so it decides nothing.
+        plain = max(self._verify.fixed, self._verify.each / 10)
+        passes = tuple(1 + extra * self._verify.each / plain for extra in self._shape)
+        return Costs(passes, self._draft.each / plain, self._draft.fixed / plain, self._commit.fixed / plain)
+
+
+class Prices:
+    """A model's costs on this machine, for runs to start from. Timing them also warms everything up."""
+
+    def __init__(self, model: Model, tokens: Sequence[int]) -> None:
+        self._model, self._tokens = model, tokens
+        cache = model.new_cache(len(tokens) + MAX_TREE_SIZE + 1)
+        cache.read(tokens)
+        self.pass_seconds = time_passes(model, cache, repeats=5)
+        self._draft_seconds: dict[tuple[str, int | None], float] = {}
+
+    def of(self, kind: Kind, settings: Settings) -> tuple[Costs, Meter | None]:
+        key, plain, tokens = (kind.name, settings.exit_layer), self.pass_seconds[0], self._tokens
+        if kind.timed_at_load and key not in self._draft_seconds:
+            drafter = kind.drafter(settings, tokens[0], len(tokens))
+            self._draft_seconds[key] = time_drafter(self._model, drafter, tokens, chain=1 if kind.at_once else 3)
+        if not settings.repeats_plain_text:  # what is drafted then decides the text, and a seed has to repeat
+            return Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), kind.typical_cost), None
+        passes = tuple(seconds / plain for seconds in self.pass_seconds)
+        call = self._draft_seconds[key] / plain if kind.timed_at_load else kind.typical_cost
+        costs = Costs(passes, draft=0, start=call) if kind.at_once else Costs(passes, call)
+        return costs, Meter(costs, plain)
 
 
 def time_pass(model: Model, cache: Cache, num_tokens: int) -> float:
-    model.synchronize()
-    started = time.perf_counter()
+    started = model.now()
     cache.forward([0] * num_tokens)
     cache.keep([])
-    model.synchronize()
-    return time.perf_counter() - started
+    return model.now() - started
 
 
 def time_passes(model: Model, cache: Cache, repeats: int) -> list[float]:
@@ -69,12 +136,12 @@ def time_passes(model: Model, cache: Cache, repeats: int) -> list[float]:
 def time_drafter(model: Model, drafter: Drafter, tokens: Sequence[int], chain: int) -> float:
     """Seconds for one call, in chains of `chain` calls with a pass between them as in a real run."""
     cache = model.new_cache(len(tokens))
-    drafter.observe(cache.read(tokens[:-5]).states, tokens[1:-4])
+    drafter.observe(cache.read(tokens[:-5], drafter.taps).states, tokens[1:-4])
     timings = []
     for index in range(len(tokens) - 5, len(tokens) - 1):
-        drafter.observe(cache.read([tokens[index]], logits=True).states, [tokens[index + 1]])
-        started = time.perf_counter()
+        drafter.observe(cache.read([tokens[index]], drafter.taps, logits=True).states, [tokens[index + 1]])
+        started = model.now()
         for depth in range(chain):
             drafter.guess([tuple(tokens[:depth])])
-        timings.append((time.perf_counter() - started) / chain)
+        timings.append((model.now() - started) / chain)
     return median(timings)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specviz.drafters.base import Guess, Path
+from specviz.drafters.base import Guess
+from specviz.models.base import Branch
 
 ROOT = -1
 """The parent of a draft that follows the committed text directly."""
@@ -12,7 +14,7 @@ ROOT = -1
 
 @dataclass(frozen=True)
 class Draft:
-    path: Path
+    branch: Branch
     """The drafted tokens that lead here, ending with this one."""
     parent: int
     """An index into the round's drafts, or ROOT."""
@@ -21,4 +23,9 @@ class Draft:
 
     @property
     def token(self) -> int:
-        return self.path[-1]
+        return self.branch[-1]
+
+
+def branches(drafts: Sequence[Draft]) -> list[Branch]:
+    """What each row of a verifying pass follows: row 0 the text, and row i + 1 draft i."""
+    return [(), *(draft.branch for draft in drafts)]

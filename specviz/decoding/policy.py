@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Protocol
 
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs
+from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Meter
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.rules import Rule
-from specviz.drafters.base import Drafter
+from specviz.drafters.base import Drafter, Guess
+from specviz.models.base import Branch
 from specviz.settings import MAX_DRAFT_LENGTH
 
 
@@ -21,6 +22,9 @@ class Policy(Protocol):
     def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
         """Hear how those drafts fared."""
 
+    def pay(self, seconds: Mapping[str, float]) -> None:
+        """Hear how long each phase of that round took."""
+
 
 class FixedChain:
     def __init__(self, length: int) -> None:
@@ -29,14 +33,17 @@ class FixedChain:
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
         drafts: list[Draft] = []
         for depth in range(min(self._length, max_depth)):
-            path = drafts[-1].path if drafts else ()
-            if (guess := drafter.guess([path])[0]) is None:
+            branch = drafts[-1].branch if drafts else ()
+            if (guess := drafter.guess([branch])[0]) is None:
                 break
             token, _ = rule.propose(guess, position + depth)[0]
-            drafts.append(Draft((*path, token), depth - 1, guess))
+            drafts.append(Draft((*branch, token), depth - 1, guess))
         return drafts
 
     def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
+        pass
+
+    def pay(self, seconds: Mapping[str, float]) -> None:
         pass
 
 
@@ -53,8 +60,10 @@ class _Economy:
     _RETRY_EVERY = 12  # rounds; having backed off, try again in case the text has become easier
     _RETRY_SHARE = 0.01  # of the time; a drafter so cheap that this allows it is tried sooner
 
-    def __init__(self, costs: Costs) -> None:
-        self.costs = costs
+    def __init__(self, costs: Costs, meter: Meter | None = None) -> None:
+        """With a `meter`, the costs follow what the rounds really take."""
+        self.costs, self._meter = costs, meter
+        self._num_calls = self._num_drafts = self._num_tokens = 0
         self._expected = 0.0
         self._promised = self._delivered = self._tokens = self._time = 0.0
         self._first_guesses = self._first_chances = 0.0
@@ -62,8 +71,8 @@ class _Economy:
 
     @property
     def rate(self) -> float:
-        """Recent tokens per unit of time. Plain decoding's 1 is always to be had."""
-        return max(1.0, (self._tokens + 6) / (self._time + 4))
+        """Recent tokens per unit of time. Drafting nothing is always to be had."""
+        return max(1 / (1 + self.costs.upkeep), (self._tokens + 6) / (self._time + 4))
 
     @property
     def trust(self) -> float:
@@ -74,6 +83,10 @@ class _Economy:
     def typical_chance(self) -> float:
         """What to expect of a draft that has not been guessed yet."""
         return (self._first_chances + self._PRIOR_CHANCE) / (self._first_guesses + 1)
+
+    def ask(self, drafter: Drafter, branches: Sequence[Branch]) -> list[Guess | None]:
+        self._num_calls += 1
+        return drafter.guess(branches)
 
     def worth_starting(self) -> bool:
         """Whether a typical chain, of any length, repays the cost of starting as well as its own."""
@@ -107,14 +120,20 @@ class _Economy:
         return drafts if pays else []
 
     def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
-        depth = max((len(draft.path) for draft in drafts), default=0)
+        depth = max((len(draft.branch) for draft in drafts), default=0)
         memory = self._MEMORY if drafts else self._IDLE_MEMORY
         self._promised = self._promised * memory + self._expected / self.trust
         self._delivered = self._delivered * memory + num_accepted
         self._tokens = self._tokens * self._MEMORY + num_accepted + 1
         drafting = bool(drafts) * self.costs.start + depth * self.costs.draft
-        self._time = self._time * self._MEMORY + self.costs.verify(len(drafts)) + drafting
+        self._time = self._time * self._MEMORY + self.costs.verify(len(drafts)) + drafting + self.costs.upkeep
         self._idle_rounds += 1
+        self._num_drafts, self._num_tokens = len(drafts), num_accepted + 1
+
+    def pay(self, seconds: Mapping[str, float]) -> None:
+        if self._meter:
+            self.costs = self._meter.after(seconds, self._num_calls, self._num_drafts, self._num_tokens)
+        self._num_calls = 0
 
 
 class AutoChain(_Economy):
@@ -122,9 +141,9 @@ class AutoChain(_Economy):
         drafts: list[Draft] = []
         reach, expected = self.trust, 0.0
         for depth in range(min(MAX_DRAFT_LENGTH, max_depth)):
-            path = drafts[-1].path if drafts else ()
+            branch = drafts[-1].branch if drafts else ()
             worth_it = self.worth_guessing(reach, depth) if depth else self.worth_starting()
-            if not worth_it or (guess := drafter.guess([path])[0]) is None:
+            if not worth_it or (guess := self.ask(drafter, [branch])[0]) is None:
                 break
             # Decide before drawing: to drop a drawn token for being unlikely would bias the output.
             chance = rule.prospect(guess, position + depth)
@@ -134,7 +153,7 @@ class AutoChain(_Economy):
             if not self.worth_checking(reach, depth):
                 break
             token, _ = rule.propose(guess, position + depth)[0]
-            drafts.append(Draft((*path, token), depth - 1, guess))
+            drafts.append(Draft((*branch, token), depth - 1, guess))
             expected += reach
         return self.settle(drafts, expected)
 
@@ -152,25 +171,27 @@ class AutoTree(_Economy):
 
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
         chosen: list[_Candidate] = []
-        frontier: dict[tuple[int, ...], float] = {(): self.trust} if self.worth_starting() else {}
+        frontier: dict[Branch, float] = {(): self.trust} if self.worth_starting() else {}
         for depth in range(min(MAX_DRAFT_LENGTH, max_depth)):
             if not frontier:
                 break
             level = [
-                _Candidate(Draft((*path, token), ROOT, guess), frontier[path] * chance)
-                for path, guess in zip(frontier, drafter.guess(list(frontier)), strict=True)
+                _Candidate(Draft((*branch, token), ROOT, guess), frontier[branch] * chance)
+                for branch, guess in zip(frontier, self.ask(drafter, list(frontier)), strict=True)
                 if guess is not None
                 for token, chance in rule.propose(guess, position + depth)[: self._WIDTH]
             ]
             if depth == 0 and level:
                 self.saw_first(level[0].reach / self.trust)
             chosen = self._best(chosen + level)
-            newest = [candidate for candidate in chosen if len(candidate.draft.path) > depth][: self._WIDTH]
+            newest = [candidate for candidate in chosen if len(candidate.draft.branch) > depth][: self._WIDTH]
             if not self.worth_guessing(sum(candidate.reach for candidate in newest), len(chosen)):
                 break
-            frontier = {c.draft.path: c.reach for c in newest if self.worth_checking(c.reach * self.typical_chance, 0)}
-        index_of = {candidate.draft.path: index for index, candidate in enumerate(chosen)}
-        drafts = [replace(c.draft, parent=index_of.get(c.draft.path[:-1], ROOT)) for c in chosen]
+            frontier = {
+                c.draft.branch: c.reach for c in newest if self.worth_checking(c.reach * self.typical_chance, 0)
+            }
+        index_of = {candidate.draft.branch: index for index, candidate in enumerate(chosen)}
+        drafts = [replace(c.draft, parent=index_of.get(c.draft.branch[:-1], ROOT)) for c in chosen]
         return self.settle(drafts, sum(candidate.reach for candidate in chosen))
 
     def _best(self, candidates: list[_Candidate]) -> list[_Candidate]:

@@ -1,37 +1,60 @@
-"""Prompts that were read lately, so that restarting a run at another draft length is quick."""
+"""Reading a prompt, and keeping those read lately, so that restarting a run at another draft length is quick."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Generator
 from dataclasses import dataclass
 
-import torch
-
-from specviz.models.base import Array, Cache, Model
+from specviz.models.base import PROMPT_CHUNK, Cache, Logits, Model, Taps
+from specviz.models.ops import Rows
 
 
 @dataclass(frozen=True)
 class Prefix:
+    """Text that the model has read."""
+
     cache: Cache
-    states: torch.Tensor
-    logits: Array
-    """For the first new token."""
+    chunks: list[tuple[int, Rows]]
+    """How many tokens each pass read, and their states."""
+    logits: Logits
+    """For the next token."""
     seconds: float
-    """What reading it took."""
+
+
+def read(model: Model, cache: Cache, tokens: list[int], taps: Taps) -> Generator[None, None, Prefix]:
+    """Yield before each chunk."""
+    chunks, seconds = [], 0.0
+    for start in range(0, len(tokens), PROMPT_CHUNK):
+        yield
+        started, chunk = model.now(), tokens[start : start + PROMPT_CHUNK]
+        result = cache.read(chunk, taps, logits=start + PROMPT_CHUNK >= len(tokens))
+        chunks.append((len(chunk), result.states))
+        seconds += model.now() - started
+    return Prefix(cache, chunks, result.logits, seconds)
 
 
 class Prefixes:
     def __init__(self, max_bytes: float) -> None:
         self._max_bytes = max_bytes
-        self._entries: OrderedDict[tuple[Model, tuple[int, ...]], Prefix] = OrderedDict()
+        self._entries: OrderedDict[tuple[Model, Taps, tuple[int, ...]], Prefix] = OrderedDict()
 
-    def get(self, model: Model, prompt: list[int]) -> Prefix | None:
-        key = (model, tuple(prompt))
-        if key in self._entries:
+    def read(self, model: Model, capacity: int, prompt: list[int], taps: Taps) -> Generator[None, None, Prefix]:
+        """The prompt in a cache of the caller's own."""
+        key = (model, taps, tuple(prompt))
+        if kept := self._entries.get(key):
             self._entries.move_to_end(key)
-        return self._entries.get(key)
+            return _copy(kept, capacity)
+        prefix = yield from read(model, model.new_cache(capacity), prompt, taps)
+        if model.cache_bytes(len(prompt)) <= self._max_bytes:
+            self._entries[key] = _copy(prefix, len(prompt))
+            while sum(owner.cache_bytes(len(tokens)) for owner, _, tokens in self._entries) > self._max_bytes:
+                self._entries.popitem(last=False)
+        return prefix
 
-    def put(self, model: Model, prompt: list[int], prefix: Prefix) -> None:
-        self._entries[model, tuple(prompt)] = prefix
-        while sum(owner.bytes_per_token * len(tokens) for owner, tokens in self._entries) > self._max_bytes:
-            self._entries.popitem(last=False)
+    def clear(self) -> None:
+        self._entries.clear()
+
+
+def _copy(prefix: Prefix, capacity: int) -> Prefix:
+    return Prefix(prefix.cache.copy(capacity), prefix.chunks, prefix.logits, prefix.seconds)

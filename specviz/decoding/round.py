@@ -14,14 +14,14 @@ from specviz.decoding.policy import Policy
 from specviz.decoding.rules import Choice, Rule
 from specviz.decoding.text import Text
 from specviz.drafters.base import Drafter
-from specviz.models.base import Array, Cache
+from specviz.models.base import Cache, Logits
 
 
 @dataclass(frozen=True)
 class Outcome:
     drafts: list[Draft]
-    logits: Array
-    """[1 + drafts, vocabulary]. Row 0 follows the text, and row i + 1 follows draft i."""
+    logits: Logits
+    """Row 0 follows the text, and row i + 1 follows draft i."""
     accepted: list[int]
     """Indices into `drafts`."""
     choices: list[Choice]
@@ -39,7 +39,9 @@ def speculative_round(
     verified = cache.forward(
         tokens=[text.tokens[-1], *(draft.token for draft in drafts)],
         parents=[ROOT, *(draft.parent + 1 for draft in drafts)],
+        taps=drafter.taps,
     )
+    choice_at = rule.choose(verified.logits, list(text.tokens), drafts)
     phase_done("verify")
 
     # Accept: follow the drafts for as long as the model chooses them. Where it does not, or where
@@ -49,7 +51,7 @@ def speculative_round(
     while text.finish_reason is None:
         here = accepted[-1] if accepted else ROOT
         offered = {draft.token: index for index, draft in enumerate(drafts) if draft.parent == here}
-        choice = rule.choose(verified.logits[here + 1], text.tokens, [drafts[i] for i in offered.values()])
+        choice = choice_at(here + 1)
         choices.append(choice)
         text.append(choice.token)
         if choice.token not in offered:
@@ -65,8 +67,8 @@ def speculative_round(
     return Outcome(drafts, verified.logits, accepted, choices)
 
 
-def plain_step(text: Text, cache: Cache, rule: Rule) -> tuple[Choice, Array]:
+def plain_step(text: Text, cache: Cache, rule: Rule) -> tuple[Choice, Logits]:
     """Plain decoding, for comparison: one pass, one token. The caller appends it."""
     logits = cache.forward([text.tokens[-1]]).logits
     cache.keep([0])
-    return rule.choose(logits[0], text.tokens, []), logits
+    return rule.choose(logits, text.tokens, [])(0), logits

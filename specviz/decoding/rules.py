@@ -6,29 +6,31 @@ distributed exactly as it would be with no draft at all.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from specviz.decoding.draft import Draft
-from specviz.decoding.sampling import Sampler
-from specviz.drafters.base import GUESS_TEMPERATURE, Guess
-from specviz.models.base import Array
+from specviz.decoding.draft import Draft, branches
+from specviz.drafters.base import Guess
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.base import Logits
+from specviz.models.ops import Array
+from specviz.models.sampling import Offer, Sampler, pick
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The model's token for one position, and what lay behind it."""
+    """The model's token for one position."""
 
     token: int
-    model_probs: Array | None = None
-    """The distribution sampled from. Greedy decoding needs none."""
     draw: float | None = None
     """Under `rejection`: the uniform number that was compared with model over draft probability."""
-    residual: Array | None = None
-    """Under `rejection`, after one: the distribution that the replacement came from."""
+
+
+Choices = Callable[[int], Choice]
+"""By row of the verifying pass. Ask in order along one branch, and stop at the first that is not a draft."""
 
 
 class Rule(Protocol):
@@ -38,8 +40,13 @@ class Rule(Protocol):
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         """The tokens to draft, best first, each with its chance of being accepted."""
 
-    def choose(self, logits: Array, text: Sequence[int], drafts: Sequence[Draft]) -> Choice:
-        """The token that follows `text`, where `drafts` were proposed."""
+    def choose(self, logits: Logits, text: Sequence[int], drafts: Sequence[Draft]) -> Choices:
+        """The tokens that follow `text` and each of `drafts`."""
+
+
+def draft_probs(sampler: Sampler, guess: Guess) -> Array:
+    """The distribution that a draft is drawn from, over the guess's candidates."""
+    return sampler.probs(GUESS_TEMPERATURE * np.log(guess.probs))
 
 
 def rule_for(sampler: Sampler, start: int) -> Rule:
@@ -61,18 +68,17 @@ class Greedy:
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         return list(zip(guess.token_ids.tolist(), guess.probs.tolist(), strict=True))
 
-    def choose(self, logits: Array, text: Sequence[int], drafts: Sequence[Draft]) -> Choice:
-        return Choice(int(self._sampler.penalised(logits, text).argmax()))
+    def choose(self, logits: Logits, text: Sequence[int], drafts: Sequence[Draft]) -> Choices:
+        self._sampler.forget_before(len(text))
+        token_at = logits.choose(self._sampler, text, branches(drafts))
+        return lambda row: Choice(token_at(row))
 
 
-class Coupled:
+class Coupled(Greedy):
     """Drafter and model sample with the same noise (Daliri et al., 2024), so they often agree.
 
     The model never looks at the draft, which is why one seed gives one text whatever was drafted.
     """
-
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler = sampler
 
     def prospect(self, guess: Guess, position: int) -> float:
         return self.propose(guess, position)[0][1]
@@ -84,10 +90,6 @@ class Coupled:
         chances = odds / (odds.sum() + max(1 - guess.probs.sum(), 0) * 3**strength)
         return [(int(guess.token_ids[i]), float(chances[i])) for i in np.argsort(-odds)]
 
-    def choose(self, logits: Array, text: Sequence[int], drafts: Sequence[Draft]) -> Choice:
-        model_probs = self._sampler.probs(self._sampler.penalised(logits, text))
-        return Choice(self._sampler.sample(model_probs, len(text)), model_probs)
-
 
 class Rejection:
     """The textbook rule (Leviathan et al., 2023), for a chain."""
@@ -95,28 +97,32 @@ class Rejection:
     def __init__(self, sampler: Sampler, start: int) -> None:
         self._sampler = sampler
         self._rng = np.random.default_rng([sampler.settings.seed, start, 1])
+        self._unused: list[float] = []
+        """Uniform numbers that were shown to the backend for rows that the round never reached."""
 
     def prospect(self, guess: Guess, position: int) -> float:
-        return float(np.minimum(self._sampler.draft_probs(guess), guess.probs).sum() * guess.probs.max() ** 0.5)
+        return float(np.minimum(draft_probs(self._sampler, guess), guess.probs).sum() * guess.probs.max() ** 0.5)
 
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
-        token = guess.token_ids[self._draw(self._sampler.draft_probs(guess))]
-        return [(int(token), self.prospect(guess, position))]
+        uniform = self._unused.pop(0) if self._unused else self._rng.random()
+        return [
+            (int(guess.token_ids[pick(draft_probs(self._sampler, guess), uniform)]), self.prospect(guess, position))
+        ]
 
-    def choose(self, logits: Array, text: Sequence[int], drafts: Sequence[Draft]) -> Choice:
-        model_probs = self._sampler.probs(self._sampler.penalised(logits, text))
-        if not drafts:
-            return Choice(self._draw(model_probs), model_probs)
-        (draft,) = drafts
-        draft_probs = np.zeros_like(model_probs)
-        draft_probs[draft.guess.token_ids] = self._sampler.draft_probs(draft.guess)
-        draw = self._rng.random()
-        residual = np.maximum(model_probs - draft_probs, 0)
-        if draw < model_probs[draft.token] / draft_probs[draft.token] or not residual.any():
-            return Choice(draft.token, model_probs, draw)
-        residual /= residual.sum()
-        return Choice(self._draw(residual), model_probs, draw, residual)
+    def choose(self, logits: Logits, text: Sequence[int], drafts: Sequence[Draft]) -> Choices:
+        # Each draft uses one number, and the replacement or the bonus token uses the next.
+        self._unused += [self._rng.random() for _ in range(len(drafts) + 1 - len(self._unused))]
+        uniforms = list(self._unused)
+        offers = [
+            Offer(draft.token, draft.guess.token_ids, draft_probs(self._sampler, draft.guess), *uniforms[row : row + 2])
+            for row, draft in enumerate(drafts)
+        ]
+        nothing = Offer(0, np.zeros(0, int), np.zeros(0), 0, uniforms[len(drafts)])
+        token_at = logits.judge(self._sampler, text, branches(drafts), [*offers, nothing])
 
-    def _draw(self, probs: Array) -> int:
-        cumulative = probs.cumsum(dtype=np.float64)
-        return int(np.searchsorted(cumulative, self._rng.random() * cumulative[-1], side="right"))
+        def choice_at(row: int) -> Choice:
+            token, drafted = token_at(row), row < len(drafts)
+            self._unused = uniforms[row + 1 + (drafted and token != drafts[row].token) :]
+            return Choice(token, uniforms[row] if drafted else None)
+
+        return choice_at

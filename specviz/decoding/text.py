@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
-from specviz.models.text import Tokenizer
+from specviz.models.tokenizer import Tokenizer
 from specviz.settings import Settings
+from specviz.trace import FinishReason
 
 
 class Text:
     def __init__(self, prompt: Sequence[int], tokenizer: Tokenizer, settings: Settings, context: int) -> None:
-        self.tokens = list(prompt)
-        self.finish_reason: str | None = None
-        self._prompt_length, self._tokenizer, self._stop = len(prompt), tokenizer, settings.stop
+        self.prompt, self.tokens = list(prompt), list(prompt)
+        self.finish_reason: FinishReason | None = None
+        self._tokenizer, self._stop = tokenizer, settings.stop
         self._budget_end, self._context = len(prompt) + settings.max_new_tokens, context
 
     @property
     def new_tokens(self) -> list[int]:
-        return self.tokens[self._prompt_length :]
+        return self.tokens[len(self.prompt) :]
+
+    @property
+    def max_length(self) -> int:
+        return min(self._budget_end, self._context)
 
     @property
     def room(self) -> int:
         """How many more tokens may be committed."""
-        return min(self._budget_end, self._context) - len(self.tokens)
+        return self.max_length - len(self.tokens)
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
@@ -32,6 +38,11 @@ class Text:
             self.finish_reason = "stop"
         elif self.room <= 0:
             self.finish_reason = "length" if len(self.tokens) >= self._budget_end else "context"
+
+    def copy(self) -> Text:
+        other = copy.copy(self)
+        other.tokens = list(self.tokens)
+        return other
 
     def written(self) -> str:
         """The new text, up to the first stop string."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,14 +28,10 @@ def collector_paused() -> Iterator[None]:
 
 class Stopwatch:
     def __init__(self, model: Model) -> None:
-        self._model = model
-        self.laps: dict[str, float] = {}
-        model.synchronize()
-        self._last = time.perf_counter()
+        self._model, self.laps, self._last = model, dict[str, float](), model.now()
 
     def lap(self, name: str) -> None:
-        self._model.synchronize()
-        now = time.perf_counter()
+        now = self._model.now()
         self.laps[name], self._last = now - self._last, now
 
     @property
@@ -71,6 +66,7 @@ class Baseline:
             watch.lap("plain")
             seconds.append(watch.total)
             if self._compare and choice.token != token and divergence is None:
-                margin = float(logits[0, choice.token] - logits[0, token])
+                (row,) = logits.on_host()
+                margin = float(row[choice.token] - row[token])
                 divergence = Divergence(len(self._text.new_tokens) - 1, margin)
         return PlainStretch(seconds, divergence is None if self._compare else None, divergence)

@@ -1,1 +1,1 @@
-"""Ways to guess the next tokens, one to a file, behind the protocol in `base`."""
+"""Ways to guess the next tokens, one to a file: see `base`. The page's server imports these, so none imports torch."""

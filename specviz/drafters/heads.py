@@ -1,107 +1,133 @@
-"""Self-speculation: the model's own trained head drafts, from the state that the last pass left."""
+"""Self-speculation: the model's own chained head drafts, from the states that the last pass left."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-from specviz.drafters.base import NUM_CANDIDATES, Guess, Path
+from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.matching import SuffixMatches
-from specviz.heads.network import Head
-from specviz.heads.runner import Context, Runner, TorchRunner
-from specviz.models.base import Array, Model
+from specviz.drafters.trained import Trained
+from specviz.heads.terms import UNSEEN
+from specviz.models.base import LAST, Branch
+from specviz.models.ops import Array, Rows, unpack_top
+from specviz.settings import MAX_DRAFT_LENGTH, Settings
+
+if TYPE_CHECKING:
+    from specviz.heads.chained import Head
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Bends the head's odds to match how often it is right: odds**slope * e**shift."""
+class Heads(Trained):
+    name = "heads"
+    label = "the model’s heads"
+    explanation = (
+        "A small extra layer on the model guesses each next token from the one before, and can copy from the text."
+    )
+    rank = 10
+    typical_cost = 0.06
+    stored_as = ("chained",)
 
-    slope: float = 1.0
-    shift: float = 0.0
+    def lay_out(self, head: Head) -> None:
+        from specviz.heads.chained import Chained
 
-    def apply(self, probs: Array) -> Array:
-        clipped = np.minimum(np.maximum(probs, 1e-9, dtype=np.float64), 1 - 1e-4)
-        odds = (clipped / (1 - clipped)) ** self.slope * np.exp(self.shift)
-        chances = odds / (1 + odds)
-        return chances / np.maximum(chances.sum(-1, keepdims=True), 1)
-
-
-class Heads:
-    """A head made ready for a model. It serves any number of texts, through a drafter for each."""
-
-    def __init__(self, head: Head, model: Model, calibration: Calibration) -> None:
-        self.vocabulary = head.vocabulary.cpu().numpy()
-        self.calibration = calibration
+        model = self.model
+        self.taps, self.maths = (model.middle_layer, LAST), Chained(head, model.ops, model.context + MAX_DRAFT_LENGTH)
+        self.embed, self.unembedding = (
+            model.ops.lookup(model.embedding),
+            model.ops.matrix(model.unembedding[head.vocabulary]),
+        )
+        self.vocabulary = head.vocabulary.numpy()
         self.column_of = np.full(len(model.embedding), -1)
         self.column_of[self.vocabulary] = np.arange(len(self.vocabulary))
-        self.runner: Runner
-        if model.path == "tuned":
-            from specviz.heads.cpu import CpuRunner  # Numba is only imported where it is known to work
 
-            self.runner = CpuRunner(head, model)
-        else:
-            self.runner = TorchRunner(head, model)
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> HeadsDrafter:
+        return HeadsDrafter(self, first_token, max_length)
 
-    def drafter(self, first_token: int, capacity: int) -> HeadsDrafter:
-        return HeadsDrafter(self, first_token, capacity)
+
+class _Memory:
+    """The device's side of one text. Each method is one replay."""
+
+    def __init__(self, heads: Heads, room: int) -> None:
+        self._heads, self._entries, self.replay = heads, heads.maths.new_memory(room), heads.model.ops.replay()
+
+    def remember(self, states: Rows, pairs: Rows) -> tuple[Rows]:
+        """Add real pairs, each a next token and a position. Return the input for the first draft after them."""
+        tokens, positions = pairs
+        x = self._heads.maths.from_trunk(states, self._heads.embed(tokens))
+        self._entries[:, positions] = self._heads.maths.remember(x, positions)
+        return (x[-1:],)
+
+    def step(self, x: Rows, pairs: Rows, matches: Rows, columns: Rows, first: bool) -> tuple[Rows, Rows, Rows]:
+        """Return the outputs, the likeliest columns, and the probability that comes from copying each position.
+
+        `x` is what `remember` returned for a `first` draft, and the parents' outputs for any other.
+        """
+        heads, ops, (tokens, positions) = self._heads, self._heads.model.ops, pairs
+        x = x if first else heads.maths.from_guess(x, heads.embed(tokens))
+        x, states, (copied,) = heads.maths.step(x, positions, [(self._entries, matches)])
+        # A column that stands for no token stays below 0, and so is never a candidate.
+        weights = ops.join([ops.softmax(ops.linear(states, heads.unembedding)), copied * 0 - 1e-30])
+        ops.add_at(weights, columns, copied)
+        total = 1 + copied.sum(1)[:, None]
+        best = ops.top(weights, min(NUM_CANDIDATES, len(heads.vocabulary)))
+        best[1] /= total
+        return x, best, copied / total
 
 
 class HeadsDrafter:
-    def __init__(self, heads: Heads, first_token: int, capacity: int) -> None:
-        self._calibration = heads.calibration
-        self._session = heads.runner.session(capacity)
+    """A *column* stands for a token that can be guessed: the head's vocabulary, then one for each position.
+
+    A token that is outside the vocabulary has the column of the first position that it follows.
+    """
+
+    def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
+        self.taps, self._heads, self._ops = heads.taps, heads, heads.model.ops
+        room = self._ops.room_for(max_length)
+        self._memory = self._ops.borrow(self, (heads, room), lambda: _Memory(heads, room))
         self._matches = SuffixMatches(first_token)
-        # Columns are the head's vocabulary, then whatever other tokens the text brings to copy.
-        self._token_of, self._column_of = heads.vocabulary, heads.column_of.copy()
-        self._follower_columns = np.zeros(0, np.int64)
-        self._first_input: Any = None
-        self._outputs: dict[Path, Any] = {}
+        self._token_of, self._column_of = (
+            np.concatenate([heads.vocabulary, np.zeros(room, int)]),
+            heads.column_of.copy(),
+        )
+        self._columns, self._length = np.zeros(room, int), 0
+        self._inputs: dict[Branch, Rows] = {}
+        """What the children of each branch start from. The empty branch's own input is kept apart."""
 
-    def observe(self, states: torch.Tensor, tokens: Sequence[int]) -> None:
-        self._first_input = self._session.remember(states, tokens)
-        self._outputs = {}
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+        positions = range(self._length, self._length + len(tokens))
+        for position, token in zip(positions, tokens, strict=True):
+            if self._column_of[token] < 0:
+                self._column_of[token] = column = len(self._heads.vocabulary) + position
+                self._token_of[column] = token
+            self._columns[position] = self._column_of[token]
+        pairs = np.array([self._ops.padded(np.array(tokens)), self._ops.padded(np.array(positions))])
+        (self._first_input,) = self._memory.replay(self._memory.remember, self._ops.padded(states), pairs)
         self._matches.extend(tokens)
-        if new := sorted({token for token in tokens if self._column_of[token] < 0}):
-            self._column_of[new] = len(self._token_of) + np.arange(len(new))
-            self._token_of = np.concatenate([self._token_of, new])
-        self._follower_columns = self._column_of[self._matches.followers]
+        self._length, self._inputs = positions.stop, {}
 
-    def guess(self, paths: Sequence[Path]) -> list[Guess | None]:
-        depth = len(paths[0])
-        if depth == 0:
-            x = self._first_input
-        else:
-            x = self._session.follow([self._outputs[path[:-1]] for path in paths], [path[-1] for path in paths])
-        matches = np.array([self._matches.lengths(path) for path in paths])
-        columns = len(self._token_of)
-        step = self._session.step(
-            x,
-            Context(
-                matches.shape[1] - 1 + depth, matches, self._follower_columns, columns, min(NUM_CANDIDATES, columns)
-            ),
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        ops, depth, span = self._ops, len(branches[0]), self._ops.span(self._length, len(self._columns))
+        x = ops.join([self._inputs[branch[:-1]] for branch in branches], 0) if depth else self._first_input
+        pairs = np.array([[branch[-1] if depth else 0 for branch in branches], [self._length - 1 + depth] * len(x)])
+        matches = np.full((len(x), span), UNSEEN)
+        matches[:, : self._length] = [self._matches.lengths(branch) for branch in branches]
+        outputs, best, copied = self._memory.replay(
+            self._memory.step, x, pairs, matches, self._columns[:span], not depth
         )
-        self._outputs.update(zip(paths, step.outputs, strict=True))
-        token_ids, chances, followers = (
-            self._token_of[step.columns],
-            self._calibration.apply(step.probs),
-            self._matches.followers,
-        )
+        self._inputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
+
+        columns, probs = unpack_top(ops.fetch(best))
+        token_ids, chances = self._token_of[columns], self._heads.calibration.apply(probs)
         return [
-            Guess(
-                token_ids[row],
-                chances[row],
-                partial(_source, token_ids[row], step.probs[row], step.copied[row], followers),
-            )
-            for row in range(len(paths))
+            Guess(token_ids[row], chances[row], partial(self._source, token_ids[row], probs[row], copied, row))
+            for row in range(len(branches))
         ]
 
-
-def _source(token_ids: Array, probs: Array, copied: Array, followers: Array, token: int) -> int | None:
-    """A token counts as copied if most of its probability came from the pointer."""
-    shares = copied * (followers == token)
-    return int(shares.argmax()) + 1 if 2 * shares.sum() > probs[token_ids == token].sum() else None
+    def _source(self, token_ids: Array, probs: Array, copied: Rows, row: int, token: int) -> int | None:
+        """A token counts as copied if most of its probability came from the pointer."""
+        weights = self._ops.fetch(copied[row])
+        shares = weights * (self._columns[: len(weights)] == self._column_of[token])
+        return int(shares.argmax()) + 1 if 2 * shares.sum() > probs[token_ids == token].sum() else None

@@ -5,27 +5,42 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from specviz.drafters.base import Guess, Path
+from specviz.drafters.base import Guess, Kind
 from specviz.drafters.matching import SuffixMatches
+from specviz.models.base import Branch
+from specviz.models.ops import Rows
+from specviz.settings import Settings
 
 _CHANCE_BY_LENGTH = (0.0, 0.15, 0.44, 0.56, 0.67, 0.71, 0.79, 0.81, 0.91)
 """How often a lone match of each length goes on the same way, fitted on SmolLM2's answers to the training prompts."""
 
 
+class Lookup(Kind):
+    name = "lookup"
+    label = "text lookup"
+    explanation = "Finds the text’s ending earlier in the text, and guesses that it goes on the same way."
+    rank = 40
+    typical_cost = 0.01
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> LookupDrafter:
+        return LookupDrafter(first_token)
+
+
 class LookupDrafter:
+    taps = ()
+
     def __init__(self, first_token: int) -> None:
         self._matches = SuffixMatches(first_token)
 
-    def observe(self, states: torch.Tensor, tokens: Sequence[int]) -> None:
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
         self._matches.extend(tokens)
 
-    def guess(self, paths: Sequence[Path]) -> list[Guess | None]:
-        return [self._guess(path) for path in paths]
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        return [self._guess(branch) for branch in branches]
 
-    def _guess(self, path: Path) -> Guess | None:
-        lengths = self._matches.lengths(path)
+    def _guess(self, branch: Branch) -> Guess | None:
+        lengths = self._matches.lengths(branch)
         longest = lengths.max(initial=0)
         if longest == 0:
             return None

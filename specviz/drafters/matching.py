@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specviz.drafters.base import Path
-from specviz.models.base import Array
-
-MAX_MATCH = 8
+from specviz.heads.terms import MAX_MATCH
+from specviz.models.base import Branch
+from specviz.models.ops import Array
 
 
 class SuffixMatches:
@@ -20,7 +19,7 @@ class SuffixMatches:
 
     def __init__(self, first_token: int) -> None:
         self.tokens = np.array([first_token])
-        self._lengths: dict[Path, Array] = {(): np.zeros(0, np.int64)}
+        self._lengths: dict[Branch, Array] = {(): np.zeros(0, np.int64)}
 
     @property
     def followers(self) -> Array:
@@ -33,11 +32,11 @@ class SuffixMatches:
             lengths = self._after(lengths, token)
         self._lengths = {(): lengths}
 
-    def lengths(self, path: Path) -> Array:
-        """[positions that have a follower], for the text continued by `path`."""
-        if path not in self._lengths:
-            self._lengths[path] = self._after(self.lengths(path[:-1]), path[-1])
-        return self._lengths[path]
+    def lengths(self, branch: Branch) -> Array:
+        """[positions that have a follower], for the text continued by `branch`."""
+        if branch not in self._lengths:
+            self._lengths[branch] = self._after(self.lengths(branch[:-1]), branch[-1])
+        return self._lengths[branch]
 
     def _after(self, lengths: Array, token: int) -> Array:
         longer = np.ones_like(lengths)

@@ -1,32 +1,58 @@
-"""A smaller model drafts: a second checkpoint (the classic scheme), or the model's own first layers."""
+"""The classic scheme: a second, smaller model drafts."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-import torch
+from specviz.drafters.base import NUM_CANDIDATES, Guess, Kind, Parts, Unfit
+from specviz.errors import SpecvizError
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.base import Branch, Model
+from specviz.models.ops import Array, Rows
+from specviz.settings import Settings
 
-from specviz.drafters.base import GUESS_TEMPERATURE, NUM_CANDIDATES, Guess, Path, likeliest
-from specviz.models.base import Model
+_MAX_PENDING = 64 + 16  # the most nodes that one round asks about, after the tokens that it catches up on
+_FAINTEST = 1e-3  # of the likeliest candidate's probability
 
-_MAX_PENDING = 64  # the most nodes that one round asks about
+
+class SecondModel(Kind):
+    name = "model"
+    label = "a smaller model"
+    explanation = "A second, smaller model with the same tokenizer writes the drafts."
+    rank = 60
+    has_cache = True
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        small, target = parts.draft_model, parts.target
+        if small is None:
+            raise Unfit("The model drafter needs a second, smaller model; load one with draft_model.")
+        if small.tokenizer.source.get_vocab() != target.tokenizer.source.get_vocab():
+            raise SpecvizError(
+                f"{small.name} and {target.name} have different tokenizers; draft with a model of the same family."
+            )
+        self._small = small.model
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
+        return ModelDrafter(self._small, len(self.model.unembedding), first_token, max_length)
 
 
 class ModelDrafter:
-    def __init__(self, model: Model, vocabulary_size: int, first_token: int, capacity: int) -> None:
-        self._model, self._vocabulary_size = model, min(vocabulary_size, len(model.embedding))
-        self._cache = model.new_cache(min(capacity, model.context) + _MAX_PENDING)
+    taps = ()
+
+    def __init__(self, model: Model, vocabulary_size: int, first_token: int, max_length: int) -> None:
+        self._model, self._vocabulary_size = model, vocabulary_size
+        self._cache = model.new_cache(min(max_length, model.context) + _MAX_PENDING)
         self._unread = [first_token]
         """Committed tokens that the cache does not hold yet. There is always at least one."""
-        self._rows: dict[Path, int] = {}
-        """Where each path that was asked about sits among the cache's pending tokens."""
+        self._rows: dict[Branch, int] = {}
+        """Where each branch that was asked about sits among the cache's pending tokens."""
 
-    def observe(self, states: torch.Tensor, tokens: Sequence[int]) -> None:
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
         kept = []
         if self._rows:  # drafts that proved right have been through the small model already
-            paths = [tuple(tokens[:depth]) for depth in range(len(tokens))]
-            kept = [self._rows[path] for path in paths if path in self._rows]
+            branches = [tuple(tokens[:depth]) for depth in range(len(tokens))]
+            kept = [self._rows[branch] for branch in branches if branch in self._rows]
             self._cache.keep([*range(self._rows[()]), *kept])
             self._rows = {}
         self._unread = [*tokens[len(kept) - 1 :]] if kept else [*self._unread, *tokens]
@@ -34,25 +60,26 @@ class ModelDrafter:
             self._cache.read(self._unread[:-1])
             del self._unread[:-1]
 
-    def guess(self, paths: Sequence[Path]) -> list[Guess | None]:
-        if not self._can_read([*self._unread, *paths[0]]):
-            return [None] * len(paths)
-        if paths[0] == ():
-            logits = self._cache.forward(self._unread).logits[-1:]
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        if not self._can_read([*self._unread, *branches[0]]):
+            return [None] * len(branches)
+        if branches[0] == ():
+            result = self._cache.forward(self._unread)
             self._rows[()] = len(self._unread) - 1
         else:
-            if not self._model.branches and len(paths) > 1:  # follow the likeliest branch alone
-                return [*self.guess(paths[:1]), *[None] * (len(paths) - 1)]
-            first = max(self._rows.values()) + 1
-            logits = self._cache.forward([path[-1] for path in paths], [self._rows[path[:-1]] for path in paths]).logits
-            self._rows.update({path: first + i for i, path in enumerate(paths)})
-        guesses: list[Guess | None] = []
-        for row in logits[:, : self._vocabulary_size]:
-            weights = np.exp((row - row.max()) / GUESS_TEMPERATURE)
-            token_ids = likeliest(weights, NUM_CANDIDATES)
-            guesses.append(Guess(token_ids, weights[token_ids] / weights.sum(), lambda _: None))
-        return guesses
+            if not self._model.branches and len(branches) > 1:  # follow the likeliest branch alone
+                return [*self.guess(branches[:1]), *[None] * (len(branches) - 1)]
+            first, parents = max(self._rows.values()) + 1, [self._rows[branch[:-1]] for branch in branches]
+            result = self._cache.forward([branch[-1] for branch in branches], parents)
+            self._rows.update({branch: first + i for i, branch in enumerate(branches)})
+        token_ids, probs = result.logits.top(NUM_CANDIDATES, GUESS_TEMPERATURE)
+        return [self._guess(token_ids[row], probs[row]) for row in range(-len(branches), 0)]
+
+    def _guess(self, token_ids: Array, probs: Array) -> Guess | None:
+        """The small model may have more spare rows in its vocabulary than the large one."""
+        kept = (probs >= probs[0] * _FAINTEST) & (token_ids < self._vocabulary_size)
+        return Guess(token_ids[kept], probs[kept]) if kept.any() else None
 
     def _can_read(self, tokens: Sequence[int]) -> bool:
-        """The small model may have a shorter context, or fewer spare rows in its vocabulary."""
+        """It may also have fewer, or a shorter context."""
         return self._cache.length + len(tokens) <= self._model.context and max(tokens) < len(self._model.embedding)

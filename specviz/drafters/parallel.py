@@ -2,54 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 
-from specviz.drafters.base import NUM_CANDIDATES, Guess, Path
-from specviz.drafters.heads import Calibration
-from specviz.heads import parallel_runner
-from specviz.heads.layers import Layer
-from specviz.heads.parallel_runner import ParallelRunner, ParallelSession
-from specviz.heads.residual import ResidualHeads
-from specviz.models.base import Model
+from specviz.drafters.base import NUM_CANDIDATES, Guess
+from specviz.drafters.trained import Trained
+from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN
+from specviz.models.base import LAST, Branch
+from specviz.models.ops import Rows, unpack_top
+from specviz.settings import Settings
+
+if TYPE_CHECKING:
+    from specviz.heads.layers import Layer, LayerShape, Sublayers
+    from specviz.heads.residual import Residual, ResidualHeads
 
 _HOPELESS = 1e-4
 
 
-class ParallelHeads:
-    """Heads made ready for a model. They serve any number of texts, through a drafter for each."""
+class Parallel(Trained):
+    name = "parallel"
+    label = "parallel heads"
+    explanation = "Independent heads each guess one fixed distance ahead, all at once, without seeing each other."
+    rank = 20
+    typical_cost = 0.02
+    at_once = True
+    stored_as = ("residual", "layers")
 
-    def __init__(self, heads: ResidualHeads | Layer, model: Model, calibration: Calibration) -> None:
-        runners: Any = parallel_runner
-        if model.path == "tuned":
-            from specviz.heads import parallel_cpu  # Numba is only imported where it is known to work
+    def lay_out(self, head: ResidualHeads | Layer) -> None:
+        from specviz.heads.layers import Layer, Sublayers, rotary_tables
+        from specviz.heads.residual import Residual
 
-            runners = parallel_cpu
-        runner = runners.LayerRunner if isinstance(heads, Layer) else runners.ResidualRunner
-        self._runner: ParallelRunner = runner(heads, model)
-        self._calibration, self._num_candidates = calibration, min(NUM_CANDIDATES, len(model.unembedding))
+        model, ops = self.model, self.model.ops
+        self.new_memory: Callable[[int], _ResidualMemory | _LayerMemory]
+        if isinstance(head, Layer):
+            maths = Sublayers(head, ops, *rotary_tables(head.shape, model.context, model.device))
+            self.taps, self.new_memory = (model.middle_layer,), partial(_LayerMemory, self, maths, head.shape)
+            self.vocabulary = np.arange(len(model.unembedding))
+        else:
+            self.taps, self.new_memory = (LAST,), partial(_ResidualMemory, self, Residual(head, ops))
+            self.vocabulary = head.vocabulary.numpy()
+        self._unembedding = ops.matrix(model.unembedding[self.vocabulary])
 
-    def drafter(self, first_token: int, capacity: int) -> ParallelDrafter:
-        return ParallelDrafter(self._runner.session(capacity), self._calibration, self._num_candidates)
+    def likeliest(self, states: Rows) -> Rows:
+        ops = self.model.ops
+        return ops.top(ops.softmax(ops.linear(states, self._unembedding)), min(NUM_CANDIDATES, len(self.vocabulary)))
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> ParallelDrafter:
+        return ParallelDrafter(self, max_length)
+
+
+class _ResidualMemory:
+    """Medusa's heads read the newest state alone."""
+
+    def __init__(self, heads: Parallel, maths: Residual, room: int) -> None:
+        self._heads, self._maths, self._replay = heads, maths, heads.model.ops.replay()
+
+    def observe(self, states: Rows, start: int) -> None:
+        self._state = states[-1:, 0]
+
+    def likeliest(self, length: int) -> Rows:
+        return self._replay(self._guess, self._state)[0]
+
+    def _guess(self, state: Rows) -> tuple[Rows]:
+        return (self._heads.likeliest(self._maths(state)[:, 0]),)
+
+
+class _LayerMemory:
+    """Every token gets keys and values in every head, but only the newest goes through the rest of the layer."""
+
+    def __init__(self, heads: Parallel, maths: Sublayers, shape: LayerShape, room: int) -> None:
+        self._heads, self._maths, self._ops, self._room = heads, maths, heads.model.ops, room
+        self._keys, self._values = self._ops.zeros(2, shape.count or 1, shape.attention_heads, room, shape.head_size)
+        self._bias, self._replay = self._ops.zeros(len(self._keys) * shape.attention_heads, 2), self._ops.replay()
+        self._bias[:, 1] = HIDDEN
+
+    def observe(self, states: Rows, start: int) -> None:
+        positions = np.arange(start, start + len(states))
+        self._newest = self._replay(self._remember, self._ops.padded(states), self._ops.padded(positions))
+
+    def likeliest(self, length: int) -> Rows:
+        unfilled = np.arange(self._ops.span(length, self._room))[None] >= length
+        return self._replay(self._guess, *self._newest, unfilled.astype(int))[0]
+
+    def _remember(self, states: Rows, positions: Rows) -> tuple[Rows, Rows]:
+        x = states[None, :, 0]
+        queries, self._keys[:, :, positions], self._values[:, :, positions] = self._maths.project(x, positions)
+        return x[:, -1:], queries[:, :, -1].reshape(1, -1)
+
+    def _guess(self, x: Rows, query: Rows, unfilled: Rows) -> tuple[Rows]:
+        keys, values = (each.reshape(-1, *each.shape[2:]) for each in (self._keys, self._values))
+        attended = self._ops.attend(query, keys, values, self._bias, unfilled).reshape(len(self._keys), 1, -1)
+        return (self._heads.likeliest(self._ops.unit(self._maths.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
 
 
 class ParallelDrafter:
-    def __init__(self, session: ParallelSession, calibration: Calibration, num_candidates: int) -> None:
-        self._session, self._calibration, self._num_candidates = session, calibration, num_candidates
+    def __init__(self, heads: Parallel, max_length: int) -> None:
+        self.taps, self._heads, self._length = heads.taps, heads, 0
+        room = heads.model.ops.room_for(max_length)
+        self._memory = heads.model.ops.borrow(self, (heads, room), lambda: heads.new_memory(room))
         self._guesses: list[Guess] = []
 
-    def observe(self, states: torch.Tensor, tokens: Sequence[int]) -> None:
-        self._session.remember(states)
-        self._guesses = []
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+        self._memory.observe(states, self._length)
+        self._length, self._guesses = self._length + len(states), []
 
-    def guess(self, paths: Sequence[Path]) -> list[Guess | None]:
-        """Only a path's length matters: a head never hears what was drafted before it."""
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        """Only a branch's length matters: a head never hears what was drafted before it."""
         if not self._guesses:
-            token_ids, probs = self._session.candidates(self._num_candidates)
-            chances = self._calibration.apply(probs)
+            columns, probs = unpack_top(self._heads.model.ops.fetch(self._memory.likeliest(self._length)))
+            token_ids, chances = self._heads.vocabulary[columns], self._heads.calibration.apply(probs)
             # A fixed length may ask for more drafts than there are heads. The last one then repeats itself.
             pairs = [*zip(token_ids, chances, strict=True), (token_ids[-1], chances[-1] * _HOPELESS)]
-            self._guesses = [Guess(*pair, lambda _: None) for pair in pairs]
-        return [self._guesses[min(len(path), len(self._guesses) - 1)] for path in paths]
+            self._guesses = [Guess(*pair) for pair in pairs]
+        return [self._guesses[min(len(branch), len(self._guesses) - 1)] for branch in branches]

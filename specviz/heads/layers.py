@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from specviz.heads.network import unit
+from specviz.models.ops import Ops, Rows
+from specviz.models.torch_ops import TorchOps
 
 ROTARY_BASE = 10000.0
 
@@ -38,8 +38,6 @@ def rotary_tables(shape: LayerShape, length: int, device: torch.device) -> tuple
 
 
 class Layer(nn.Module):
-    """Inputs are [texts, tokens, width] for a single layer, and [1, tokens, width] for a stack."""
-
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
         self.shape = shape
@@ -50,20 +48,38 @@ class Layer(nn.Module):
         self.down_weight = nn.Parameter(torch.zeros(*stack, width, shape.mlp_size))
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        """A single layer over whole texts, [texts, tokens, width], as in training."""
+        maths, length = Sublayers(self, TorchOps(x.device), cos, sin), x.shape[1]
+        queries, keys, values = maths.project(x, torch.arange(length, device=x.device))
         # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.
-        queries, keys, values = self.project(x, cos, sin)
-        future = queries.new_full((x.shape[1], x.shape[1]), -torch.inf).triu(1)
+        future = queries.new_full((length, length), -torch.inf).triu(1)
         scores = torch.baddbmm(future, queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=self.shape.head_size**-0.5)
-        return self.finish(x, scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values)
+        return maths.finish(x, (scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values).transpose(1, 2).flatten(2))
 
-    def project(self, x: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values, as [texts or layers, attention heads, tokens, head_size]."""
-        qkv = (unit(x) @ self.qkv_weight.mT).unflatten(-1, (3, self.shape.attention_heads, -1)).permute(2, 0, 3, 1, 4)
-        (first, second), cos, sin = qkv[:2].chunk(2, -1), cos.to(qkv.dtype), sin.to(qkv.dtype)
-        queries, keys = torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
-        return queries, keys, qkv[2]
 
-    def finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + attended.transpose(1, 2).flatten(2) @ self.attention_out_weight.mT
-        gate, up = (unit(x) @ self.gate_up_weight.mT).chunk(2, -1)
-        return x + (functional.silu(gate) * up) @ self.down_weight.mT
+class Sublayers:
+    """A layer's mathematics on either side of attention, which training and every backend share.
+
+    Inputs are [texts, tokens, width] for a single layer, and [1, tokens, width] for a stack.
+    """
+
+    def __init__(self, layer: Layer, ops: Ops, cos: Tensor, sin: Tensor) -> None:
+        self._ops, self._num_heads, self._rotary = (
+            ops,
+            layer.shape.attention_heads,
+            (ops.constant(cos), ops.constant(sin)),
+        )
+        self._qkv, self._attention_out = ops.matrix(layer.qkv_weight), ops.matrix(layer.attention_out_weight)
+        self._gate_up, self._down = ops.matrix(layer.gate_up_weight), ops.matrix(layer.down_weight)
+
+    def project(self, x: Rows, positions: Rows) -> tuple[Rows, Rows, Rows]:
+        """Queries, keys and values, as [texts or layers, attention heads, tokens, head size]."""
+        ops, heads = self._ops, self._num_heads
+        qkv = ops.rotate(ops.linear(ops.unit(x), self._qkv), 2 * heads, positions, *self._rotary)
+        qkv = qkv.reshape(*qkv.shape[:2], 3 * heads, -1).swapaxes(1, 2)
+        return qkv[:, :heads], qkv[:, heads : 2 * heads], qkv[:, 2 * heads :]
+
+    def finish(self, x: Rows, attended: Rows) -> Rows:
+        ops = self._ops
+        x = x + ops.linear(attended, self._attention_out)
+        return x + ops.linear(ops.silu_gate(ops.linear(ops.unit(x), self._gate_up)), self._down)

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from specviz.drafters.base import GUESS_TEMPERATURE
-from specviz.heads.network import unit
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.ops import Ops, Rows
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,19 @@ class ResidualHeads(nn.Module):
         self.output_gain = nn.Parameter(torch.ones(width))
         self.output_shift = nn.Parameter(torch.zeros(width))
 
-    def forward(self, states: Tensor) -> Tensor:
+
+class Residual:
+    """The heads' mathematics, which training and every backend share."""
+
+    def __init__(self, heads: ResidualHeads, ops: Ops) -> None:
+        self._ops, self._mean, self._spread = ops, ops.constant(heads.mean), ops.constant(heads.spread)
+        self._hidden, self._output = ops.matrix(heads.hidden_weight), ops.matrix(heads.output_weight)
+        self._gain, self._shift = ops.constant(heads.output_gain), ops.constant(heads.output_shift)
+
+    def __call__(self, states: Rows) -> Rows:
         """[rows, width] to [heads, rows, width]: states to put through the trunk's unembedding."""
-        x = ((unit(states) - self.mean) / self.spread).expand(self.shape.count, -1, -1)
-        x = (x + functional.silu(x @ self.hidden_weight.mT)) @ self.output_weight.mT
-        return (x * self.output_gain + self.output_shift) / GUESS_TEMPERATURE
+        ops = self._ops
+        x = ((ops.unit(states) - self._mean) / self._spread)[None]
+        hidden = ops.linear(x, self._hidden)
+        x = x + hidden / (1 + ops.exp(-hidden, 30))  # SiLU
+        return (ops.linear(x, self._output) * self._gain + self._shift) / GUESS_TEMPERATURE

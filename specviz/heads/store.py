@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,11 @@ from safetensors import torch as safetensors
 
 from specviz import files
 from specviz.assets import ASSETS
-from specviz.drafters.heads import Calibration, Heads
-from specviz.drafters.parallel import ParallelHeads
 from specviz.errors import SpecvizError, first_line
+from specviz.heads.chained import Head, Shape
 from specviz.heads.layers import Layer, LayerShape
-from specviz.heads.network import Head, Shape
 from specviz.heads.residual import ResidualHeads, ResidualShape
-from specviz.models import hub
-from specviz.models.base import Model
+from specviz.heads.terms import Calibration
 from specviz.models.loading import Loaded
 
 FORMAT = 1
@@ -41,15 +39,6 @@ Network = Head | ResidualHeads | Layer
 class Stored:
     head: Network
     calibration: Calibration = field(default_factory=Calibration)
-
-    @property
-    def drafter(self) -> str:
-        return "heads" if isinstance(self.head, Head) else "parallel"
-
-    def ready_for(self, model: Model) -> Heads | ParallelHeads:
-        if isinstance(self.head, Head):
-            return Heads(self.head, model, self.calibration)
-        return ParallelHeads(self.head, model, self.calibration)
 
 
 def as_stored(head: Network) -> Network:
@@ -97,26 +86,31 @@ def _split(tensors: dict[str, torch.Tensor]) -> list[bytes]:
     return [safetensors.save(shard) for shard in shards]
 
 
+def find(kinds: Collection[str], loaded: Loaded, given: Path | None) -> tuple[Stored, bool] | None:
+    """Heads of one of these kinds for this model, and whether they are the given ones. Shipped ones come second."""
+    if given and (given / MANIFEST).is_file() and _manifest(given)["kind"] in kinds:
+        return load(given, loaded), True
+    shipped = (folder for folder in shipped_for(loaded) if _manifest(folder)["kind"] in kinds)
+    return next(((load(folder, loaded), False) for folder in shipped), None)
+
+
 def shipped_for(loaded: Loaded) -> list[Path]:
     folders = sorted(path.parent for path in ASSETS.glob(f"heads/*/{MANIFEST}"))
     return [folder for folder in folders if _belongs(_manifest(folder), loaded)]
 
 
-def load(source: str | os.PathLike[str], loaded: Loaded) -> Stored:
-    """Heads from a folder or a hub id, refused unless they were trained on this model."""
-    folder = _locate(source)
-    try:
-        manifest = _manifest(folder)
-        if manifest["format"] > FORMAT:
-            raise SpecvizError(f"The heads in {source} are in a newer format ({manifest['format']}); upgrade specviz.")
+def load(folder: Path, loaded: Loaded) -> Stored:
+    """Refused unless they were trained on this model."""
+    manifest = _manifest(folder)
+    with _reading(folder):
         if not _belongs(manifest, loaded):
             raise SpecvizError(
-                f"The heads in {source} were trained on {manifest['model']}, whose weights are not those of "
+                f"The heads in {folder} were trained on {manifest['model']}, whose weights are not those of "
                 f"{loaded.name}; make heads for this model with `specviz train`."
             )
         shards = [_shard(folder / Path(name).name, digest) for name, digest in manifest["files"].items()]
-        if manifest["kind"] not in _KINDS:
-            raise SpecvizError(f"The heads in {source} are of a kind that this release lacks; upgrade specviz.")
+        if not all(type(size) is int and size > 0 for size in manifest["shape"].values()):
+            raise ValueError("each size in their shape must be a whole number above 0")
         network, shape = _KINDS[manifest["kind"]]
         with torch.device("meta"):
             head = network(shape(**manifest["shape"]))
@@ -129,22 +123,25 @@ def load(source: str | os.PathLike[str], loaded: Loaded) -> Stored:
         )
         calibration = Calibration(**{name: float(value) for name, value in manifest["calibration"].items()})
         return Stored(head.requires_grad_(False), calibration)
-    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
-        cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else first_line(error)
-        raise SpecvizError(f"The heads in {source} are damaged ({cause}); copy or train them again.") from error
-
-
-def _locate(source: str | os.PathLike[str]) -> Path:
-    if not isinstance(source, str | os.PathLike):
-        raise SpecvizError(f"heads must be a folder or a hub id, not {source!r}.")
-    folder = hub.fetch(str(source), [MANIFEST, "heads-*.safetensors"])
-    if not (folder / MANIFEST).is_file():
-        raise SpecvizError(f"{source} holds no {MANIFEST}; give a folder that `specviz train` has finished.")
-    return folder
 
 
 def _manifest(folder: Path) -> Any:
-    return json.loads(files.decode(files.read_bytes(folder / MANIFEST), MANIFEST))
+    with _reading(folder):
+        manifest = json.loads(files.decode(files.read_bytes(folder / MANIFEST), MANIFEST))
+        if manifest["format"] > FORMAT:
+            raise SpecvizError(f"The heads in {folder} are in a newer format ({manifest['format']}); upgrade specviz.")
+        if manifest["kind"] not in _KINDS:
+            raise SpecvizError(f"The heads in {folder} are of a kind that this release lacks; upgrade specviz.")
+        return manifest
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise SpecvizError(f"The heads in {folder} are damaged ({cause}); copy or train them again.") from error
 
 
 def _shard(path: Path, digest: str) -> dict[str, torch.Tensor]:

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from specviz.decoding.prefixes import Prefixes
-from specviz.decoding.rig import Rig
-from specviz.decoding.run import Run
+from specviz.drafters.function import Function
+from specviz.engine.engine import Engine
 from specviz.errors import SpecvizError
 from specviz.measuring import ranking
 from specviz.measuring.peers import STOCK, Peer, PeerRun
-from specviz.measuring.prompt_files import Prompt
 from specviz.models.devices import dtype_name
+from specviz.prompt import Prompt, check
+from specviz.prompt_files import Entry
 from specviz.settings import Settings
 from specviz.trace import Trace, ratio, summarise
 
 ALL = "all"
 SCOPE = "Results are for one request at a time on this engine."
+Variant = tuple[Settings, Function | None]
 
 
 @dataclass(frozen=True)
@@ -36,42 +38,47 @@ def label(settings: Settings) -> str:
     return f"{settings.drafter}, {shape}"
 
 
-def plan(rig: Rig, prompts: Sequence[Prompt], variants: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Settings], int]:
-    """Check everything before any time is spent. Return the variants by label, and the longest text."""
-    checked = [Run(rig, "Hello", variant).settings for variant in variants]
-    longest = 0
-    for prompt in prompts:
+def plan(
+    engine: Engine, entries: Sequence[Entry], variants: Sequence[Variant]
+) -> tuple[dict[str, Variant], list[tuple[str, Prompt]], int]:
+    """Check everything first. Return the variants by label, each group and prompt, and the longest text."""
+    prompts, first = [], variants[0][0]
+    for entry in entries:
         try:
-            longest = max(longest, Run(rig, prompt.text, variants[0]).capacity)
+            prompts.append((entry.group, engine.encode(check(entry.text, first), first)))
         except SpecvizError as error:
-            raise SpecvizError(f"Line {prompt.line} of the prompts: {error}") from error
-    return {label(settings): settings for settings in checked}, longest
+            raise SpecvizError(f"Line {entry.line} of the prompts: {error}") from error
+    longest = max((prompt for _, prompt in prompts), key=lambda prompt: len(prompt.token_ids))
+    runs = [(engine.start(longest, settings, function=function), function) for settings, function in variants]
+    return {label(run.settings): (run.settings, function) for run, function in runs}, prompts, runs[0][0].capacity
 
 
 def bench(
-    rig: Rig, prompts: Sequence[Prompt], variants: Mapping[str, Settings], peers: Mapping[str, Peer],
+    engine: Engine, prompts: Sequence[tuple[str, Prompt]], variants: Mapping[str, Variant], peers: Mapping[str, Peer],
     advance: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:  # fmt: skip
-    first = next(iter(variants.values()))
+    (first, _), setup = next(iter(variants.values())), engine.setup
     for peer in peers.values():  # our own warm-up is part of loading
-        peer(rig.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
+        peer(setup.parts.target.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
     answers = []
-    for prompt in prompts:
+    for group, prompt in prompts:
         prefixes = Prefixes(max_bytes=float("inf")) if len(variants) > 1 else None
-        ours = {name: Run(rig, prompt.text, own.to_dict(), None, prefixes).finish() for name, own in variants.items()}
-        theirs = {name: peer(rig.tokenizer.prompt(prompt.text), first) for name, peer in peers.items()}
-        answers.append(_Answers(prompt.group, ours, theirs))
+        ours = {
+            name: engine.start(prompt, settings, None, function, prefixes).finish()
+            for name, (settings, function) in variants.items()
+        }
+        answers.append(_Answers(group, ours, {name: peer(prompt.token_ids, first) for name, peer in peers.items()}))
         advance()
 
     groups = {group: [a for a in answers if a.group == group] for group in dict.fromkeys(a.group for a in answers)}
     groups = {**groups, ALL: answers} if len(groups) > 1 else {ALL: answers}
     greedy = first.temperature == 0
     return {
-        "model": rig.name, "device": str(rig.model.device), "dtype": dtype_name(rig.model.dtype),
-        "hardware": rig.hardware, "compute_path": rig.model.path, "notes": [*rig.notes, SCOPE],
+        "model": engine.name, "device": str(setup.model.device), "dtype": dtype_name(setup.model.dtype),
+        "hardware": setup.hardware, "compute_path": setup.model.backend, "notes": [*setup.notes, SCOPE],
         "runs": [
             {"name": name, "settings": own.to_dict(), "groups": {g: _ours(a, name, greedy) for g, a in groups.items()}}
-            for name, own in variants.items()
+            for name, (own, _) in variants.items()
         ],
         "peers": [{"name": name, "groups": {g: _peer(a, name, greedy) for g, a in groups.items()}} for name in peers],
         "recommendation": _recommend(answers, list(variants)),

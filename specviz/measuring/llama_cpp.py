@@ -13,7 +13,7 @@ import llama_cpp
 import torch
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
-from specviz.decoding.rig import Rig
+from specviz.engine.engine import Engine
 from specviz.errors import SpecvizError
 from specviz.measuring.peers import Peer, PeerRun
 from specviz.models.loading import read_weights
@@ -22,15 +22,16 @@ from specviz.settings import Settings
 _LOOKUP_TOKENS = 2  # what its binding advises on a CPU; the default of 10 is for a GPU
 
 
-def llama_cpp_peers(rig: Rig, context: int) -> dict[str, Peer]:
-    source, threads = read_weights(rig.name, torch.device("cpu"), "auto"), torch.get_num_threads()
+def llama_cpp_peers(engine: Engine, context: int) -> dict[str, Peer]:
+    target = engine.setup.parts.target
+    source, threads = read_weights(engine.name, torch.device("cpu"), "auto"), torch.get_num_threads()
     if source.config.model_type != "llama" or source.config.rope_parameters["rope_type"] != "default":
-        raise SpecvizError(f"only plain Llama models are converted for it, and {rig.name} is not one")
+        raise SpecvizError(f"only plain Llama models are converted for it, and {engine.name} is not one")
 
     def peer(path: Path, drafter: Any) -> Peer:
         model = llama_cpp.Llama(
             str(path), n_ctx=context, n_threads=threads, n_threads_batch=threads, draft_model=drafter,
-            logits_all=drafter is not None, n_gpu_layers=0 if rig.model.device.type == "cpu" else -1,
+            logits_all=drafter is not None, n_gpu_layers=0 if target.model.device.type == "cpu" else -1,
             use_mmap=False, verbose=False,
         )  # fmt: skip
 
@@ -45,7 +46,7 @@ def llama_cpp_peers(rig: Rig, context: int) -> dict[str, Peer]:
             for token in islice(stream, settings.max_new_tokens):
                 tokens.append(token)
                 stamps.append(time.perf_counter())
-                if token in rig.tokenizer.eos_ids:
+                if token in target.tokenizer.eos_ids:
                     break
             return PeerRun(tokens, len(tokens) - 1, stamps[-1] - stamps[0])
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from specviz.decoding.draft import ROOT, Draft
-from specviz.decoding.rig import Rig
 from specviz.decoding.rules import rule_for
-from specviz.decoding.sampling import Sampler
-from specviz.drafters.base import Guess, likeliest
+from specviz.drafters.base import Guess
+from specviz.engine.run import Run
 from specviz.errors import SpecvizError
-from specviz.models.base import PROMPT_CHUNK, Array
+from specviz.models.base import PROMPT_CHUNK, Logits
+from specviz.models.ops import Array
+from specviz.models.sampling import Sampler
 from specviz.settings import Settings
 
 SAMPLES = 4000
@@ -23,36 +23,38 @@ _BARS = 8
 _MAX_SEARCH = 48
 
 
-def lossless(rig: Rig, prompt: list[int], settings: Settings) -> Iterator[dict[str, Any] | None]:
+def lossless(run: Run) -> Iterator[dict[str, Any] | None]:
     """Yield None after each step, and now and then the counts so far.
 
     Beside the rule's own tokens it counts the drafts themselves, which is what a rule that accepts
     everything would put out.
     """
-    settings = replace(settings, temperature=settings.temperature or 1.0)
-    text, logits, guess = yield from _open_position(rig, prompt, settings)
-    sampler = Sampler(settings, len(logits))
-    exact = sampler.probs(sampler.penalised(logits, text)).astype(np.float64)
-    bars = list(dict.fromkeys([*likeliest(exact, _BARS).tolist(), *guess.token_ids[:2].tolist()]))
-    bar_of = np.full(len(logits), len(bars))  # the last bar gathers all other tokens
+    settings, tokenizer = run.settings.changed(temperature=run.settings.temperature or 1.0), run.decoder.tokenizer
+    text, logits, guess = yield from _open_position(run, settings)
+    row = logits.on_host()[0]
+    sampler = Sampler(settings, len(row))
+    exact = sampler.probs(sampler.penalised(row, text)).astype(np.float64)
+    likeliest = [token for token in np.argsort(-exact)[:_BARS].tolist() if exact[token] >= exact.max() * 1e-3]
+    bars = list(dict.fromkeys([*likeliest, *guess.token_ids[:2].tolist()]))
+    bar_of = np.full(len(row), len(bars))  # the last bar gathers all other tokens
     bar_of[bars] = np.arange(len(bars))
     expected = np.bincount(bar_of, exact, len(bars) + 1) / exact.sum()
 
     counts = {"engine": np.zeros(len(expected), int), "accept_all": np.zeros(len(expected), int)}
     accepted = 0
     for sample in range(1, SAMPLES + 1):
-        rule = rule_for(Sampler(replace(settings, seed=settings.seed * SAMPLES + sample), len(logits)), len(text))
+        rule = rule_for(Sampler(settings.changed(seed=settings.seed * SAMPLES + sample), len(row)), len(text))
         draft, _ = rule.propose(guess, len(text))[0]
-        token = rule.choose(logits, text, [Draft((draft,), ROOT, guess)]).token
+        token = rule.choose(logits, text, [Draft((draft,), ROOT, guess)])(0).token
         counts["engine"][bar_of[token]] += 1
         counts["accept_all"][bar_of[draft]] += 1
         accepted += token == draft
         if sample % _REPORT_EVERY == 0:
             by_chance = distance(np.random.default_rng(0).multinomial(sample, expected, 2000), expected)
             yield {
-                "model": rig.name, "hardware": rig.hardware, "settings": settings.to_dict(),
-                "before": rig.tokenizer.decode(text[len(prompt) :]),
-                "labels": [rig.tokenizer.label(token) for token in bars], "exact": expected.tolist(),
+                "model": run.model_name, "hardware": run.hardware, "settings": settings.to_dict(),
+                "before": tokenizer.decode(text[len(run.prompt.token_ids) :]),
+                "labels": [tokenizer.label(token) for token in bars], "exact": expected.tolist(),
                 "samples": sample, "total": SAMPLES, "accepted": accepted,
                 "counts": {name: own.tolist() for name, own in counts.items()},
                 "distance": {name: float(distance(own, expected)) for name, own in counts.items()},
@@ -67,30 +69,33 @@ def distance(counts: Array, probs: Array) -> Array:
     return np.abs(counts / counts.sum(-1, keepdims=True) - probs).sum(-1) / 2
 
 
-def _open_position(
-    rig: Rig, prompt: list[int], settings: Settings
-) -> Generator[None, None, tuple[list[int], Array, Guess]]:
-    """Follow the greedy answer to a place with several plausible tokens: with only one, any rule looks right."""
-    text, capacity = list(prompt), min(len(prompt) + _MAX_SEARCH, rig.model.context)
-    cache, drafter = rig.model.new_cache(capacity), rig.new_drafter(settings, prompt[0], capacity)
-    sampler, found = Sampler(settings, len(rig.model.unembedding)), []
+def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[list[int], Logits, Guess]]:
+    """Follow the greedy answer to a place with several plausible tokens: with only one, any rule looks right.
+
+    The logits are those of a round that drafted the guess, so they have a second row.
+    """
+    prompt, kind, model = run.prompt.token_ids, run.decoder.kind, run.decoder.kind.model
+    text, capacity = list(prompt), min(len(prompt) + _MAX_SEARCH, model.context)
+    cache, drafter = model.new_cache(capacity), kind.drafter(settings.changed(draft_length=1), prompt[0], capacity)
+    sampler, found = Sampler(settings, len(model.unembedding)), []
     for start in range(0, len(prompt) - 1, PROMPT_CHUNK):
         chunk = prompt[start:-1][:PROMPT_CHUNK]
-        drafter.observe(cache.read(chunk).states, prompt[start + 1 :][: len(chunk)])
+        drafter.observe(cache.read(chunk, kind.taps).states, prompt[start + 1 :][: len(chunk)])
         yield
     while len(text) < capacity:
         guess = drafter.guess([()])[0] if len(text) > len(prompt) else None
-        result = cache.read(text[-1:], logits=True)
-        logits = result.logits[0]
+        result = cache.forward([text[-1], 0], taps=kind.taps)
+        cache.keep([0])
+        row = result.logits.on_host()[0]
         if guess is not None:
-            top = -np.sort(-sampler.probs(logits))[:_BARS]
-            found.append((float(top[1:].sum()), list(text), logits, guess))
-            if top[1:].sum() > 0.45:
+            others = float(np.sort(sampler.probs(row))[-_BARS:-1].sum())
+            found.append((others, list(text), result.logits, guess))
+            if others > 0.45:
                 break
-        text.append(int(logits.argmax()))
-        if text[-1] in rig.tokenizer.eos_ids:
+        text.append(int(row.argmax()))
+        if text[-1] in run.decoder.tokenizer.eos_ids:
             break
-        drafter.observe(result.states, text[-1:])
+        drafter.observe(result.states_at([0]), text[-1:])
         yield
     if not found:
         raise SpecvizError("The drafter made no guess in this answer; try a longer one, or another drafter.")

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from specviz.decoding.rig import Rig
+from specviz.engine.engine import Engine
 from specviz.models.loading import quiet, read_weights
 from specviz.settings import Settings
 
@@ -41,11 +41,12 @@ class _Streamer:
         pass
 
 
-def transformers_peers(rig: Rig, drafting: bool, assistant: str | None) -> dict[str, Peer]:
+def transformers_peers(engine: Engine, drafting: bool, assistant: str | None) -> dict[str, Peer]:
     """Plain `generate` at our precision, and with `drafting` its prompt lookup and assistant model too."""
-    device, dtype = rig.model.device, rig.model.dtype
-    source = getattr(rig.model, "source", None) or read_weights(rig.name, device, dtype)
-    eos = sorted(rig.tokenizer.eos_ids)
+    model = engine.setup.model
+    device, dtype = model.device, model.dtype
+    source = getattr(model, "source", None) or read_weights(engine.name, device, dtype)
+    eos = sorted(engine.setup.parts.target.tokenizer.eos_ids)
 
     def peer(config: dict[str, Any], **arguments: Any) -> Peer:
         def run(prompt: list[int], settings: Settings) -> PeerRun:
@@ -55,7 +56,7 @@ def transformers_peers(rig: Rig, drafting: bool, assistant: str | None) -> dict[
                 "top_p": settings.top_p or 1.0,
             }
             generation = GenerationConfig(
-                max_new_tokens=min(settings.max_new_tokens, rig.model.context - len(prompt)),
+                max_new_tokens=min(settings.max_new_tokens, model.context - len(prompt)),
                 do_sample=settings.temperature > 0, repetition_penalty=settings.repetition_penalty or 1.0,
                 eos_token_id=eos or None, pad_token_id=eos[0] if eos else 0,
                 **(sampling if settings.temperature else {}), **config,

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from specviz.decoding.run import Run
+from specviz.engine.run import Run
 from specviz.errors import SpecvizError
 from specviz.measuring import ranking
+from specviz.settings import Settings
 from specviz.trace import Trace, summarise
 
 LENGTHS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16)
@@ -19,17 +20,16 @@ REPEATS = 3
 MAX_NEW_TOKENS = 64
 
 
-def sweep(new_run: Callable[[Mapping[str, Any]], Run], given: Mapping[str, Any]) -> Iterator[dict[str, Any] | None]:
+def sweep(new_run: Callable[[Settings], Run], settings: Settings) -> Iterator[dict[str, Any] | None]:
     """Yield None after each step, and the results so far after each run.
 
     All lengths run once before any runs again: the curve appears early, and slow spells hit all alike.
     """
-    base = new_run({**given, "draft_length": 0, "tree": False, "baseline": True}).settings.to_dict()
-    base["max_new_tokens"] = min(base["max_new_tokens"], MAX_NEW_TOKENS)
+    base = settings.changed(tree=False, baseline=True, max_new_tokens=min(settings.max_new_tokens, MAX_NEW_TOKENS))
     traces: dict[int, list[Trace]] = {}
     plan, started = LENGTHS * REPEATS, time.monotonic()
     for done, length in enumerate(plan, 1):
-        run = new_run({**base, "draft_length": length})
+        run = new_run(base.changed(draft_length=length))
         for _ in run.steps():
             yield None
         if not (trace := run.trace()).rounds:

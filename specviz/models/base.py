@@ -1,68 +1,112 @@
-"""What decoding and training need from a language model, whichever path computes it."""
+"""What decoding and training need from a language model, whichever backend computes it.
+
+A backend owns its arrays. Only token ids and a few numbers cross to the host, so nothing above
+`models/` asks which backend it has. Imports no torch.
+"""
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from specviz.models.ops import Array, Ops, Rows
+from specviz.models.sampling import Offer, Sampler
+
+if TYPE_CHECKING:
+    import torch
 
 PROMPT_CHUNK = 96
 """A prompt is read this many tokens at a time, so that a long one can be interrupted."""
 
+Branch = tuple[int, ...]
+"""Drafted tokens that continue the committed text. The empty branch is the text itself."""
+
+Taps = tuple[int, ...]
+"""The states that a pass should give. Tap n is the state after n layers, so 0 is the embedding."""
+
+LAST = -1
+"""The tap for the state that the logits are made from, after the final norm."""
+
+
+class Logits(ABC):
+    """[rows, vocabulary], left where the pass made them. Row i follows `text` and then `branches[i]`.
+
+    A choice comes as a function of the row: a CPU works out only the rows that are asked for, and a
+    GPU all of them at once.
+    """
+
+    @abstractmethod
+    def choose(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Callable[[int], int]:
+        """The model's token: its likeliest, or a sample by the noise of the row's position."""
+
+    @abstractmethod
+    def judge(
+        self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch], offers: Sequence[Offer]
+    ) -> Callable[[int], int]:
+        """The model's token under the rejection rule, given what each row was offered."""
+
+    @abstractmethod
+    def chances(
+        self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch], wanted: Sequence[list[int]], count: int
+    ) -> list[dict[int, float]]:
+        """For display: the probabilities of each row's `count` likeliest tokens, in order, then of its wanted ones.
+
+        A greedy run's are at temperature 1. A row that wants no token may come back empty.
+        """
+
+    @abstractmethod
+    def top(self, count: int, temperature: float = 1.0) -> tuple[Array, Array]:
+        """The likeliest tokens and their probabilities, as [rows, count] each."""
+
+    @abstractmethod
+    def on_host(self) -> Array:
+        """All of them, in float32. For checks; no round calls this."""
+
 
 @dataclass(frozen=True)
 class Pass:
-    """What one forward pass gives for each token in it."""
+    """What one forward pass gives."""
 
-    logits: Array
-    """[tokens, vocabulary], float32, on the host: sampling is the same on every device."""
-    states: torch.Tensor
-    """[tokens, 2, width], on the model's device: a middle layer's state and the last one."""
+    logits: Logits
+    states: Rows
+    """[tokens, taps, width], or None if nothing was tapped."""
 
-    def states_at(self, rows: list[int]) -> torch.Tensor:
+    def states_at(self, rows: list[int]) -> Rows:
         """`rows` rise. A chain's are the first ones, and a slice is much quicker than a gather."""
+        if self.states is None:
+            return None
         return self.states[: len(rows)] if rows[-1] < len(rows) else self.states[rows]
-
-
-def middle_layer(config: Any) -> int:
-    """How many layers lie below the middle state. Trained heads depend on this choice.
-
-    A model that was trained together with its heads says where its trunk ends.
-    """
-    return int(getattr(config, "specviz_trunk_layers", config.num_hidden_layers * 2 // 3))
 
 
 class Cache(ABC):
     """One text's keys and values.
 
     Tokens given to `forward` are pending: they may form a tree of guesses. `keep` then commits one
-    path through them and forgets the rest.
+    branch of them and forgets the rest.
     """
 
     def __init__(self) -> None:
         self.length = 0
         self._parents: list[int] = []
 
-    def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None) -> Pass:
+    def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None, taps: Taps = ()) -> Pass:
         """Run `tokens`. A parent indexes the pending tokens; -1 is the last committed one."""
-        return self._forward(tokens, self._add_pending(len(tokens), parents), len(tokens))
+        return self._forward(tokens, self._add_pending(len(tokens), parents), taps, len(tokens))
 
-    def keep(self, path: Sequence[int]) -> None:
+    def keep(self, rows: Sequence[int]) -> None:
         """Commit these pending tokens, a parent before its child, and drop the others."""
-        self._keep(path, len(self._parents))
-        self.length += len(path)
+        self._keep(rows, len(self._parents))
+        self.length += len(rows)
         self._parents = []
 
-    def read(self, tokens: Sequence[int], *, logits: bool = False) -> Pass:
+    def read(self, tokens: Sequence[int], taps: Taps = (), *, logits: bool = False) -> Pass:
         """Run and commit known text. With `logits`, the pass holds the last token's alone."""
-        result = self._forward(tokens, self._add_pending(len(tokens), None), int(logits))
+        result = self._forward(tokens, self._add_pending(len(tokens), None), taps, int(logits))
         self.keep(range(len(tokens)))
         return result
 
@@ -81,16 +125,16 @@ class Cache(ABC):
         """An independent cache of the committed tokens, with room for `capacity` in all."""
 
     @abstractmethod
-    def _forward(self, tokens: Sequence[int], visible: Array, num_logits: int) -> Pass: ...
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass: ...
 
     @abstractmethod
-    def _keep(self, path: Sequence[int], num_pending: int) -> None: ...
+    def _keep(self, rows: Sequence[int], num_pending: int) -> None: ...
 
 
 class Batch(Protocol):
     """Many texts that grow a token at a time. Training data is written this way."""
 
-    prompt_states: list[torch.Tensor]
+    prompt_states: list[Rows]
     """For each text, the states of its prompt but for the last token."""
 
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
@@ -101,35 +145,45 @@ class Batch(Protocol):
 
 
 class Model(ABC):
-    """A causal language model: the trunk that heads sit on."""
+    """A causal language model on one backend: the trunk that heads sit on."""
 
-    path: str
-    """`tuned` or `transformers`."""
+    backend: str
+    ops: Ops
     device: torch.device
     dtype: torch.dtype
     embedding: torch.Tensor
     unembedding: torch.Tensor
-    context: int
-    """The most tokens that one text may hold."""
     branches: bool
     """Whether pending tokens may form a tree, and not only a chain."""
-    num_layers: int
-    bytes_per_token: int
-    """What one cached token takes."""
+
+    def __init__(self, config: Any, itemsize: int) -> None:
+        """`config` is transformers' for the text model, and `itemsize` the bytes of one cached number."""
+        self.num_layers: int = config.num_hidden_layers
+        self.context: int = getattr(config, "max_position_embeddings", None) or 2048
+        """The most tokens that one text may hold."""
+        self.middle_layer: int = getattr(config, "specviz_trunk_layers", self.num_layers * 2 // 3)
+        """The tap that heads read by default. A model that was trained with its heads says where its trunk ends."""
+        num_heads = getattr(config, "num_attention_heads", 1)
+        self.num_key_heads: int = getattr(config, "num_key_value_heads", None) or num_heads
+        self.head_size: int = getattr(config, "head_dim", None) or config.hidden_size // num_heads
+        self.bytes_per_token = 2 * self.num_layers * self.num_key_heads * self.head_size * itemsize
+        """What one cached token takes."""
 
     @abstractmethod
     def new_cache(self, capacity: int) -> Cache:
         """An empty cache with room for `capacity` tokens, pending ones included."""
 
     @abstractmethod
-    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> Batch:
+    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
         """Read all but the last token of each prompt."""
 
     @abstractmethod
     def first_layers(self, count: int) -> Model:
         """The same weights, leaving for the output after `count` layers."""
 
-    def synchronize(self) -> None:
-        """Wait for the device, so that a clock read next covers all the work."""
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize(self.device)
+    def cache_bytes(self, capacity: int) -> int:
+        return self.ops.room_for(capacity) * self.bytes_per_token
+
+    def now(self) -> float:
+        """The clock that both sides are timed by, in seconds. It waits for the device to finish its work."""
+        return time.perf_counter()

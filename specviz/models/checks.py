@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from specviz.models.base import Array, Model
+from specviz.models.base import Model
+from specviz.models.ops import Array
 
 
 def _agree(ours: Array, theirs: Array, dtype: torch.dtype) -> bool:
@@ -25,13 +26,19 @@ def reference_logits(source: Any, tokens: list[int]) -> Array:
     return source(torch.tensor([tokens], device=source.device), use_cache=False).logits[0].float().cpu().numpy()
 
 
+def require_agreement(model: Model, source: Any) -> None:
+    """Passes of one size come several times here, so a backend that records them is checked on replays too."""
+    if not (chain_works(model, source) and tree_works(model, source)):
+        raise ArithmeticError("its results differ from transformers'")
+
+
 def chain_works(model: Model, source: Any) -> bool:
     """Several tokens in one pass, a rollback and a further pass give transformers' own logits."""
     tokens, cache = _probe(model), model.new_cache(16)
     cache.read(tokens[:3])
-    first = cache.forward([*tokens[3:6], tokens[0], tokens[1]]).logits[:3]
+    first = cache.forward([*tokens[3:6], tokens[0], tokens[1]]).logits.on_host()[:3]
     cache.keep(range(3))
-    second = cache.copy(16).forward(tokens[6:]).logits
+    second = cache.copy(16).forward(tokens[6:]).logits.on_host()
     return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)
 
 
@@ -39,7 +46,9 @@ def tree_works(model: Model, source: Any) -> bool:
     """The same, with a wrong branch placed before each right one."""
     tokens, cache = _probe(model), model.new_cache(16)
     cache.read(tokens[:3])
-    first = cache.forward([tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], [-1, 0, 0, 2, 2]).logits[::2]
+    first = cache.forward([tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], [-1, 0, 0, 2, 2]).logits.on_host()[
+        ::2
+    ]
     cache.keep([0, 2, 4])
-    second = cache.forward(tokens[6:]).logits
+    second = cache.forward(tokens[6:]).logits.on_host()
     return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)

@@ -59,6 +59,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error).lower()
 
 
+def responds(device: torch.device) -> bool:
+    """Most CUDA errors are sticky: after one, every call fails until the process ends."""
+    try:
+        return bool(torch.ones(1, device=device).add(1).item() == 2)
+    except (RuntimeError, AssertionError) as error:
+        return is_out_of_memory(error)
+
+
 def limit_threads() -> None:
     torch.set_num_threads(min(torch.get_num_threads(), machine.cpu_share()))
 

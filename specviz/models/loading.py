@@ -1,14 +1,15 @@
-"""From a hub id or a folder to a checked model on the best device and path."""
+"""From a hub id or a folder to a checked model on the best device and backend."""
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,10 +18,9 @@ from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from specviz.errors import SpecvizError, first_line
-from specviz.models import checks, devices, hub
+from specviz.models import backends, devices, hub
 from specviz.models.base import Model
-from specviz.models.stock import Stock, cut_layers
-from specviz.models.text import Tokenizer
+from specviz.models.tokenizer import Tokenizer
 
 Progress = Callable[[str], None]
 
@@ -34,6 +34,8 @@ class Loaded:
     """A few weights from all through the model. Heads recognise their model by them, under any name."""
     notes: tuple[str, ...]
     """What did not go as asked, in words for the user."""
+    folder: Path
+    """The checkpoint's, where a drafter may find layers of its own."""
 
 
 def load_model(
@@ -43,6 +45,7 @@ def load_model(
     progress: Progress = lambda _: None,
     weights: Any = None,
     half_above: float = math.inf,
+    backend: str | None = None,
 ) -> Loaded:
     """`weights` is the transformers model itself, where it had to be put on its device beforehand.
 
@@ -50,11 +53,12 @@ def load_model(
     """
     if not isinstance(name, str | os.PathLike) or not str(name).strip():
         raise SpecvizError(f"The model must be a hub id or a folder, not {name!r}.")
+    device = "cpu" if backend == "tuned" and device in (None, "auto") else device
     name, target, precision = os.path.expanduser(name), devices.choose_device(device), devices.parse_dtype(dtype)
     devices.limit_threads()
-    notes: list[str] = []
+    asked = backends.named(backend)
     with quiet(), torch.device("cpu"):
-        folder = str(hub.fetch(name, progress=lambda done, total: progress(f"Downloading: {done / total:.0%}")))
+        folder = hub.fetch(name, progress=lambda done, total: progress(f"Downloading: {done / total:.0%}"))
         progress("Reading the weights")
         with _explained(name):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -62,23 +66,29 @@ def load_model(
                 raise SpecvizError(f"{name} is an encoder-decoder model; choose a causal language model.")
             # We check lengths against the model's context. The tokenizer's own limit would only add a warning.
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, model_max_length=sys.maxsize)
-        model: Model | None = None
+
+        def on(device: torch.device, dtype: torch.dtype) -> tuple[Any, Model, list[str]]:
+            read = partial(read_weights, name, device) if weights is None else lambda _: weights
+            return backends.build(name, asked, config, device, dtype, read, progress)
+
         if weights is not None:
-            source, model = weights, _checked_stock(name, weights)
-        elif target.type != "cpu":
+            source, model, notes = on(weights.device, weights.dtype)
+        elif target.type == "cpu":
+            source, model, notes = on(target, precision or torch.float32)
+        else:
             try:
-                precision = precision or devices.widest_that_fits(target, _size(config), half_above)
-                source = read_weights(name, target, precision)
-                model = _checked_stock(name, source)
+                source, model, notes = on(
+                    target, precision or devices.widest_that_fits(target, _size(config), half_above)
+                )
             except (RuntimeError, AssertionError, SpecvizError) as error:
+                if asked and not devices.is_out_of_memory(error.__cause__ or error):
+                    raise
                 reason = first_line(error.__cause__ or error)
-                notes.append(f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
-                precision = None
-        if model is None:
-            source, model = _on_cpu(name, precision or torch.float32, notes, progress)
+                source, model, notes = on(torch.device("cpu"), torch.float32)
+                notes.insert(0, f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
         eos = source.generation_config.eos_token_id
         eos_ids = [] if eos is None else [eos] if isinstance(eos, int) else eos
-        return Loaded(name, model, Tokenizer(tokenizer, eos_ids), _fingerprint(source), tuple(notes))
+        return Loaded(name, model, Tokenizer(tokenizer, eos_ids), _fingerprint(source), tuple(notes), folder)
 
 
 def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> Any:
@@ -92,49 +102,6 @@ def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> A
         missing = min(found["missing_keys"])
         raise SpecvizError(f"{name} lacks the weight {missing}; choose a whole causal language model.")
     return source.eval()
-
-
-def _on_cpu(name: str, dtype: torch.dtype, notes: list[str], progress: Progress) -> tuple[Any, Model]:
-    cpu = torch.device("cpu")
-    if dtype == torch.float32:
-        source = read_weights(name, cpu, "auto")  # as stored: widening here would double the peak memory
-        try:
-            if (model := _checked_tuned(source, progress)) is not None:
-                return source, model
-        except Exception as error:  # Numba and LLVM fail in many ways, and any of them means the same
-            notes.append(f"The tuned CPU kernel is not usable here ({first_line(error)}), so a slower path runs.")
-    source = read_weights(name, cpu, dtype)
-    return source, _checked_stock(name, source)
-
-
-def _checked_tuned(source: Any, progress: Progress) -> Model | None:
-    from specviz.models.cpu import llama  # imports Numba, which may be broken
-
-    if not llama.supports(source.config):
-        return None
-    progress("Preparing the CPU kernel (the first start compiles it)")
-    model = llama.Llama(source)
-    # Two layers test every op, and a float32 reference of two layers takes little memory.
-    shallow, reference = model.first_layers(2), copy.deepcopy(cut_layers(source, 2)).float()
-    if not (checks.chain_works(shallow, reference) and checks.tree_works(shallow, reference)):
-        raise ArithmeticError("its results differ from transformers'")
-    return model
-
-
-def _checked_stock(name: str, source: Any) -> Model:
-    refusal = f"{name} cannot check several drafts in one pass and then roll back"
-    try:
-        model = Stock(source)
-        works = checks.chain_works(model, source)
-    except Exception as error:
-        raise SpecvizError(f"{refusal} ({first_line(error)}); choose another model.") from error
-    if not works:
-        raise SpecvizError(f"{refusal} without changing its output; choose another model.")
-    try:
-        model.branches = model.branches and checks.tree_works(model, source)
-    except (RuntimeError, ValueError, IndexError):  # the architecture does not take a 4D mask
-        model.branches = False
-    return model
 
 
 def _size(config: Any) -> int:

@@ -12,9 +12,10 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from specviz.models.base import Array, Batch, Cache, Model, Pass, middle_layer
-
-_DEFAULT_CONTEXT = 2048  # for architectures that state no limit
+from specviz.models.base import LAST, Batch, Cache, Model, Pass, Taps
+from specviz.models.ops import Array
+from specviz.models.torch_logits import TorchLogits
+from specviz.models.torch_ops import TorchOps
 
 
 def cut_layers(source: Any, count: int) -> Any:
@@ -33,17 +34,16 @@ def cut_layers(source: Any, count: int) -> Any:
 
 
 class Stock(Model):
-    path = "transformers"
+    backend = "transformers"
+    ops: TorchOps
 
     def __init__(self, source: Any) -> None:
         self.source = source
         config = source.config.get_text_config(decoder=True)
-        self.device, self.dtype = source.device, source.dtype
+        super().__init__(config, source.dtype.itemsize)
+        self.device, self.dtype, self.ops = source.device, source.dtype, TorchOps(source.device)
         self.embedding = source.get_input_embeddings().weight.detach()
         self.unembedding = source.get_output_embeddings().weight.detach()
-        self.context = getattr(config, "max_position_embeddings", None) or _DEFAULT_CONTEXT
-        self.num_layers, self._middle = config.num_hidden_layers, middle_layer(config)
-        self.bytes_per_token = 2 * config.num_hidden_layers * config.hidden_size * self.dtype.itemsize
         self._accepts = set(inspect.signature(source.forward).parameters)
         # A tree needs our own mask, which would override a sliding window, and keys that can be moved.
         plain_layers = all(type(layer) is DynamicLayer for layer in self.empty_cache().layers)
@@ -59,27 +59,34 @@ class Stock(Model):
         cache.activate_past_recording()  # lets sliding-window layers roll back
         return _Cache(self, cache)
 
-    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> Batch:
-        return _Batch(self, prompts)
+    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
+        return _Batch(self, prompts, taps)
 
     def first_layers(self, count: int) -> Model:
         shallow = Stock(cut_layers(self.source, count))
         shallow.branches = self.branches
         return shallow
 
-    def tensor(self, values: Any) -> torch.Tensor:
-        return torch.as_tensor(values, device=self.device)
+    def now(self) -> float:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+        return super().now()
 
     @torch.no_grad()
-    def run(self, tokens: Any, cache: Any, num_logits: int, **inputs: Any) -> tuple[Array, torch.Tensor]:
-        """Logits [rows, num_logits, vocabulary] and states [rows, tokens, 2, width]."""
+    def run(self, tokens: Any, cache: Any, taps: Taps, num_logits: int, **inputs: Any) -> Pass:
+        """For [texts, tokens]. The pass lays the texts' rows end to end."""
         inputs["logits_to_keep"] = max(num_logits, 1)
         inputs["cache" if "cache" in self._accepts else "past_key_values"] = cache
         inputs = {name: value for name, value in inputs.items() if name in self._accepts}
-        output = self.source(input_ids=self.tensor(tokens), use_cache=True, output_hidden_states=True, **inputs)
-        middle, last = output.hidden_states[: self._middle + 1][-1], output.hidden_states[-1]
-        states = torch.stack([middle.to(last) if middle.shape == last.shape else last, last], 2)
-        return output.logits[:, output.logits.shape[1] - num_logits :].float().cpu().numpy(), states
+        output = self.source(
+            input_ids=self.ops.upload(tokens), use_cache=True, output_hidden_states=bool(taps), **inputs
+        )
+        logits = TorchLogits(output.logits[:, output.logits.shape[1] - num_logits :].flatten(0, 1), self.ops)
+        if not taps:
+            return Pass(logits, None)
+        last = output.hidden_states[LAST]  # it stands in for a state of another width, as in some OPT models
+        states = [state.to(last) if state.shape == last.shape else last for state in output.hidden_states]
+        return Pass(logits, torch.stack([states[tap] for tap in taps], 2).flatten(0, 1))
 
 
 class _Cache(Cache):
@@ -92,45 +99,46 @@ class _Cache(Cache):
         other.length = self.length
         return other
 
-    def _forward(self, tokens: Sequence[int], visible: Array, num_logits: int) -> Pass:
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
         model, depths = self._model, visible.sum(1)
-        inputs = {"position_ids": model.tensor((self.length + depths - 1)[None])}
+        inputs = {"position_ids": model.ops.upload((self.length + depths - 1)[None])}
         if depths[-1] < visible.shape[1]:  # the last token does not see all the others: a tree
-            hidden = model.tensor(np.pad(~visible, ((0, 0), (self.length, 0))))
+            hidden = model.ops.upload(np.pad(~visible, ((0, 0), (self.length, 0))))
             mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill(hidden, torch.finfo(model.dtype).min)
             inputs["attention_mask"] = mask[None, None]
-        logits, states = model.run([list(tokens)], self._cache, num_logits, **inputs)
-        return Pass(logits[0], states[0])
+        return model.run([list(tokens)], self._cache, taps, num_logits, **inputs)
 
-    def _keep(self, path: Sequence[int], num_pending: int) -> None:
-        if list(path) != list(range(len(path))):
-            sources, targets = self._model.tensor(path) + self.length, slice(self.length, self.length + len(path))
+    def _keep(self, rows: Sequence[int], num_pending: int) -> None:
+        if list(rows) != list(range(len(rows))):
+            sources, targets = self._model.ops.upload(rows) + self.length, slice(self.length, self.length + len(rows))
             for layer in self._cache.layers:
                 layer.keys[:, :, targets] = layer.keys[:, :, sources]
                 layer.values[:, :, targets] = layer.values[:, :, sources]
-        self._cache.crop(len(path) - num_pending)
+        self._cache.crop(len(rows) - num_pending)
 
 
 class _Batch:
     """Prompts padded on the left, so that all rows end together."""
 
-    def __init__(self, model: Stock, prompts: Sequence[Sequence[int]]) -> None:
+    def __init__(self, model: Stock, prompts: Sequence[Sequence[int]], taps: Taps) -> None:
+        self._taps = taps
         self._model, self._cache, self._rows = model, model.empty_cache(), list(range(len(prompts)))
         known = [list(prompt[:-1]) for prompt in prompts]
         width = max(1, *map(len, known))
-        self._mask = model.tensor([[0] * (width - len(tokens)) + [1] * len(tokens) for tokens in known])
-        _, states = self._run([[0] * (width - len(tokens)) + tokens for tokens in known], 0)
+        self._mask = model.ops.upload([[0] * (width - len(tokens)) + [1] * len(tokens) for tokens in known])
+        states = self._run([[0] * (width - len(tokens)) + tokens for tokens in known], 0).states.split(width)
         self.prompt_states = [row[width - len(tokens) :].cpu() for row, tokens in zip(states, known, strict=True)]
 
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
         if len(rows) < len(self._rows):
-            kept = self._model.tensor([self._rows.index(row) for row in rows])
+            kept = self._model.ops.upload([self._rows.index(row) for row in rows])
             self._cache.batch_select_indices(kept)
             self._mask, self._rows = self._mask[kept], list(rows)
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        logits, states = self._run([[token] for token in tokens], 1)
-        return Pass(logits[:, 0], states[:, 0])
+        return self._run([[token] for token in tokens], 1)
 
-    def _run(self, tokens: list[list[int]], num_logits: int) -> tuple[Array, torch.Tensor]:
+    def _run(self, tokens: list[list[int]], num_logits: int) -> Pass:
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
-        return self._model.run(tokens, self._cache, num_logits, attention_mask=self._mask, position_ids=positions)
+        return self._model.run(
+            tokens, self._cache, self._taps, num_logits, attention_mask=self._mask, position_ids=positions
+        )

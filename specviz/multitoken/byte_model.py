@@ -15,14 +15,14 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from specviz import machine
 from specviz.heads import store
 from specviz.heads.layers import ROTARY_BASE, Layer, LayerShape
-from specviz.heads.network import EPSILON
 from specviz.models import devices
 from specviz.models.loading import load_model, quiet
+from specviz.models.ops import EPSILON
 from specviz.multitoken import corpus
 from specviz.multitoken.fitting import RATE, fit
 from specviz.multitoken.network import MultiTokenModel
 from specviz.training import evaluate
-from specviz.training.data import TextWriter
+from specviz.training.data import ExampleWriter
 
 SHAPE, LAYERS, HEADS = LayerShape(width=128, attention_heads=2, mlp_size=320), 19, 8
 CONTEXT, BATCH, STEPS = 256, 8, 3600
@@ -67,9 +67,9 @@ def save(model: MultiTokenModel, recipe: dict[str, Any], folder: Path, heads_fol
     stack = Layer(replace(model.shape, count=len(drafting)))
     stack.load_state_dict({name: torch.stack([head[name] for head in drafting]) for name in drafting[0]})
     loaded = replace(load_model(folder, "cpu"), name=folder.name)
-    writer = TextWriter(loaded.model, loaded.tokenizer, rows=0)
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, rows=0)
     texts = writer.write([loaded.tokenizer.prompt(text) for text in prompts(64, seed=1)], [0.0] * 64, 64)
-    stored, report = evaluate.measure(stack, loaded.model, texts)
+    stored, report = evaluate.measure(stack, loaded, texts)
     heads_folder.mkdir(parents=True, exist_ok=True)
     store.save(stored, heads_folder, loaded, recipe, report)
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from specviz.heads.layers import Layer, LayerShape, rotary_tables
-from specviz.heads.network import unit
+from specviz.models.torch_ops import unit
 
 IGNORE = -100
 """A target that does not count."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from specviz.decoding.rig import Rig
-from specviz.decoding.run import Run
+from specviz.engine.engine import Engine
 from specviz.measuring import ranking
 from specviz.multitoken import byte_model
 from specviz.trace import Round, Trace, summarise
@@ -36,16 +35,16 @@ def before_the_loop(trace: Trace) -> list[Round]:
     return rounds
 
 
-def speed(rig: Rig) -> dict[str, Any]:
+def speed(engine: Engine) -> dict[str, Any]:
     """With n heads a round has n - 1 drafts, since the first head is the model's own."""
     ways: dict[str, dict[str, Any]] = {str(n): {"draft_length": n - 1} for n in range(1, byte_model.HEADS + 1)}
     ways |= {"auto": {}, "tree": {"tree": True}, "lookup": {"drafter": "lookup"}}
     runs: dict[str, list[list[Round]]] = {name: [] for name in ways}
     for prompt in filter(str.strip, byte_model.prompts(_PROMPTS, seed=0)):
         for name, settings in ways.items():
-            if rounds := before_the_loop(Run(rig, prompt, settings).finish()):
+            if rounds := before_the_loop(engine.generate(prompt, **settings)):
                 runs[name].append(rounds)
-    return {"hardware": rig.hardware, "loop": LOOP, "ways": {name: _row(own) for name, own in runs.items()}}
+    return {"hardware": engine.setup.hardware, "loop": LOOP, "ways": {name: _row(own) for name, own in runs.items()}}
 
 
 def _row(runs: list[list[Round]]) -> dict[str, Any]:

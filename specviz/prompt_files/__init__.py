@@ -7,9 +7,9 @@ from pathlib import Path
 from specviz import files
 from specviz.errors import SpecvizError
 from specviz.prompt_files import json_rows, tables
-from specviz.prompt_files.contents import UNGROUPED, Prompt, PromptFile, Text, UnknownLayout
+from specviz.prompt_files.contents import UNGROUPED, Asked, Entry, PromptFile, UnknownLayout
 
-__all__ = ["Prompt", "PromptFile", "Text", "UnknownLayout", "parse", "read", "recognise"]
+__all__ = ["Asked", "Entry", "PromptFile", "UnknownLayout", "parse", "read", "recognise"]
 
 
 def read(path: str | Path, column: str | None = None) -> PromptFile:
@@ -20,7 +20,7 @@ def parse(data: bytes, name: str, column: str | None = None) -> PromptFile:
     """`column` names the column or field that holds the prompts, where the usual names do not."""
     text = files.decode(data, name)
     lines = [(number, line.lstrip("\ufeff").strip()) for number, line in enumerate(text.split("\n"), 1)]
-    plain = [Prompt(UNGROUPED, line, number) for number, line in lines if line]
+    plain = [Entry(UNGROUPED, line, number) for number, line in lines if line]
     if not plain:
         raise SpecvizError(f"{name} holds no prompts; write one on each line.")
     return recognise(text, name, column) or PromptFile(plain, "one a line")

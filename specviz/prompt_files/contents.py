@@ -8,7 +8,7 @@ from specviz.errors import SpecvizError
 
 Messages = list[dict[str, str]]
 """Each has a `role` and a `content`. The last is the user's."""
-Text = str | Messages
+Asked = str | Messages
 UNGROUPED = "prompts"
 
 
@@ -17,15 +17,15 @@ class UnknownLayout(SpecvizError):
 
 
 @dataclass(frozen=True)
-class Prompt:
+class Entry:
     group: str
-    text: Text
+    text: Asked
     line: int
 
 
 @dataclass(frozen=True)
 class PromptFile:
-    prompts: list[Prompt]
+    prompts: list[Entry]
     layout: str
     notes: tuple[str, ...] = ()
     """What was left out."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from specviz.errors import SpecvizError
 from specviz.prompt_files import chats, fields
-from specviz.prompt_files.contents import UNGROUPED, Prompt, PromptFile, Text, counted
+from specviz.prompt_files.contents import UNGROUPED, Asked, Entry, PromptFile, counted
 
 _MT_BENCH = {"writing", "roleplay", "reasoning", "math", "coding", "extraction", "stem", "humanities"}
 """Spec-Bench reports these eight categories as one group."""
@@ -36,7 +36,7 @@ def gather(rows: Iterable[Row]) -> PromptFile:
         contents = [text] if isinstance(text, str) else [message["content"] for message in text]
         if any(map(_HALF_CHARACTER.search, contents)):
             raise SpecvizError(f"{row.where} has half of a character, such as a cut emoji; retype it.")
-        prompts.append(Prompt(_group(row), text, row.line))
+        prompts.append(Entry(_group(row), text, row.line))
         layouts.append(layout)
         turns = row.values[row.field]
         num_answered += chats.is_chat(turns) and len(chats.messages(turns, row.where)) < len(turns)
@@ -44,7 +44,7 @@ def gather(rows: Iterable[Row]) -> PromptFile:
     return PromptFile(prompts, " and ".join(dict.fromkeys(layouts)), notes)
 
 
-def _text(row: Row) -> tuple[Text, str]:
+def _text(row: Row) -> tuple[Asked, str]:
     """The prompt, and the name of its layout."""
     match row.values[row.field]:
         case turns if chats.is_chat(turns):
@@ -61,7 +61,7 @@ def _text(row: Row) -> tuple[Text, str]:
     raise SpecvizError(f"{row.where} has no prompt in {row.field!r}; put text or a list of messages there.")
 
 
-def _alpaca(instruction: str, row: Row) -> Text:
+def _alpaca(instruction: str, row: Row) -> Asked:
     """The input follows the instruction. A system prompt or earlier exchanges make it a conversation."""
     given = row.values.get("input")
     request = instruction if given is None or not str(given).strip() else f"{instruction}\n\n{given}"

@@ -14,7 +14,7 @@ from typing import Any
 
 from specviz.errors import SpecvizError
 from specviz.prompt_files import chats, fields, rows
-from specviz.prompt_files.contents import UNGROUPED, Prompt, PromptFile, UnknownLayout, counted
+from specviz.prompt_files.contents import UNGROUPED, Entry, PromptFile, UnknownLayout, counted
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 _DELIMITERS = ",\t;|"
@@ -147,7 +147,7 @@ def _without_header(text: str, name: str, column: str | None) -> PromptFile | No
     if column is not None:
         raise SpecvizError(f"{name} has no column {column!r}; add a header that names it, or leave out --column.")
     try:
-        prompts = [Prompt(UNGROUPED, cell, line) for line, (cell,) in _cells(text, _ONE_COLUMN, name)]
+        prompts = [Entry(UNGROUPED, cell, line) for line, (cell,) in _cells(text, _ONE_COLUMN, name)]
     except SpecvizError:  # no spreadsheet quotes like this, so it is plain text
         return None
     return PromptFile(prompts, "CSV of one column, with no header")

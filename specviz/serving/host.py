@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, get_args
 
+from specviz import prompt as prompts
 from specviz import settings
 from specviz.assets import BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
+from specviz.drafters.catalogue import KINDS
 from specviz.errors import SpecvizError
+from specviz.serving.messages import Kind, Request
 from specviz.trace_reading import MAX_NESTING
 
-Message = dict[str, Any]
-KINDS = ("prepare", "run", "generate", "sweep", "lossless")
 _LONGEST_AVERAGE_TOKEN = 16  # characters
 _MAX_STOP_CHARACTERS = 1000
 
@@ -45,16 +46,6 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Request:
-    kind: str
-    model: str | None = None
-    """None is the host's default."""
-    prompt: str = ""
-    settings: dict[str, Any] = field(default_factory=dict)
-    resume: list[int] | None = None
-
-
-@dataclass(frozen=True)
 class Host:
     """`heads` and `draft_model` go with the first model."""
 
@@ -64,6 +55,9 @@ class Host:
     heads: str | None = None
     draft_model: str | None = None
     limits: Limits = field(default_factory=Limits)
+    backend: str | None = None
+    functions: dict[str, str] = field(default_factory=dict)
+    """The host's own drafters: by name, each one's FILE.py:NAME. A visitor can only choose among the names."""
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -71,25 +65,25 @@ class Host:
 
     def request(self, raw: Any) -> Request:
         """Check all that can be checked without a model, so that bad input is refused at once."""
-        if not isinstance(raw, dict) or raw.get("kind") not in KINDS:
+        if not isinstance(raw, dict) or raw.get("kind") not in get_args(Kind):
             raise SpecvizError("The request is not one that this page makes; reload the page.")
-        model, given, resume = raw.get("model"), raw.get("settings", {}), raw.get("resume")
+        model, given, resume = raw.get("model"), raw.get("settings", {}), raw.get("resume") or []
         if model is not None and model not in self.models:
             raise SpecvizError(f"This page does not offer that model; choose from {', '.join(self.models)}.")
         if raw["kind"] == "prepare":
             return Request("prepare", model)
-        prompt = settings.check_prompt(raw.get("prompt"))
-        if len(prompt) > self.limits.max_prompt_tokens * _LONGEST_AVERAGE_TOKEN:
-            raise self.limits.prompt_too_long()
-        if not isinstance(given, dict) or not isinstance(resume, list | None):
+        if not isinstance(given, dict) or not isinstance(resume, list):
             raise SpecvizError("The request is not one that this page makes; reload the page.")
+        parsed = settings.parse(given, [*self.functions, *KINDS])
         if given.get("max_new_tokens") is None:
-            given = {**given, "max_new_tokens": min(settings.Settings.max_new_tokens, self.limits.max_new_tokens)}
-        parsed = settings.parse(given)
-        if max(parsed.max_new_tokens, len(resume or ())) > self.limits.max_new_tokens:
+            parsed = parsed.changed(max_new_tokens=min(parsed.max_new_tokens, self.limits.max_new_tokens))
+        prompt = prompts.check(raw.get("prompt"), parsed)
+        if prompts.num_characters(prompt, parsed) > self.limits.max_prompt_tokens * _LONGEST_AVERAGE_TOKEN:
+            raise self.limits.prompt_too_long()
+        if max(parsed.max_new_tokens, len(resume)) > self.limits.max_new_tokens:
             raise SpecvizError(
                 f"This page writes up to {self.limits.max_new_tokens:,} new tokens; lower max_new_tokens."
             )
         if sum(map(len, parsed.stop)) > _MAX_STOP_CHARACTERS:
             raise SpecvizError(f"This page takes up to {_MAX_STOP_CHARACTERS:,} characters of stop strings; use fewer.")
-        return Request(raw["kind"], model, prompt, given, resume)
+        return Request(raw["kind"], model, prompt, parsed, resume, bool(raw.get("paid", len(resume) > 1)))

@@ -2,59 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from specviz.decoding.prefixes import Prefixes
-from specviz.decoding.rig import Rig
-from specviz.decoding.run import Run
+from specviz.drafters.function import from_file
+from specviz.engine.engine import Engine
+from specviz.engine.run import Resume, Run
 from specviz.measuring.lossless import lossless
 from specviz.measuring.sweep import sweep
 from specviz.models.devices import dtype_name
-from specviz.serving.host import Limits, Message, Request
+from specviz.serving.host import Host
+from specviz.serving.messages import Header, Message, NewRound, Ready, Request, Result
 from specviz.serving.scheduler import Admit, Job
+from specviz.settings import Settings
 
 
-def job(rig: Rig, request: Request, limits: Limits, prefixes: Prefixes | None) -> Job:
-    yield {
-        "type": "ready", "model": rig.name, "hardware": rig.hardware, "dtype": dtype_name(rig.model.dtype),
-        "drafters": rig.drafters, "layers": rig.model.num_layers, "notes": rig.notes,
-    }  # fmt: skip
+def job(engine: Engine, request: Request, host: Host) -> Job:
+    setup, drafters = engine.setup, [*host.functions, *engine.setup.drafters]
+    yield Ready(
+        type="ready", model=engine.name, hardware=setup.hardware, dtype=dtype_name(setup.model.dtype),
+        drafters=drafters, layers=setup.model.num_layers, notes=list(setup.notes),
+    )  # fmt: skip
     if request.kind == "prepare":
         return
 
-    def new_run(settings: Mapping[str, Any]) -> Run:
-        return Run(rig, request.prompt, settings, request.resume, prefixes)
+    prompt = engine.encode(request.prompt, request.settings)
+    template = () if request.settings.raw else setup.parts.target.tokenizer.template
+    if len(prompt.token_ids) - len(template) > host.limits.max_prompt_tokens:
+        raise host.limits.prompt_too_long()
+    place = host.functions.get(request.settings.drafter or drafters[0])
+
+    def new_run(settings: Settings) -> Run:
+        return engine.start(prompt, settings, Resume(request.resume, request.paid), from_file(place) if place else None)
 
     run = new_run(request.settings)
-    if len(rig.tokenizer.encode(request.prompt)) > limits.max_prompt_tokens:
-        raise limits.prompt_too_long()
-    caches = 3 if run.settings.drafter in ("model", "early-exit") else 2  # ours, the baseline's, the drafter's
-    yield Admit(caches * run.capacity * rig.model.bytes_per_token)
+    yield Admit(run.cache_bytes)
 
     if request.kind == "run":
         yield from _stream(run)
     elif request.kind == "generate":
         yield from (None for _ in run.steps())
-        yield {"type": "result", "result": run.trace().to_dict()}
+        yield Result(type="result", result=run.trace().to_dict())
     else:
-        steps = (
-            sweep(new_run, request.settings) if request.kind == "sweep" else lossless(rig, run.prompt_ids, run.settings)
-        )
-        yield from (None if result is None else {"type": "result", "result": result} for result in steps)
+        steps = sweep(new_run, run.settings) if request.kind == "sweep" else lossless(run)
+        yield from (None if result is None else Result(type="result", result=result) for result in steps)
 
 
 def _stream(run: Run) -> Iterator[Message | None]:
-    """The trace without rounds, each round, and the trace without rounds again to say how it ended."""
-
-    def header() -> Message:
-        return {"type": "header", "trace": replace(run.trace(), rounds=[]).to_dict()}
+    def header() -> Header:
+        return Header(type="header", trace=replace(run.trace(), rounds=[]).to_dict())
 
     announced = False
     for step in run.steps():
         if step is not None and not announced:
             announced = True
             yield header()
-        yield None if step is None else {"type": "round", "round": step.to_dict()}
+        yield None if step is None else NewRound(type="round", round=step.to_dict())
     yield header()

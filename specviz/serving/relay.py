@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
-from specviz.serving.host import Message
+from specviz.serving.messages import Message
 
 Listener = Callable[[Message | None], None]
 """Takes each message of a job, and then None."""

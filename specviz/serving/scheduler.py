@@ -8,7 +8,9 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 from specviz.errors import SpecvizError, first_line
-from specviz.serving.host import Limits, Message
+from specviz.serving.host import Limits
+from specviz.serving.messages import Failure, Message
+from specviz.settings import SettingError
 
 _HEAD_START = 0.5  # seconds of work; enough for a newcomer's first rounds
 _POLL = 0.1
@@ -43,11 +45,12 @@ class _Entry:
         return self.num_bytes > 0 and not self.running
 
 
-def error_message(error: Exception) -> Message:
+def error_message(error: Exception) -> Failure:
     if not isinstance(error, SpecvizError):
         logging.getLogger("specviz").error("A run failed", exc_info=error)
         error = SpecvizError(f"The run failed ({first_line(error)}); try again.")
-    return {"type": "error", "text": str(error)}
+    failure = Failure(type="error", text=str(error))
+    return {**failure, "setting": error.setting} if isinstance(error, SettingError) else failure
 
 
 class Scheduler:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from specviz.serving import worker
-from specviz.serving.host import Host, Message, Request
+from specviz.serving.host import Host
+from specviz.serving.messages import Message, Request
 from specviz.serving.relay import Cancel, Listener
 
 

@@ -9,15 +9,14 @@ import multiprocessing
 import queue
 import signal
 import threading
-from collections.abc import Callable
 from typing import Any
 
-from specviz.serving.host import Host, Message, Request
+from specviz.serving.host import Host
+from specviz.serving.messages import Message, Request
 from specviz.serving.scheduler import Job, Scheduler
 
 EVERYONE = -1
 """The job id of a message for all visitors."""
-_PREFIX_BYTES = 200e6
 
 
 def main(host: Host, inbox: Any, outbox: Any) -> None:
@@ -33,9 +32,18 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
         send(EVERYONE, {"type": "status", "text": text, "share": share})
 
     announce("Starting the engine", None)
-    new_job = _job_maker(host, announce)
+    # These bring in torch, which the web server must not pay for when it imports this module.
+    from specviz.serving.jobs import job
+    from specviz.serving.shelf import Shelf
+
+    shelf = Shelf(host, announce)
+
+    def new_job(request: Request) -> Job:
+        yield from job((yield from shelf.get(request.model)), request, host)
+
     scheduler, server = Scheduler(host.limits, send), multiprocessing.parent_process()
-    while server is not None and server.is_alive():
+    # Only a new process can have a lost GPU back, and the server starts one when this one ends.
+    while server is not None and server.is_alive() and not shelf.gpu_is_lost:
         idle = scheduler.step()
         try:
             job_id, request = inbox.get(timeout=1 if idle is None else idle)
@@ -47,18 +55,3 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
                 job_id, request = inbox.get_nowait()
         except queue.Empty:
             pass
-
-
-def _job_maker(host: Host, announce: Callable[[str, float | None], None]) -> Callable[[Request], Job]:
-    # These bring in torch, which the web server must not pay for when it imports this module.
-    from specviz.decoding.prefixes import Prefixes
-    from specviz.serving.jobs import job
-    from specviz.serving.shelf import Shelf
-
-    shelf, prefixes = Shelf(host, announce), Prefixes(_PREFIX_BYTES)
-
-    def new_job(request: Request) -> Job:
-        rig = yield from shelf.get(request.model)
-        yield from job(rig, request, host.limits, prefixes)
-
-    return new_job

@@ -21,32 +21,32 @@ from typing import Any
 
 import torch
 
-from specviz.decoding.rig import Rig
+from specviz.engine.engine import Engine
 from specviz.errors import SpecvizError, first_line
 from specviz.models.loading import read_weights
-from specviz.serving.host import Host, Message, Request
+from specviz.serving.host import Host
 from specviz.serving.jobs import job
+from specviz.serving.messages import Message, Request
 from specviz.serving.relay import Cancel, Listener
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
 from specviz.serving.shelf import default_name, spec_for
-from specviz.settings import Settings
 
 _START_SECONDS, _SECONDS_PER_TOKEN = 10, 0.08  # a token is decoded twice, once on each clock
 
 
 def duration(request: Request) -> int:
     """The seconds to ask for. They are checked against what is left of a visitor's quota, so ask for few."""
-    tokens = request.settings.get("max_new_tokens", Settings.max_new_tokens) - len(request.resume or ())
+    tokens = request.settings.max_new_tokens - len(request.resume)
     return round(_START_SECONDS + _SECONDS_PER_TOKEN * max(tokens, 0))
 
 
 class ZeroGpuService:
     def __init__(self, host: Host) -> None:
         self._host, self._default = host, default_name(host)
-        self._cpu = Service(replace(host, device="cpu", dtype=None))
+        self._cpu = Service(replace(host, device="cpu", dtype=None, backend=None))
         self._weights: dict[str, Any] = {}
-        self._rigs: dict[tuple[str, bool], Rig] = {}  # filled in the fork, which later calls may reuse
+        self._engines: dict[tuple[str, bool], Engine] = {}  # filled in the fork, which later calls may reuse
         torch.set_num_threads(1)  # OpenMP does not survive a fork once it has started threads
         for name in host.models:
             try:
@@ -62,12 +62,12 @@ class ZeroGpuService:
 
     def _run(self, request: Request) -> Iterator[Message]:
         name = request.model or self._default
-        key = (name, request.settings.get("drafter") == "model")
+        key = (name, request.settings.drafter == "model")
         try:
-            if key not in self._rigs:
+            if key not in self._engines:
                 spec = replace(spec_for(self._host, name), weights=self._weights[name])
-                self._rigs[key] = Rig(spec if key[1] else replace(spec, draft_model=None))
-            for step in job(self._rigs[key], request, self._host.limits, None):
+                self._engines[key] = Engine(spec if key[1] else replace(spec, draft_model=None))
+            for step in job(self._engines[key], request, self._host):
                 if isinstance(step, dict) and step["type"] != "ready":
                     yield step
         except SpecvizError as error:
@@ -111,4 +111,4 @@ class ZeroGpuService:
 
 def _amending(listener: Listener, **fields: Any) -> Listener:
     """Change these fields of the message that says what the model runs on."""
-    return lambda message: listener({**message, **fields} if message and message["type"] == "ready" else message)
+    return lambda message: listener({**message, **fields} if message and message["type"] == "ready" else message)  # type: ignore[arg-type]

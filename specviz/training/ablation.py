@@ -9,7 +9,7 @@ import torch
 
 from specviz import files, machine
 from specviz.assets import ASSETS, SMALL_MODEL
-from specviz.heads.network import Head
+from specviz.heads.chained import Head
 from specviz.models import devices
 from specviz.models.loading import load_model
 from specviz.training import evaluate, fit, run
@@ -44,7 +44,7 @@ def main() -> None:
     scores = {}
     for index, (name, head) in enumerate(heads.items()):
         fit.fit(head, model, training, FIT_SECONDS, workspace.checkpoint(str(index)), team, lambda *_: None)
-        _, report = evaluate.measure(head, model, held_out)
+        _, report = evaluate.measure(head, loaded, held_out)
         scores[name] = report["tokens_per_pass"]
         print(name, report)
     result = {

@@ -13,8 +13,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from specviz.files import replacing
-from specviz.models.base import Model
-from specviz.models.text import Tokenizer
+from specviz.models.base import LAST, Model, Taps
+from specviz.models.tokenizer import Tokenizer
 from specviz.training.material import Material
 from specviz.training.prompts import PromptWriter
 
@@ -22,18 +22,25 @@ ANSWER_TOKENS = 144
 TOP = 16
 """How many of the model's likeliest tokens are kept at each position."""
 _SAMPLED_SHARE, _SAMPLED_TEMPERATURE = 0.2, 0.7  # the other answers are greedy
-_LONG_EVERY = 4
+_TURNS = ("short", "short", "stubs", "long", "short", "short", "short")
+"""The kind of prompt in each shard, over and over."""
+
+
+def taps_of(model: Model) -> Taps:
+    """The states that an example holds."""
+    return model.middle_layer, LAST
 
 
 @dataclass(frozen=True)
-class Text:
+class Example:
     tokens: torch.Tensor
     """[length]: the prompt, then the answer."""
     states: torch.Tensor
-    """[length - 1, 2, width]: each token's but the last."""
+    """[length - 1, taps, width]: each token's but the last."""
     top_ids: torch.Tensor
     """[answer length, TOP]: the candidates for each token of the answer, likeliest first."""
     top_logits: torch.Tensor
+    """Up to a constant for each position."""
     is_answer: torch.Tensor
     """False for a question or passage that the model sampled."""
 
@@ -48,25 +55,25 @@ class Text:
         return bool(self.is_answer) and zlib.crc32(prompt.encode()) % 24 == 0
 
 
-class TextWriter:
+class ExampleWriter:
     """Writes one shard of texts at a time."""
 
     def __init__(self, model: Model, tokenizer: Tokenizer, rows: int, material: Material | None = None) -> None:
         self._model, self._tokenizer, self._rows, self._material = model, tokenizer, rows, material
         self._rng, self._generator = random.Random(), torch.Generator()
-        self._openings: list[Text] = []
+        self._openings: list[Example] = []
         self._prompts = PromptWriter(tokenizer, self._continue, self._rng)
 
-    def shard(self, index: int) -> list[Text]:
+    def shard(self, index: int) -> list[Example]:
         """Answers, and the questions and passages written on the way: those cost as much to make."""
         self._openings = []
         self._rng.seed(index)
         self._generator.manual_seed(index)
-        long = index % _LONG_EVERY == _LONG_EVERY - 1
         # A quarter stays general, so that a short file cannot be all that the head has seen.
         own = self._prompts.own(self._material, self._rows * 3 // 4) if self._material else []
         rows = self._rows - len(own)
-        prompts = own + (self._prompts.long(max(rows * 2 // 3, 2)) if long else self._prompts.short(rows))
+        kind = _TURNS[index % len(_TURNS)]
+        prompts = own + getattr(self._prompts, kind)(max(rows * 2 // 3, 2) if kind == "long" else rows)
         temperatures = [_SAMPLED_TEMPERATURE * (self._rng.random() < _SAMPLED_SHARE) for _ in prompts]
         answers = self.write([self._tokenizer.prompt(prompt) for prompt in prompts], temperatures, ANSWER_TOKENS)
         return answers + [replace(text, is_answer=torch.tensor(False)) for text in self._openings]
@@ -76,18 +83,19 @@ class TextWriter:
         self._openings += texts
         return [self._tokenizer.decode(text.tokens[text.prompt_length :].tolist()) for text in texts]
 
-    def write(self, prompts: list[list[int]], temperatures: list[float], max_tokens: int) -> list[Text]:
+    def write(self, prompts: list[list[int]], temperatures: list[float], max_tokens: int) -> list[Example]:
         max_tokens = min(max_tokens, self._model.context // 2)
         tokens = [prompt[max_tokens - self._model.context :] for prompt in prompts]
-        batch = self._model.new_batch(tokens, max_tokens)
+        batch = self._model.new_batch(tokens, max_tokens, taps_of(self._model))
         steps: list[list[tuple[torch.Tensor, ...]]] = [[] for _ in tokens]
         rows = list(range(len(tokens)))
         for _ in range(max_tokens):
             result = batch.step(rows, [tokens[row][-1] for row in rows])
-            logits, ids = torch.from_numpy(result.logits).topk(TOP)
+            ids, probs = map(torch.from_numpy, result.logits.top(TOP))
+            logits = probs.clamp(min=1e-30).log()
             gumbel = -torch.empty_like(logits).exponential_(generator=self._generator).log()
             picks = (logits + gumbel * torch.tensor(temperatures)[rows, None]).argmax(1)
-            states = result.states.to("cpu", torch.bfloat16)
+            states = torch.as_tensor(result.states).to("cpu", torch.bfloat16)
             for i, row in enumerate(rows):
                 tokens[row].append(int(ids[i, picks[i]]))
                 steps[row].append((states[i], ids[i], logits[i]))
@@ -97,19 +105,21 @@ class TextWriter:
         texts = []
         for own_tokens, prompt_states, own_steps in zip(tokens, batch.prompt_states, steps, strict=True):
             states, ids, logits = (torch.stack(column) for column in zip(*own_steps, strict=True))
-            states = torch.cat([prompt_states.to(states), states])
-            texts.append(Text(torch.tensor(own_tokens), states, ids, logits, is_answer=torch.tensor(True)))
+            states = torch.cat([torch.as_tensor(prompt_states).to(states), states])
+            texts.append(Example(torch.tensor(own_tokens), states, ids, logits, is_answer=torch.tensor(True)))
         return texts
 
 
-def save_shard(texts: list[Text], path: Path) -> None:
-    tensors = {f"{i}.{field.name}": getattr(text, field.name) for i, text in enumerate(texts) for field in fields(Text)}
+def save_shard(texts: list[Example], path: Path) -> None:
+    tensors = {
+        f"{i}.{field.name}": getattr(text, field.name) for i, text in enumerate(texts) for field in fields(Example)
+    }
     with replacing(path) as temporary:
         save_file(tensors, temporary)
 
 
-def load_shard(path: Path) -> list[Text]:
+def load_shard(path: Path) -> list[Example]:
     """The tensors are mapped from the file, so the data may be larger than memory."""
     with safe_open(path, "pt") as shard:
-        count = len(shard.keys()) // len(fields(Text))
-        return [Text(*(shard.get_tensor(f"{i}.{field.name}") for field in fields(Text))) for i in range(count)]
+        count = len(shard.keys()) // len(fields(Example))
+        return [Example(*(shard.get_tensor(f"{i}.{field.name}") for field in fields(Example))) for i in range(count)]

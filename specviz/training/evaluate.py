@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from specviz.drafters.base import Drafter, Path
-from specviz.drafters.heads import Calibration
-from specviz.drafters.lookup import LookupDrafter
+from specviz.drafters.base import Kind, Parts
+from specviz.drafters.heads import Heads
+from specviz.drafters.lookup import Lookup
+from specviz.drafters.parallel import Parallel
 from specviz.heads import store
-from specviz.models.base import Model
-from specviz.training.data import Text
+from specviz.heads.chained import Head
+from specviz.heads.terms import Calibration
+from specviz.models.base import Branch
+from specviz.models.loading import Loaded
+from specviz.settings import Settings
+from specviz.training.data import Example, taps_of
 
 CHAIN = 4
 _CALIBRATED_CANDIDATES = 4
@@ -49,41 +54,47 @@ class Replay:
         return Calibration(*(round(weight, 3) for weight in weights.tolist()))
 
 
-def is_greedy(text: Text) -> bool:
+def is_greedy(text: Example) -> bool:
     return torch.equal(text.tokens[text.prompt_length :], text.top_ids[:, 0])
 
 
-def measure(head: store.Network, model: Model, texts: Sequence[Text]) -> tuple[store.Stored, dict[str, Any]]:
+def ready(head: store.Network, loaded: Loaded) -> Kind:
+    """A head that is not stored yet, as a drafter."""
+    return (Heads if isinstance(head, Head) else Parallel)(Parts(loaded), store.Stored(head))
+
+
+def measure(head: store.Network, loaded: Loaded, texts: Sequence[Example]) -> tuple[store.Stored, dict[str, Any]]:
     """The head as it will be saved, calibrated on these greedy answers, and how it did on them."""
     head = store.as_stored(head)
-    result = replay(store.Stored(head).ready_for(model).drafter, texts)
+    result = replay(ready(head, loaded), texts)
     return store.Stored(head.cpu(), result.calibration()), {
         "held_out_tokens": sum(len(text.top_ids) for text in texts),
         "draft_length": CHAIN,
         "tokens_per_pass": round(result.tokens_per_pass, 3),
         "acceptance_by_position": [round(share, 3) for share in result.acceptance_by_position],
-        "lookup_tokens_per_pass": round(replay(lambda token, _: LookupDrafter(token), texts).tokens_per_pass, 3),
+        "lookup_tokens_per_pass": round(replay(Lookup(Parts(loaded)), texts).tokens_per_pass, 3),
     }
 
 
-def replay(new_drafter: Callable[[int, int], Drafter], texts: Sequence[Text]) -> Replay:
+def replay(kind: Kind, texts: Sequence[Example]) -> Replay:
     """Greedy decoding with a chain of CHAIN drafts."""
-    result = Replay()
+    result, own = Replay(), [taps_of(kind.model).index(tap) for tap in kind.taps]
     for text in texts:
         tokens = text.tokens.tolist()
-        drafter = new_drafter(tokens[0], len(tokens))
+        drafter = kind.drafter(Settings(), tokens[0], len(tokens))
+        states = kind.model.ops.constant(text.states[:, own].float())
         seen, known = 1, text.prompt_length + 1
         while known < len(tokens):
-            drafter.observe(text.states[seen - 1 : known - 1], tokens[seen:known])
-            path: Path = ()
+            drafter.observe(states[seen - 1 : known - 1], tokens[seen:known])
+            branch: Branch = ()
             for truth in tokens[known:-1][:CHAIN]:
-                if (guess := drafter.guess([path])[0]) is None:
+                if (guess := drafter.guess([branch])[0]) is None:
                     break
                 pairs = zip(guess.probs.tolist(), (guess.token_ids == truth).tolist(), strict=True)
                 result.candidates += list(pairs)[:_CALIBRATED_CANDIDATES]
                 if guess.token_ids[0] != truth:
                     break
-                path += (truth,)
-            result.accepted.append(len(path))
-            seen, known = known, known + len(path) + 1
+                branch += (truth,)
+            result.accepted.append(len(branch))
+            seen, known = known, known + len(branch) + 1
     return result

@@ -14,10 +14,11 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from safetensors.torch import load_file, save_file
 
 from specviz.files import replacing
-from specviz.heads.network import Head, Shape, unit
+from specviz.heads.chained import Head, Shape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.models.base import Model
-from specviz.training.data import Text
+from specviz.models.torch_ops import unit
+from specviz.training.data import Example
 from specviz.training.loss import DraftLoss
 from specviz.training.muon import Muon
 from specviz.training.parallel_loss import ParallelLoss
@@ -33,7 +34,7 @@ Trainable = Head | ResidualHeads
 
 
 @dataclass
-class Position:
+class Headway:
     """How far fitting has come."""
 
     steps: int = 0
@@ -41,7 +42,7 @@ class Position:
     seconds: float = 0.0
 
 
-def new_head(model: Model, texts: Sequence[Text], drafter: str) -> Trainable:
+def new_head(model: Model, texts: Sequence[Example], drafter: str) -> Trainable:
     """An untrained head, with its vocabulary and input statistics taken from the texts."""
     mass = torch.zeros(len(model.unembedding))
     for text in texts:
@@ -66,8 +67,8 @@ def new_head(model: Model, texts: Sequence[Text], drafter: str) -> Trainable:
     return head
 
 
-def _batches(texts: Sequence[Text]) -> Iterator[list[Text]]:
-    batch: list[Text] = []
+def _batches(texts: Sequence[Example]) -> Iterator[list[Example]]:
+    batch: list[Example] = []
     for epoch in count():
         for text in random.Random(epoch).sample(texts, len(texts)):
             batch.append(text)
@@ -83,9 +84,9 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def fit(
-    head: Trainable, model: Model, texts: Sequence[Text], seconds: float, checkpoint: Path, team: Team,
-    show: Callable[[Position, float], None],
-) -> Position:  # fmt: skip
+    head: Trainable, model: Model, texts: Sequence[Example], seconds: float, checkpoint: Path, team: Team,
+    show: Callable[[Headway, float], None],
+) -> Headway:  # fmt: skip
     """Fit `head` in place. The rate follows the clock, not the step count, so any machine finishes on time."""
     narrow = has_fast_bfloat16(model.device)
     dtype = torch.bfloat16 if narrow else torch.float32
@@ -98,13 +99,13 @@ def fit(
     matrices = [p for p in head.parameters() if p.ndim >= 2 and min(p.shape[-2:]) >= 32]
     others = [p for p in head.parameters() if not any(p is matrix for matrix in matrices)]
     optimizers = [Muon(matrices, RATE, WEIGHT_DECAY, dtype), torch.optim.AdamW(others, RATE, weight_decay=0)]
-    position = _restore(checkpoint, head, optimizers) if checkpoint.exists() else Position()
+    headway = _restore(checkpoint, head, optimizers) if checkpoint.exists() else Headway()
 
-    saved_at, started = position.seconds, time.monotonic() - position.seconds
-    for batch in islice(_batches(texts), position.steps * team.size + team.rank, None, team.size):
-        if position.steps and position.seconds >= seconds:
+    saved_at, started = headway.seconds, time.monotonic() - headway.seconds
+    for batch in islice(_batches(texts), headway.steps * team.size + team.rank, None, team.size):
+        if headway.steps and headway.seconds >= seconds:
             break
-        rate = RATE * min((position.steps + 1) / 10, 1, max(1 - position.seconds / seconds, 0) / 0.7)
+        rate = RATE * min((headway.steps + 1) / 10, 1, max(1 - headway.seconds / seconds, 0) / 0.7)
         loss = loss_of(batch)
         accelerator.backward(loss)
         accelerator.clip_grad_norm_(head.parameters(), 2.0)
@@ -112,28 +113,28 @@ def fit(
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             optimizer.zero_grad()
-        position.steps += 1
-        position.tokens += int(sum(team.gather(sum(len(text.top_ids) for text in batch))))
-        position.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
-        if team.leads and (position.seconds - saved_at > _CHECKPOINT_SECONDS or position.seconds >= seconds):
-            _save(checkpoint, head, optimizers, position)
-            saved_at = position.seconds
-        show(position, loss.item())
+        headway.steps += 1
+        headway.tokens += int(sum(team.gather(sum(len(text.top_ids) for text in batch))))
+        headway.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
+        if team.leads and (headway.seconds - saved_at > _CHECKPOINT_SECONDS or headway.seconds >= seconds):
+            _save(checkpoint, head, optimizers, headway)
+            saved_at = headway.seconds
+        show(headway, loss.item())
     head.cpu().eval()
-    return position
+    return headway
 
 
-def _save(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer], position: Position) -> None:
+def _save(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer], headway: Headway) -> None:
     tensors = {f"head/{name}": tensor for name, tensor in head.state_dict().items()}
     for i, optimizer in enumerate(optimizers):
         for parameter, state in optimizer.state_dict()["state"].items():
             tensors.update({f"{i}/{parameter}/{name}": tensor for name, tensor in state.items()})
-    tensors["position"] = torch.tensor([position.steps, position.tokens, position.seconds], dtype=torch.float64)
+    tensors["position"] = torch.tensor([headway.steps, headway.tokens, headway.seconds], dtype=torch.float64)
     with replacing(path) as temporary:
         save_file(tensors, temporary)
 
 
-def _restore(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer]) -> Position:
+def _restore(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer]) -> Headway:
     tensors = load_file(path)
     head.load_state_dict({name: tensors[f"head/{name}"] for name in head.state_dict()})
     for i, optimizer in enumerate(optimizers):
@@ -144,4 +145,4 @@ def _restore(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optim
                 saved["state"].setdefault(int(parameter), {})[name] = tensors[key].clone()
         optimizer.load_state_dict(saved)
     steps, tokens, seconds = tensors["position"].tolist()
-    return Position(int(steps), int(tokens), seconds)
+    return Headway(int(steps), int(tokens), seconds)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from specviz.drafters.base import GUESS_TEMPERATURE
-from specviz.drafters.matching import MAX_MATCH
-from specviz.heads.network import MAX_COPY_SCORE, UNSEEN, Head, View
+from specviz.heads.chained import Chained, Head, View
 from specviz.heads.residual import ResidualHeads
+from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
 from specviz.models.base import Model
-from specviz.training.data import Text
+from specviz.models.torch_ops import TorchOps
+from specviz.training.data import Example
 
 DEPTH = 4
 DEPTH_WEIGHT = 0.7
@@ -55,10 +55,10 @@ class HeadLoss(nn.Module):
 
 
 class DraftLoss(HeadLoss):
-    def forward(self, texts: Sequence[Text]) -> Tensor:
+    def forward(self, texts: Sequence[Example]) -> Tensor:
         """The texts' rows are laid end to end: row r holds a state, and the token after it."""
-        head, device = self.head, self.embedding.device
-        sizes = [len(text.states) for text in texts]
+        device, sizes = self.embedding.device, [len(text.states) for text in texts]
+        head = Chained(self.head, TorchOps(device), max(sizes) + DEPTH)
         states = torch.cat([text.states for text in texts]).to(device)
         followers = torch.cat([text.tokens[1:] for text in texts]).to(device)
         positions = torch.cat([torch.arange(size, device=device) for size in sizes])
@@ -70,7 +70,7 @@ class DraftLoss(HeadLoss):
         matches = [suffix_matches(text.tokens.to(device)) for text in texts]
 
         x = head.from_trunk(states, self.embedding[followers])
-        memories = head.remember(x, positions).split(sizes)
+        memories = head.remember(x, positions).split(sizes, 1)
         answer_lengths = torch.tensor([len(text.top_ids) for text in texts], device=device)
         rows = torch.nonzero((remaining < answer_lengths[owner]) & (remaining > 0))[:, 0]
         x, num_first = x[rows], max(len(rows), 1)
@@ -81,10 +81,10 @@ class DraftLoss(HeadLoss):
                 break
             starts = positions[rows].split(torch.bincount(owner[rows], minlength=len(texts)).tolist())
             views = [_view(*own, depth) for own in zip(memories, matches, starts, strict=True)]
-            x, guessed, copy_scores = head(x, positions[rows] + depth - 1, views)
+            x, guessed, copy_weights = head.step(x.float(), positions[rows] + depth - 1, views)
             target = rows + depth
             wanted = torch.cat([top_ids[target], followers[target, None]], 1)
-            probs = self._probs_of(wanted, guessed, copy_scores, followers.split(sizes))
+            probs = self._probs_of(wanted, guessed, copy_weights, followers.split(sizes))
             teacher = (top_logits[target] / GUESS_TEMPERATURE).softmax(1) * (probs[:, :-1] > 0)
             cross_entropy = -(teacher * (probs[:, :-1] + 1e-12).log()).sum()
             state_error = functional.smooth_l1_loss(x, head.standardise(states[target, 1], 1), reduction="sum")
@@ -96,13 +96,12 @@ class DraftLoss(HeadLoss):
         return total / num_first
 
     def _probs_of(
-        self, wanted: Tensor, guessed: Tensor, copy_scores: list[Tensor], followers: Sequence[Tensor]
+        self, wanted: Tensor, guessed: Tensor, copy_weights: list[Tensor], followers: Sequence[Tensor]
     ) -> Tensor:
         """The head's probability of each wanted token, from its vocabulary and from copying."""
         copied, all_copied = [], []
-        by_text = wanted.split([len(scores) for scores in copy_scores])
-        for scores, tokens, text_wanted in zip(copy_scores, followers, by_text, strict=True):
-            weights = scores.float().clamp(max=MAX_COPY_SCORE).exp()
+        by_text = wanted.split([len(weights) for weights in copy_weights])
+        for weights, tokens, text_wanted in zip(copy_weights, followers, by_text, strict=True):
             distinct, index = tokens.unique(return_inverse=True)
             by_token = weights.new_zeros(len(weights), len(distinct)).scatter_add(1, index.expand_as(weights), weights)
             place = torch.searchsorted(distinct, text_wanted).clamp(max=len(distinct) - 1)
@@ -147,5 +146,5 @@ def _pad_rows(x: Tensor, length: int) -> Tensor:
 
 def _view(memory: Tensor, matches: Tensor, starts: Tensor, depth: int) -> View:
     """A draft `depth` tokens past its start still remembers only what was real at the start."""
-    later = torch.arange(len(memory), device=memory.device) > starts[:, None]
-    return View(memory, matches[starts + depth, :-1].long().masked_fill(later, UNSEEN))
+    later = torch.arange(memory.shape[1], device=memory.device) > starts[:, None]
+    return memory, matches[starts + depth, :-1].long().masked_fill(later, UNSEEN)

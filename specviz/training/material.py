@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specviz import files, prompt_files
 from specviz.errors import SpecvizError
-from specviz.prompt_files import PromptFile, Text
+from specviz.prompt_files import Asked, PromptFile
 
 _LONGEST_LINE = 600  # characters; a longer one is cut into pieces
 
@@ -20,7 +20,7 @@ class Material:
     A document is kept as its lines, without the blank ones and without white space at their ends.
     """
 
-    def __init__(self, documents: Sequence[str], prompts: Sequence[Text] = (), summaries: Sequence[str] = ()) -> None:
+    def __init__(self, documents: Sequence[str], prompts: Sequence[Asked] = (), summaries: Sequence[str] = ()) -> None:
         plain, self._prompts = [_lines(document) for document in documents], list(prompts)
         self._documents = plain or [_lines(_last_turn(prompt)) for prompt in prompts]
         self.digest = hashlib.sha256(repr((plain, self._prompts) if prompts else plain).encode()).hexdigest()
@@ -31,7 +31,7 @@ class Material:
 
     @classmethod
     def read(cls, paths: Sequence[Path], column: str | None = None) -> Material:
-        documents, prompts, summaries = [], list[Text](), []
+        documents, prompts, summaries = [], list[Asked](), []
         for path in paths:
             document = files.decode(files.read_bytes(path), str(path))
             if not _lines(document):
@@ -43,7 +43,7 @@ class Material:
             summaries.append(f"Read {path}: {found.summary if found else 'plain text'}.")
         return cls(documents, prompts, summaries)
 
-    def prompt(self, rng: random.Random) -> Text:
+    def prompt(self, rng: random.Random) -> Asked:
         """A whole prompt: a string, or a list of messages. There is one unless `prompt_share` is 0."""
         return rng.choice(self._prompts)
 
@@ -66,7 +66,7 @@ def _prompts_in(document: str, name: str, column: str | None) -> PromptFile | No
         return None
 
 
-def _last_turn(prompt: Text) -> str:
+def _last_turn(prompt: Asked) -> str:
     return prompt if isinstance(prompt, str) else prompt[-1]["content"]
 
 

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from specviz.drafters.base import GUESS_TEMPERATURE
-from specviz.training.data import Text
+from specviz.heads.residual import Residual
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.torch_ops import TorchOps
+from specviz.training.data import Example
 from specviz.training.loss import DEPTH_WEIGHT, HeadLoss
 
 
 class ParallelLoss(HeadLoss):
-    def forward(self, texts: Sequence[Text]) -> Tensor:
+    def forward(self, texts: Sequence[Example]) -> Tensor:
         """The answers are laid end to end: row r holds a state, and the trunk's candidates from it."""
         device = self.unembedding.device
         states = torch.cat([text.states[-len(text.top_ids) :, 1] for text in texts]).to(device)
@@ -21,7 +23,7 @@ class ParallelLoss(HeadLoss):
         teacher = (torch.cat([text.top_logits for text in texts]).to(device) / GUESS_TEMPERATURE).softmax(1)
         remaining = torch.cat([torch.arange(len(text.top_ids), device=device).flip(0) for text in texts])
 
-        guessed = self.head(states)
+        guessed = Residual(self.head, TorchOps(device))(states)
         total = guessed.sum() * 0
         for depth, outputs in enumerate(guessed, 1):
             if len(rows := torch.nonzero(remaining >= depth)[:, 0]):

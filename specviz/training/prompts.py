@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Callable, Sequence
 
-from specviz.models.text import Tokenizer
+from specviz.models.tokenizer import Tokenizer
+from specviz.prompt_files import Asked
 from specviz.training.material import Material
 
 Continue = Callable[[Sequence[str], int], list[str]]
@@ -31,11 +33,32 @@ _QUESTIONS = _split(
     "|What is the|What are|What was the|What does|Which|Which country|How many|How long|How does|How do|Why is|Why do"
     "|What year|What happens|What is the difference between|who|when did|where is|what is the|how many|Is|Can"
 )
+_CURIOUS = _split(
+    "Why is|Why do|Why does|Why are|How do|How does|How can I|How do I|What is|What are|What causes|What makes|Who was"
+    "|What should I|Is it|Should I|Can you explain|Explain|Tell me about|Tell me a|Write a poem about"
+    "|Write a story about|Write a haiku about|Give me tips for|Give me an idea for|Suggest a|Recommend a"
+    "|What is the best way to|Describe"
+)
 _TASKS = _split(
     "Write a|Write a short story|Write a poem|Write an email|Write a blog post|Draft a|Compose a|Describe|Explain"
     "|Explain how|Give me|List|List five|Suggest|Compare|Discuss|Imagine you are|Pretend you are|You are a|Act as"
     "|Help me|How can I|I need|I have|I am|My|Can you|Could you|Tell me about|Create a|Provide|Suppose|Given|Design"
     '|Rewrite this sentence: "|Correct the grammar: "|Extract the|Classify|Plan a|What would|In'
+)
+_FUNCTIONS = _split(
+    "Write a function to {verb}|Write a Python function that takes|Write a Python function to {verb}"
+    "|Write a function that|Write a Python program to {verb}|In Python, how do I {verb}|Implement a function to {verb}"
+)
+_VERBS = _split(
+    "find|count|check|remove|sort|convert|calculate|get|merge|reverse|split|replace|sum|filter|extract|generate|compare"
+    "|group|flatten|rotate|swap|multiply|parse|match|add|return"
+)
+_IMPORTS = ["", "", "", "from typing import List\n\n\n", "import math\n\n\n"]
+_COMPLETE = _split(
+    "Complete this function:\\n```python\\n{0}\\n```"
+    "|Write the whole function, so that the examples pass.\\n```python\\n{0}\\n```"
+    "|Solve this problem in Python:\\n```python\\n{0}\\n```|Implement the following.\\n\\n{0}"
+    "|```python\\n{0}\\n```\\nGive a correct solution, with tests."
 )
 _CODE = _split(
     "Write a Python function|Write a function that|Write a program|Implement a|How do I|Write a JavaScript"
@@ -46,6 +69,9 @@ _ARITHMETIC = _split(
     "{name} has {n}|{name} buys {n}|{name} earns ${n}|{name} is {n} years|{name} spends {n}|{name} wants to|{name} and"
     "|A store sells|A farmer has {n}|There are {n}|A train travels|A school has {n}|If {n}|A box contains {n}"
     "|A rectangle|Every day, {name}|Solve|Calculate|Find the|What is {n}|What is the probability|A recipe needs {n}"
+)
+_WORKING = _split(
+    "||Think step by step.|Show your working.|Explain each step, then give the answer.|Reason it through."
 )
 _NAMES = _split("Tom|Maria|John|Aisha|Ben|Lily|Carlos|Emma|Mark|Priya|Jack|Sara|Wei|Nina|James|Olivia|Sam|Ruth")
 _PASSAGES = _split(
@@ -70,14 +96,39 @@ class PromptWriter:
     def __init__(self, tokenizer: Tokenizer, continue_: Continue, rng: random.Random) -> None:
         self._continue, self._rng = continue_, rng
         self._chats = tokenizer.chats
-        self._user_turn = tokenizer.in_template("\0").split("\0")[0] if tokenizer.chats else ""
+        self._user_turn = (
+            tokenizer.in_template([{"role": "user", "content": "\0"}]).split("\0")[0] if tokenizer.chats else ""
+        )
         self._passages: list[str] = []
 
     def short(self, count: int) -> list[str]:
         """Questions and tasks: chat, facts, code, arithmetic and translation."""
+        rng = self._rng
         if not self._chats:
-            return self._finish(self._rng.choices(_PASSAGES + _QUESTIONS, k=count), 32)
-        return self._finish([self._opening() for _ in range(count)], 56, self._user_turn)
+            return self._finish(rng.choices(_PASSAGES + _QUESTIONS, k=count), 32)
+        kinds = rng.choices(
+            [_QUESTIONS, _CURIOUS, _TASKS, _FUNCTIONS, _CODE, _ARITHMETIC, _TRANSLATE],
+            [12, 18, 20, 16, 5, 22, 7],
+            k=count,
+        )
+        prompts = self._finish([self._opening(kind) for kind in kinds], 72, self._user_turn)
+        for index, kind in enumerate(kinds):
+            if kind is _CURIOUS or (kind is _FUNCTIONS and rng.random() < 0.7):
+                prompts[index] = _first_sentence(prompts[index])
+            elif kind is _ARITHMETIC:
+                prompts[index] = f"{prompts[index]}\n{rng.choice(_WORKING)}".strip()
+        return prompts
+
+    def stubs(self, count: int) -> list[str]:
+        """Functions to complete, each from its signature and a docstring with examples."""
+        rng = self._rng
+        stubs = [
+            f"{rng.choice(_IMPORTS)}def {rng.choice([*_VERBS, 'is', 'has', 'max', 'longest'])}_" for _ in range(count)
+        ]
+        for limit, end, then in ((24, "\n", '\n    """'), (48, '"""', "\n    >>>"), (56, '"""', '\n    """')):
+            endings = self._continue([f"```python\n{stub}" for stub in stubs], limit)
+            stubs = [stub + _whole_lines(more.split(end)[0]) + then for stub, more in zip(stubs, endings, strict=True)]
+        return [rng.choice(_COMPLETE).format(stub) if self._chats else stub for stub in stubs]
 
     def long(self, count: int) -> list[str]:
         """Passages to summarise, rewrite or answer a question about."""
@@ -97,17 +148,23 @@ class PromptWriter:
             rng.choice(_READ).format(text) for text in texts[asked:]
         ]
 
-    def own(self, material: Material, count: int) -> list[str]:
-        """Excerpts of the user's text. A chat model gets half as they are, and is asked to work on the others."""
+    def own(self, material: Material, count: int) -> list[Asked]:
+        """The user's prompts, or excerpts of their text. A chat model is asked to work on half of the excerpts."""
         rng = self._rng
-        excerpts = [material.excerpt(rng, rng.choice([1, 200, 400, 1000])) for _ in range(count)]
-        return [rng.choice(_READ).format(text) if self._chats and rng.random() < 0.5 else text for text in excerpts]
 
-    def _opening(self) -> str:
+        def one() -> Asked:
+            if rng.random() < material.prompt_share:
+                prompt = material.prompt(rng)
+                return prompt if self._chats or isinstance(prompt, str) else prompt[-1]["content"]
+            text = material.excerpt(rng, rng.choice([1, 200, 400, 1000]))
+            return rng.choice(_READ).format(text) if self._chats and rng.random() < 0.5 else text
+
+        return [one() for _ in range(count)]
+
+    def _opening(self, kind: list[str]) -> str:
         rng = self._rng
-        kind = rng.choices([_QUESTIONS, _TASKS, _CODE, _ARITHMETIC, _TRANSLATE], [25, 33, 10, 20, 12])[0]
         if kind is not _TRANSLATE:
-            return rng.choice(kind).format(name=rng.choice(_NAMES), n=rng.randint(2, 60))
+            return rng.choice(kind).format(name=rng.choice(_NAMES), n=rng.randint(2, 60), verb=rng.choice(_VERBS))
         source = rng.choices(list(_LANGUAGES), [4, 2, 2, 2])[0]
         target = rng.choice(list(_LANGUAGES)[:-1]) if source == "English" else "English"
         return rng.choice(kind).format(source, target, rng.choice(_LANGUAGES[source]))
@@ -121,3 +178,12 @@ def _whole_sentences(text: str) -> str:
     """Drop a last sentence that was cut off, unless it is most of the text."""
     end = max(text.rfind(mark) for mark in ".?!") + 1
     return (text[:end] if end > len(text) // 2 else text).strip()
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=[.?!])\s|\n", text)[0]
+
+
+def _whole_lines(text: str) -> str:
+    """Drop a last line that may have been cut off, unless it is the only one."""
+    return text.rsplit("\n", 1)[0].rstrip()

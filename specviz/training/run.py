@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from specviz.heads import store
 from specviz.models import devices
 from specviz.models.loading import Loaded, load_model
 from specviz.training import evaluate, fit, loss
-from specviz.training.data import ANSWER_TOKENS, Text, TextWriter
+from specviz.training.data import ANSWER_TOKENS, Example, ExampleWriter
 from specviz.training.material import Material
 from specviz.training.team import Team
 from specviz.training.workspace import Workspace
@@ -31,7 +31,7 @@ _HALF_ABOVE = 1e9  # parameters; data need not be exact, and half precision leav
 
 
 def train(
-    model: str, out: Path, minutes: float, *, drafter: str = "heads", text: Sequence[Path] = (),
+    model: str, out: Path, minutes: float, *, drafter: str = "heads", material: Material | None = None,
     device: str | None = None, dtype: str | None = None, overwrite: bool = False, show: Show = lambda *_: None,
 ) -> dict[str, Any] | None:  # fmt: skip
     """Return the report, or None in all but the first of several processes.
@@ -42,7 +42,7 @@ def train(
         raise SpecvizError(f"minutes must be a number above 0, not {minutes}.")
     if (out / store.MANIFEST).exists() and not overwrite:
         raise SpecvizError(f"{out} already holds finished heads; choose another --out, or pass --overwrite.")
-    material, team = Material.read(text) if text else None, Team(device)
+    team = Team(device)
     show = show if team.leads else lambda *_: None
     loaded = load_model(model, team.device, dtype, lambda stage: show(0, stage), half_above=_HALF_ABOVE)
     if loaded.model.embedding.shape != loaded.model.unembedding.shape:
@@ -55,23 +55,23 @@ def train(
     data_tokens = sum(len(text.top_ids) for text in training)
     fit_seconds = max(seconds - workspace.data_seconds, seconds / 4)  # the last batch of data runs over
 
-    def show_fitting(position: fit.Position, step_loss: float) -> None:
-        share = DATA_SHARE + (1 - DATA_SHARE) * min(position.seconds / fit_seconds, 1)
-        show(share, f"Fitting: epoch {position.tokens / data_tokens:.2f}, loss {step_loss:.2f}")
+    def show_fitting(headway: fit.Headway, step_loss: float) -> None:
+        share = DATA_SHARE + (1 - DATA_SHARE) * min(headway.seconds / fit_seconds, 1)
+        show(share, f"Fitting: epoch {headway.tokens / data_tokens:.2f}, loss {step_loss:.2f}")
 
     head = fit.new_head(loaded.model, training, drafter)
-    position = fit.fit(head, loaded.model, training, fit_seconds, workspace.checkpoint(drafter), team, show_fitting)
+    headway = fit.fit(head, loaded.model, training, fit_seconds, workspace.checkpoint(drafter), team, show_fitting)
     if not team.leads:
         return None
 
     show(1, "Measuring on unseen text")
-    stored, report = evaluate.measure(head, loaded.model, held_out)
-    flags = f" --drafter {drafter}" * (drafter != "heads") + " --text FILE..." * bool(text)
+    stored, report = evaluate.measure(head, loaded, held_out)
+    flags = f" --drafter {drafter}" * (drafter != "heads") + " --text FILE..." * bool(material)
     recipe = {
         "command": f"specviz train {loaded.name} --out DIR --minutes {minutes:g}{flags}",
         "hardware": devices.describe(loaded.model.device), "processes": team.size,
-        "data_minutes": round(workspace.data_seconds / 60, 1), "fit_minutes": round(position.seconds / 60, 1),
-        "data_tokens": data_tokens, "epochs": round(position.tokens / data_tokens, 2), "steps": position.steps,
+        "data_minutes": round(workspace.data_seconds / 60, 1), "fit_minutes": round(headway.seconds / 60, 1),
+        "data_tokens": data_tokens, "epochs": round(headway.tokens / data_tokens, 2), "steps": headway.steps,
         "batch_tokens": fit.BATCH_TOKENS * team.size, "rate": fit.RATE, "depth": loss.DEPTH,
     }  # fmt: skip
     store.save(stored, out, loaded, recipe, report)
@@ -86,7 +86,7 @@ def write_data(
     budget = 0 if workspace.fitting_has_begun else total_seconds * DATA_SHARE
     # More rows at once are more efficient, but a short training needs several shards to get every kind of prompt.
     by_memory = _CACHE_BYTES / (loaded.model.bytes_per_token * 4 * ANSWER_TOKENS)
-    writer = TextWriter(loaded.model, loaded.tokenizer, int(max(4, min(_MAX_ROWS, by_memory, budget / 3))), material)
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, int(max(4, min(_MAX_ROWS, by_memory, budget / 3))), material)
     while workspace.data_seconds < budget:
         show(workspace.data_seconds / total_seconds, f"Writing data: batch {workspace.num_shards + 1}")
         started, index = time.monotonic(), workspace.num_shards + team.rank
@@ -94,7 +94,7 @@ def write_data(
         workspace.count_shards(team.size, max(team.gather(time.monotonic() - started)))
 
 
-def divide(texts: list[Text]) -> tuple[list[Text], list[Text]]:
+def divide(texts: list[Example]) -> tuple[list[Example], list[Example]]:
     """Texts to train on, and greedy answers to measure on."""
     held_out = [text for text in texts if text.held_out and evaluate.is_greedy(text)]
     if not held_out:  # so little data that chance held nothing out

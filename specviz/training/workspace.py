@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specviz import files
 from specviz.errors import SpecvizError
-from specviz.training.data import Text, load_shard, save_shard
+from specviz.training.data import Example, load_shard, save_shard
 
 
 class Workspace:
@@ -43,7 +43,7 @@ class Workspace:
     def data_seconds(self) -> float:
         return float(str(self._state["data_seconds"]))
 
-    def write_shard(self, index: int, texts: list[Text]) -> None:
+    def write_shard(self, index: int, texts: list[Example]) -> None:
         save_shard(texts, self._shard_path(index))
 
     def count_shards(self, count: int, seconds: float) -> None:
@@ -51,7 +51,7 @@ class Workspace:
         self._state.update(shards=self.num_shards + count, data_seconds=self.data_seconds + seconds)
         files.write_text(self._state_file, json.dumps(self._state))
 
-    def texts(self) -> list[Text]:
+    def texts(self) -> list[Example]:
         return [text for index in range(self.num_shards) for text in load_shard(self._shard_path(index))]
 
     def remove(self) -> None:

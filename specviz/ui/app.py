@@ -19,7 +19,8 @@ from starlette.staticfiles import StaticFiles
 
 from specviz import trace_reading
 from specviz.errors import SpecvizError, first_line
-from specviz.serving.host import Host, Message, Request
+from specviz.serving.host import Host
+from specviz.serving.messages import Message, Request
 from specviz.serving.relay import Cancel, Listener, relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
@@ -34,12 +35,13 @@ import(`${root}/specviz/static/main.js`).then(({ mount }) => mount({ ...props.va
 
 def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks:
     async def generate(
-        prompt: str, draft_length: int | str = "auto", max_new_tokens: int | None = None
+        prompt: str | list[dict[str, Any]], draft_length: int | str = "auto", max_new_tokens: int | None = None
     ) -> dict[str, Any]:
         """Decode a prompt speculatively and return its trace."""
         length = int(draft_length) if isinstance(draft_length, str) and draft_length.isdecimal() else draft_length
         settings = {"draft_length": length, "max_new_tokens": max_new_tokens}
         request = {"kind": "generate", "prompt": prompt, "settings": settings}
+        last: Any
         (last,) = [m async for batch in work(request) for m in batch if m["type"] in ("result", "error")]
         if last["type"] == "error":
             raise gr.Error(last["text"], print_exception=False)

@@ -6,12 +6,12 @@ Run it on a quiet machine. Each recording is one run, kept as it came.
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any
 
 from specviz import files
 from specviz.assets import BYTE_MODEL, SMALL_MODEL
-from specviz.decoding.rig import Rig, Spec
-from specviz.decoding.run import Run
+from specviz.engine.engine import load
 from specviz.measuring.lossless import lossless
 from specviz.measuring.sweep import sweep
 from specviz.multitoken.speed import speed
@@ -43,15 +43,15 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def main() -> None:
-    rig, results = Rig(Spec(SMALL_MODEL)), dict[str, Any]()
+    engine, results = load(SMALL_MODEL), dict[str, Any]()
     for name, (prompt, settings) in RUNS.items():
-        results[name] = Run(rig, prompt, {"seed": 1, **settings}).finish().to_dict()
+        results[name] = engine.generate(prompt, seed=1, **settings).to_dict()
         print(f"{name}: {results[name]['summary']['speedup']:.2f}x")
-    *_, results["sweep"] = filter(None, sweep(lambda settings: Run(rig, _QUESTION, settings), {"seed": 1}))
-    textbook = Run(rig, _QUESTION, {"seed": 1, "rule": "rejection"})
-    *_, results["lossless"] = filter(None, lossless(rig, textbook.prompt_ids, textbook.settings))
-    results["gpt2"] = Run(Rig(Spec("openai-community/gpt2")), _OPENING, {"seed": 1}).finish().to_dict()
-    results["byte-speed"] = speed(Rig(Spec(BYTE_MODEL)))
+    ordinary = engine.run(_QUESTION, {"seed": 1})
+    *_, results["sweep"] = filter(None, sweep(partial(engine.start, ordinary.prompt), ordinary.settings))
+    *_, results["lossless"] = filter(None, lossless(engine.run(_QUESTION, {"seed": 1, "rule": "rejection"})))
+    results["gpt2"] = load("openai-community/gpt2").generate(_OPENING, seed=1).to_dict()
+    results["byte-speed"] = speed(load(BYTE_MODEL))
     for name, result in results.items():
         files.write_text(RECORDINGS / f"{name}.json", json.dumps(result, separators=(",", ":")) + "\n")
 

@@ -22,7 +22,7 @@ import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from specviz.models.base import Array
+from specviz.models.ops import Array
 
 intrinsic: Any = numba.extending.intrinsic
 """Its typing expects callers to pass the typing context, which Numba supplies."""

@@ -13,8 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import prange
 
-from specviz.models.base import Array
-from specviz.models.cpu.tile import MAX_ROWS, PANEL, aligned_zeros, intrinsic, tile
+from specviz.models.ops import Array
+from specviz.models.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, intrinsic, tile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 HIDDEN = np.float32(-1e30)
@@ -121,17 +121,38 @@ def softmax_in_place(scores: Array) -> None:
 
 
 @compiled()
-def largest(weights: Array, columns: Array, best: Array) -> None:
-    """Fill `best` with the largest weights, in order, and `columns` with their places: a truncated insertion sort."""
-    best[:] = -1
-    for column in range(len(weights)):
-        place = len(best)
-        while place > 0 and weights[column] > best[place - 1]:
-            if place < len(best):
-                best[place], columns[place] = best[place - 1], columns[place - 1]
-            place -= 1
-        if place < len(best):
-            best[place], columns[place] = weights[column], column
+def softmax(scores: Array) -> Array:
+    """Of each row, in place."""
+    for row in range(len(scores)):
+        softmax_in_place(scores[row])
+    return scores
+
+
+@compiled()
+def top(weights: Array, count: int) -> Array:
+    """`Ops.top`, for weights that are not negative: a truncated insertion sort."""
+    out = np.full((2, len(weights), count), -1, np.float32)
+    for row in range(len(weights)):
+        columns, best = out[0, row], out[1, row]
+        for column in range(weights.shape[1]):
+            place, weight = count, weights[row, column]
+            while place > 0 and weight > best[place - 1]:
+                if place < count:
+                    best[place], columns[place] = best[place - 1], columns[place - 1]
+                place -= 1
+            if place < count:
+                best[place], columns[place] = weight, column
+    return out
+
+
+@compiled()
+def norm_heads(x: Array, gains: Array, epsilon: float) -> None:
+    """An RMS norm for each of the first heads of each row, in place. `gains` is [heads, size]."""
+    size = gains.shape[1]
+    for row in range(len(x)):
+        for head in range(len(gains)):
+            own = x[row, head * size : (head + 1) * size]
+            own[:] = rms_norm(own.reshape(1, size), gains[head], epsilon)[0]
 
 
 @intrinsic
@@ -158,10 +179,11 @@ def new_values(num_stores: int, num_heads: int, head_size: int, capacity: int) -
 
 @compiled()
 def rotate(x: Array, num_heads: int, positions: Array, cos: Array, sin: Array) -> None:
-    """Apply rotary positions to the first `num_heads` heads of each row, in place."""
+    """Apply rotary positions to the first `num_heads` heads of each row, in place. `positions` repeat if need be."""
     half = cos.shape[1]
     for row in range(len(x)):
-        cosine, sine = cos[positions[row]], sin[positions[row]]
+        position = positions[row % len(positions)]
+        cosine, sine = cos[position], sin[position]
         for head in range(num_heads):
             first, second = x[row, 2 * head * half :], x[row, (2 * head + 1) * half :]
             for i in range(half):

@@ -1,38 +1,31 @@
-"""A Llama-family model on our own CPU ops, with float32 arithmetic."""
+"""A Llama-family model on our own CPU kernels, with float32 arithmetic."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 
-from specviz.models.base import PROMPT_CHUNK, Array, Batch, Cache, Model, Pass, middle_layer
-from specviz.models.cpu import ops
-from specviz.models.cpu.tile import HAS_BFLOAT16_DOT, PANEL, aligned_zeros, pack
-
-
-def supports(config: Any) -> bool:
-    """Whether `Llama` computes exactly this architecture."""
-    return (
-        config.model_type in ("llama", "mistral", "qwen2")
-        and config.hidden_act == "silu"
-        and getattr(config, "sliding_window", None) is None
-        and not getattr(config, "attention_bias", False)
-        and not getattr(config, "mlp_bias", False)
-        and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
-    )
+from specviz.models import family
+from specviz.models.base import LAST, PROMPT_CHUNK, Batch, Cache, Model, Pass, Taps
+from specviz.models.ops import Array
+from specviz.models.tokenizer import shared_length
+from specviz.models.tuned import kernels
+from specviz.models.tuned.logits import HostLogits
+from specviz.models.tuned.ops import TunedOps
+from specviz.models.tuned.tile import HAS_BFLOAT16_DOT, PANEL, aligned_zeros, pack
 
 
 @dataclass(frozen=True)
 class _Layer:
     attention_norm: Array
     qkv_bias: Array | None
+    qk_norm: Array | None
     mlp_norm: Array
     qkv: Array
     attention_out: Array
@@ -58,84 +51,72 @@ def _side_by_side(matrices: list[Array]) -> list[Array]:
 def _pack_layers(blocks: Sequence[Any]) -> list[_Layer]:
     vectors, matrices = [], []
     for block in blocks:
-        attention, mlp = block.self_attn, block.mlp
-        qkv = (attention.q_proj, attention.k_proj, attention.v_proj)
-        bias = None if qkv[0].bias is None else _floats(torch.cat([part.bias for part in qkv]))
-        vectors.append((_floats(block.input_layernorm.weight), bias, _floats(block.post_attention_layernorm.weight)))
-        for fused in (qkv, [attention.o_proj], [mlp.gate_proj, mlp.up_proj], [mlp.down_proj]):
-            matrices.append(pack(torch.cat([part.weight for part in fused])))
+        groups = family.linears(block)
+        bias = None if groups[0][0].bias is None else torch.cat([part.bias for part in groups[0]])
+        own = block.input_layernorm.weight, bias, family.qk_norm(block), block.post_attention_layernorm.weight
+        vectors.append([None if vector is None else _floats(vector) for vector in own])
+        matrices += [pack(torch.cat([part.weight for part in group])) for group in groups]
     matrices = _side_by_side(matrices)
-    return [_Layer(*own, *matrices[4 * i : 4 * i + 4]) for i, own in enumerate(vectors)]
-
-
-class Embedding:
-    """Looks up rows as float32 without calling torch, whose code each pass has pushed out of the CPU's caches."""
-
-    def __init__(self, table: torch.Tensor) -> None:
-        self._table = (table.view(torch.uint16) if table.dtype == torch.bfloat16 else table).numpy()
-
-    def rows(self, tokens: Sequence[int]) -> Array:
-        rows = self._table[list(tokens)]
-        return (rows.astype(np.uint32) << 16).view(np.float32) if rows.dtype == np.uint16 else rows.astype(np.float32)
+    return [_Layer(*own, *matrices[4 * i : 4 * i + 4]) for i, own in enumerate(vectors)]  # type: ignore[arg-type]
 
 
 class Llama(Model):
     """Repacks the weights of a transformers model, which can then be dropped."""
 
-    path = "tuned"
+    backend = "tuned"
+    ops = TunedOps()
     branches = True
 
     def __init__(self, source: Any) -> None:
         config, body = source.config, source.model
+        super().__init__(config, itemsize=4)
         self.device, self.dtype = torch.device("cpu"), torch.float32
-        self.context = config.max_position_embeddings
         self.embedding = body.embed_tokens.weight.detach().clone()
         tied = source.lm_head.weight is body.embed_tokens.weight
         self.unembedding = self.embedding if tied else source.lm_head.weight.detach().clone()
-        self._inputs = Embedding(self.embedding)
-        self.num_heads, self.num_key_heads = config.num_attention_heads, config.num_key_value_heads
-        self.head_size = body.layers[0].self_attn.head_dim
-        self.layers = _pack_layers(body.layers)
-        self.num_layers, self._middle = len(self.layers), middle_layer(config)
-        self.bytes_per_token = 2 * 4 * len(self.layers) * self.num_key_heads * self.head_size
+        self._embed = self.ops.lookup(self.embedding)
+        self.num_heads, self.layers = config.num_attention_heads, _pack_layers(body.layers)
         self._mlp_size, self._epsilon = config.intermediate_size, config.rms_norm_eps
         self._final_norm, self._output = _floats(body.norm.weight), pack(self.unembedding)
-        tables = body.rotary_emb(torch.zeros(1, device="cpu"), torch.arange(self.context, device="cpu")[None])
-        self.cos, self.sin = (_floats(table[0, :, : self.head_size // 2]) for table in tables)
+        self.cos, self.sin = map(_floats, family.rotary_tables(source, self.context))
 
     def new_cache(self, capacity: int) -> _Cache:
         return _Cache(self, capacity, rough=False)
 
-    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> Batch:
-        return _Batch(self, prompts, max_new_tokens)
+    def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
+        return _Batch(self, prompts, max_new_tokens, taps)
 
     def first_layers(self, count: int) -> Model:
         shallow = copy.copy(self)
         shallow.layers, shallow.num_layers = self.layers[:count], min(count, self.num_layers)
         return shallow
 
-    def run(self, tokens: Sequence[int], attend: Callable[[int, Array], Array], num_logits: int, rough: bool) -> Pass:
+    def run(
+        self, tokens: Sequence[int], attend: Callable[[int, Array], Array], taps: Taps, num_logits: int, rough: bool
+    ) -> Pass:
         """One pass. `attend(layer, qkv)` owns the cache; `rough` allows bfloat16 products."""
-        linear = _rough_linear if rough else ops.linear
-        x = self._inputs.rows(tokens)
-        states = np.empty((len(x), 2, x.shape[1]), np.float32)
+        linear = _rough_linear if rough else kernels.linear
+        x, tapped = self._embed(np.array(tokens)), {}
         for index, layer in enumerate(self.layers):
-            if index == self._middle:
-                states[:, 0] = x
-            qkv = linear(ops.rms_norm(x, layer.attention_norm, self._epsilon), layer.qkv)
+            if index in taps:
+                tapped[index] = x.copy()
+            qkv = linear(kernels.rms_norm(x, layer.attention_norm, self._epsilon), layer.qkv)
             if layer.qkv_bias is not None:
                 qkv[:, : len(layer.qkv_bias)] += layer.qkv_bias
-            ops.add_to(x, linear(attend(index, qkv), layer.attention_out))
-            gate_up = linear(ops.rms_norm(x, layer.mlp_norm, self._epsilon), layer.gate_up)
-            ops.add_to(x, linear(ops.silu_gate(gate_up, self._mlp_size), layer.down))
-        states[:, 1] = x = ops.rms_norm(x, self._final_norm, self._epsilon)
+            if layer.qk_norm is not None:
+                kernels.norm_heads(qkv, layer.qk_norm, self._epsilon)
+            kernels.add_to(x, linear(attend(index, qkv), layer.attention_out))
+            gate_up = linear(kernels.rms_norm(x, layer.mlp_norm, self._epsilon), layer.gate_up)
+            kernels.add_to(x, linear(kernels.silu_gate(gate_up, self._mlp_size), layer.down))
+        tapped[LAST] = tapped[self.num_layers] = x = kernels.rms_norm(x, self._final_norm, self._epsilon)
         logits = linear(x[len(x) - num_logits :], self._output)[:, : len(self.unembedding)]
-        return Pass(logits, torch.from_numpy(states))
+        states = np.concatenate([tapped[tap][:, None] for tap in taps], 1) if taps else None
+        return Pass(HostLogits(logits), states)
 
 
 def _rough_linear(x: Array, panels: Array) -> Array:
     paired = HAS_BFLOAT16_DOT and panels.dtype == np.uint32
-    return ops.linear(ops.to_pairs(x) if paired else x, panels)
+    return kernels.linear(kernels.to_pairs(x) if paired else x, panels)
 
 
 def use_torch_threads() -> int:
@@ -155,7 +136,7 @@ class _Cache(Cache):
         super().__init__()
         self._model, self._capacity, self._rough = model, capacity, rough
         shape = (len(model.layers), model.num_key_heads, model.head_size, capacity)
-        self._keys, self._values = ops.new_keys(*shape), ops.new_values(*shape)
+        self._keys, self._values = kernels.new_keys(*shape), kernels.new_values(*shape)
 
     def copy(self, capacity: int) -> _Cache:
         other = _Cache(self._model, capacity, self._rough)
@@ -168,39 +149,39 @@ class _Cache(Cache):
         model, threads = self._model, use_torch_threads()
         deepest = self.length + visible.sum(axis=1).max()
         if self.length + visible.shape[1] > self._capacity or deepest > model.context:
-            raise IndexError("the cache is full")  # the compiled ops do not check bounds
-        return lambda layer, qkv: ops.attend(
+            raise IndexError("the cache is full")  # the kernels do not check bounds
+        return lambda layer, qkv: kernels.attend(
             qkv, model.num_heads, self._keys[layer], self._values[layer], self.length, visible,
             model.cos, model.sin, threads,
         )  # fmt: skip
 
-    def _forward(self, tokens: Sequence[int], visible: Array, num_logits: int) -> Pass:
-        return self._model.run(tokens, self.attention(visible), num_logits, self._rough)
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
+        return self._model.run(tokens, self.attention(visible), taps, num_logits, self._rough)
 
-    def _keep(self, path: Sequence[int], num_pending: int) -> None:
-        for target, source in enumerate(path):
+    def _keep(self, rows: Sequence[int], num_pending: int) -> None:
+        for target, source in enumerate(rows):
             if source != target:  # only in a tree
-                ops.move_slot(self._keys, self._values, self.length + source, self.length + target)
+                kernels.move_slot(self._keys, self._values, self.length + source, self.length + target)
 
 
 class _Batch:
     """The rows share each read of the weights, and each attends in its own cache."""
 
-    def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> None:
-        self._model = model
-        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
-        shared = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+    def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> None:
+        self._model, self._taps = model, taps
+        shared = prompts[0][: shared_length(*(prompt[:-1] for prompt in prompts))]
         start = _Cache(model, len(shared), rough=True)
         shared_states = self._read(start, shared)
         self._caches = [start.copy(len(prompt) + max_new_tokens) for prompt in prompts]
+        nothing = np.empty((0, len(taps), model.embedding.shape[1]), np.float32)
         self.prompt_states = [
-            torch.cat([shared_states, self._read(cache, prompt[len(shared) : -1])])
+            np.concatenate([nothing, *shared_states, *self._read(cache, prompt[len(shared) : -1])])
             for cache, prompt in zip(self._caches, prompts, strict=True)
         ]
 
-    def _read(self, cache: Cache, tokens: Sequence[int]) -> torch.Tensor:
-        states = [cache.read(tokens[i : i + PROMPT_CHUNK]).states for i in range(0, len(tokens), PROMPT_CHUNK)]
-        return torch.cat(states) if states else torch.empty(0, 2, self._model.embedding.shape[1])
+    def _read(self, cache: Cache, tokens: Sequence[int]) -> list[Array]:
+        starts = range(0, len(tokens), PROMPT_CHUNK)
+        return [cache.read(tokens[start : start + PROMPT_CHUNK], self._taps).states for start in starts]
 
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
         itself = np.ones((1, 1), np.bool_)
@@ -209,7 +190,7 @@ class _Batch:
         def attend(layer: int, qkv: Array) -> Array:
             return np.concatenate([own(layer, qkv[i : i + 1]) for i, own in enumerate(attentions)])
 
-        result = self._model.run(tokens, attend, len(tokens), rough=True)
+        result = self._model.run(tokens, attend, self._taps, len(tokens), rough=True)
         for row in rows:
             self._caches[row].keep([0])
         return result

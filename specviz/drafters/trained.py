@@ -1,0 +1,35 @@
+"""What the drafters that `specviz train` makes have in common: finding their stored heads."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from specviz.drafters.base import Kind, Parts, Unfit
+
+if TYPE_CHECKING:
+    from specviz.heads.store import Stored
+
+
+class Trained(Kind):
+    stored_as: ClassVar[tuple[str, ...]]
+    """Its values of `kind` in heads.json."""
+
+    def __init__(self, parts: Parts, stored: Stored | None = None) -> None:
+        """Training passes the heads that it has not stored yet."""
+        from specviz.heads import store
+
+        super().__init__(parts)
+        found = (stored, False) if stored else store.find(self.stored_as, parts.target, parts.heads)
+        if found is None:
+            raise Unfit(
+                f"{parts.target.name} has no heads for the {self.name} drafter; "
+                f"make some with `specviz train --drafter {self.name}`."
+            )
+        stored, self.uses_given_heads = found
+        self.calibration = stored.calibration
+        self.lay_out(stored.head)
+
+    @abstractmethod
+    def lay_out(self, head: Any) -> None:
+        """Move the weights into the model's backend."""

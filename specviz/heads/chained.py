@@ -1,0 +1,144 @@
+"""The chained head: one small transformer block on the frozen trunk, with a pointer that can copy.
+
+As in EAGLE and DeepSeek-V3, the first draft starts from the trunk's state, and each further one from
+the head's own output. It attends only to real (state, next token) pairs, its *memory*, so a wrong
+guess leaves nothing behind and the branches of a tree are independent rows.
+
+`Head` holds the weights. `Chained` is the mathematics, which training and every backend share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN, MAX_MATCH
+from specviz.models.ops import Ops, Rows
+
+HEAD_SIZE = 64
+_MAX_COPY_SCORE = 30.0  # keeps its exponential finite
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    vocabulary_size: int
+    """The head scores only the commonest tokens. It reaches the others by copying."""
+    attention_heads: int = 6
+    mlp_size: int = 1024
+
+
+class Head(nn.Module):
+    vocabulary: Tensor
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        width, attention = shape.width, shape.attention_heads * HEAD_SIZE
+        self.register_buffer("vocabulary", torch.arange(shape.vocabulary_size))
+        # Per-feature statistics of the three inputs: middle state, last state, token embedding.
+        self.register_buffer("mean", torch.zeros(3, width))
+        self.register_buffer("spread", torch.ones(3, width))
+        self.read_state = nn.Linear(2 * width, width, bias=False)
+        self.read_guess = nn.Linear(width, width, bias=False)
+        self.read_token = nn.Linear(width, width, bias=False)
+        self.to_memory = nn.Linear(width, 2 * attention + HEAD_SIZE, bias=False)
+        self.query = nn.Linear(width, attention, bias=False)
+        self.attention_out = nn.Linear(attention, width, bias=False)
+        self.gate_up = nn.Linear(width, 2 * shape.mlp_size, bias=False)
+        self.down = nn.Linear(shape.mlp_size, width, bias=False)
+        self.pointer_query = nn.Linear(width, HEAD_SIZE, bias=False)
+        self.pointer_gate = nn.Linear(width, MAX_MATCH + 1)
+        self.match_bias = nn.Parameter(torch.zeros(MAX_MATCH + 1, shape.attention_heads))
+        self.output_gain = nn.Parameter(torch.ones(width))
+        self.output_shift = nn.Parameter(torch.zeros(width))
+        # Start out already looking at, and copying from, the places where the text repeats itself.
+        with torch.no_grad():
+            self.match_bias[:, ::2] = torch.tensor([0, 3, 4, 5, 5.2, 5.4, 5.6, 5.8, 6])[:, None]
+            self.pointer_gate.weight.zero_()
+            self.pointer_gate.bias.copy_(torch.tensor([-8, -3, -1.5, -0.5, 0, 0.4, 0.8, 1.1, 1.5]))
+            self.down.weight.zero_()
+
+
+View = tuple[Rows, Rows]
+"""What some consecutive rows see of their text: its memory, and [rows, positions] match lengths or UNSEEN."""
+
+
+class Chained:
+    """A head's weights laid out for one backend's ops, for texts of up to `context` tokens."""
+
+    def __init__(self, head: Head, ops: Ops, context: int) -> None:
+        self.ops, self._num_heads = ops, head.shape.attention_heads
+        self._mean, self._spread = ops.constant(head.mean), ops.constant(head.spread)
+        self._from_trunk = ops.matrix(torch.cat([head.read_state.weight, head.read_token.weight], 1))
+        self._from_guess = ops.matrix(torch.cat([head.read_guess.weight, head.read_token.weight], 1))
+        self._to_memory, self._query = ops.matrix(head.to_memory.weight), ops.matrix(head.query.weight)
+        self._attention_out = ops.matrix(head.attention_out.weight)
+        self._gate_up, self._down = ops.matrix(head.gate_up.weight), ops.matrix(head.down.weight)
+        self._gain = ops.constant(head.output_gain / GUESS_TEMPERATURE)
+        self._shift = ops.constant(head.output_shift / GUESS_TEMPERATURE)
+        # Each table by match length gains an entry for UNSEEN.
+        gate = functional.pad(head.pointer_gate.weight, (0, 0, 0, 1))
+        self._pointer = ops.matrix(torch.cat([head.pointer_query.weight, gate]))
+        self._gate_bias = ops.constant(functional.pad(head.pointer_gate.bias, (0, 1), value=HIDDEN))
+        self._match_bias = ops.constant(functional.pad(head.match_bias.T, (0, 1), value=HIDDEN))
+        # Half the features turn with position. The rest stay still, to match by content at any distance.
+        steps, positions = torch.arange(HEAD_SIZE // 2, device="cpu"), torch.arange(context, device="cpu")
+        angles = positions[:, None] * 2000.0 ** (-steps / (HEAD_SIZE // 4)) * (steps < HEAD_SIZE // 4)
+        self._rotary = ops.constant(angles.cos()), ops.constant(angles.sin())
+
+    def new_memory(self, room: int) -> Rows:
+        """[keys, the pointer's key, values; positions; HEAD_SIZE]"""
+        return self.ops.zeros(2 * self._num_heads + 1, room, HEAD_SIZE)
+
+    def standardise(self, x: Rows, which: int | slice) -> Rows:
+        return (self.ops.unit(x) - self._mean[which]) / self._spread[which]
+
+    def from_trunk(self, states: Rows, embeddings: Rows) -> Rows:
+        """The input for a first draft: the trunk's states and the token that came next."""
+        inputs = self.standardise(self.ops.join([states, embeddings[:, None]], 1), slice(None))
+        return self.ops.linear(inputs.reshape(len(inputs), -1), self._from_trunk)
+
+    def from_guess(self, outputs: Rows, embeddings: Rows) -> Rows:
+        """The input for a further draft: the head's last output and the token drafted from it."""
+        ops = self.ops
+        return ops.linear(ops.join([ops.unit(outputs), self.standardise(embeddings, -1)]), self._from_guess)
+
+    def remember(self, x: Rows, positions: Rows) -> Rows:
+        """The memory's entries for these inputs."""
+        ops = self.ops
+        entries = ops.rotate(ops.linear(ops.unit(x), self._to_memory), self._num_heads + 1, positions, *self._rotary)
+        return entries.reshape(len(x), -1, HEAD_SIZE).swapaxes(0, 1)
+
+    def step(self, x: Rows, positions: Rows, views: Sequence[View]) -> tuple[Rows, Rows, list[Rows]]:
+        """Return the outputs, the states to put through the trunk's unembedding, and each view's copy weights.
+
+        A token's probability is (softmax + copy) / (1 + all copy), where `copy` sums the weights of
+        the positions that it followed.
+        """
+        ops, heads, stop, parts = self.ops, self._num_heads, 0, []
+        for memory, matches in views:
+            parts.append((slice(stop, stop := stop + len(matches)), memory, matches))
+
+        queries = ops.rotate(ops.linear(ops.unit(x), self._query), heads, positions, *self._rotary)
+        mixed = [
+            ops.attend(queries[rows], memory[:heads], memory[heads + 1 :], self._match_bias, matches)
+            for rows, memory, matches in parts
+        ]
+        x = x + ops.linear(ops.join(mixed, 0), self._attention_out)
+        x = x + ops.linear(ops.silu_gate(ops.linear(ops.unit(x), self._gate_up)), self._down)
+
+        normed = ops.unit(x)
+        pointer = ops.rotate(ops.linear(normed, self._pointer), 1, positions, *self._rotary)
+        queries, gates = pointer[:, :HEAD_SIZE], pointer[:, HEAD_SIZE:] + self._gate_bias
+        scores = [
+            ops.scores(queries[rows], memory[heads], matches.shape[1]) + ops.gather(gates[rows], matches)
+            for rows, memory, matches in parts
+        ]
+        return x, normed * self._gain + self._shift, [ops.exp(own, _MAX_COPY_SCORE) for own in scores]

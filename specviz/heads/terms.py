@@ -1,0 +1,32 @@
+"""What trained heads and the drafters that run them agree on. Stored heads depend on these values. Imports no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specviz.models.ops import Array
+
+GUESS_TEMPERATURE = 0.6
+"""A guess reads like the model's own distribution at this temperature."""
+MAX_MATCH = 8
+"""The longest repeat of the text's ending that is told apart from a shorter one."""
+UNSEEN = MAX_MATCH + 1
+"""In place of a match length: a position that this row may not see."""
+HIDDEN = -1e4
+"""The score of such a position."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Bends a head's odds to match how often it is right: odds**slope * e**shift."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    def apply(self, probs: Array) -> Array:
+        clipped = np.minimum(np.maximum(probs, 1e-9, dtype=np.float64), 1 - 1e-4)
+        odds = (clipped / (1 - clipped)) ** self.slope * np.exp(self.shift)
+        chances = odds / (1 + odds)
+        return chances / np.maximum(chances.sum(-1, keepdims=True), 1)

@@ -1,1 +1,0 @@
-"""The tuned CPU path: a matrix tile (`tile`), the ops built on it (`ops`) and a model (`llama`)."""

@@ -1,0 +1,154 @@
+"""A head's operations in NumPy and Numba. In torch, its many small calls would cost more than its weights.
+
+Arrays go to Numba contiguous and flattened, since any other layout would be compiled anew in mid-run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from numba import prange
+
+from specviz.models.ops import EPSILON, Array, Ops
+from specviz.models.tuned import kernels
+from specviz.models.tuned.tile import MAX_ROWS, PANEL, pack, tile
+
+Matrix = tuple[Array, int]
+"""Panels, and the number of outputs without their padding."""
+
+
+def _flat(x: Array) -> Array:
+    return np.ascontiguousarray(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]))
+
+
+@cache
+def _ones(width: int) -> Array:
+    return np.ones(width, np.float32)
+
+
+class TunedOps(Ops):
+    def constant(self, tensor: torch.Tensor) -> Array:
+        return tensor.detach().contiguous().numpy()
+
+    def matrix(self, tensor: torch.Tensor) -> Matrix:
+        outputs = tensor.shape[-2]
+        panels = pack(torch.nn.functional.pad(tensor, (0, 0, 0, -outputs % PANEL)).flatten(0, -2))
+        return panels.reshape(*tensor.shape[:-2], -1, *panels.shape[1:]), outputs
+
+    def lookup(self, table: torch.Tensor) -> Callable[[Array], Array]:
+        """It never calls torch, whose code each pass has pushed out of the CPU's caches."""
+        if table.dtype != torch.bfloat16:
+            values = table.numpy()
+            return lambda tokens: values[tokens].astype(np.float32)
+        halves = table.view(torch.uint16).numpy()
+        return lambda tokens: (halves[tokens].astype(np.uint32) << 16).view(np.float32)
+
+    def zeros(self, *shape: int) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def join(self, parts: Sequence[Array], axis: int = -1) -> Array:
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+
+    def linear(self, x: Array, matrix: Matrix) -> Array:
+        panels, outputs = matrix
+        product = kernels.linear if panels.ndim == 3 else _stacked_linear
+        return product(np.ascontiguousarray(x), panels)[..., :outputs]
+
+    def unit(self, x: Array) -> Array:
+        return kernels.rms_norm(_flat(x), _ones(x.shape[-1]), EPSILON).reshape(x.shape)
+
+    def silu_gate(self, x: Array) -> Array:
+        return kernels.silu_gate(_flat(x), x.shape[-1] // 2).reshape(*x.shape[:-1], -1)
+
+    def softmax(self, x: Array) -> Array:
+        return kernels.softmax(_flat(x))
+
+    def exp(self, x: Array, limit: float) -> Array:
+        return np.exp(np.minimum(x, limit))
+
+    def gather(self, x: Array, columns: Array) -> Array:
+        return _gather(_flat(x), columns)
+
+    def add_at(self, x: Array, columns: Array, values: Array) -> None:
+        _add_at(x, columns, values)
+
+    def top(self, x: Array, count: int) -> Array:
+        return kernels.top(x, count)
+
+    def rotate(self, x: Array, num_heads: int, positions: Array, cos: Array, sin: Array) -> Array:
+        kernels.rotate(rows := _flat(x), num_heads, positions, cos, sin)
+        return rows.reshape(x.shape)
+
+    def scores(self, queries: Array, keys: Array, length: int) -> Array:
+        return _scores(_flat(queries), keys[:length])
+
+    def attend(self, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
+        return _attend(_flat(queries), keys, values, bias, kinds)
+
+    def fetch(self, x: Array) -> Array:
+        return x
+
+
+@kernels.compiled(parallel=True)
+def _stacked_linear(x: Array, stack: Array) -> Array:
+    num_rows = x.shape[1]
+    out = np.empty((len(stack), num_rows, stack.shape[1] * PANEL), np.float32)
+    for index in prange(len(stack)):
+        own, panels, own_out = x[np.intp(index) % len(x)], stack[index], out[index]
+        for panel in range(len(panels)):
+            for row in range(0, num_rows, MAX_ROWS):
+                count = min(MAX_ROWS, num_rows - row)
+                tile(own, row, count, panels, panel, panels.shape[1], own_out, row, panel * PANEL, 0, 1)
+    return out
+
+
+@kernels.compiled()
+def _gather(x: Array, columns: Array) -> Array:
+    out = np.empty(columns.shape, np.float32)
+    for row, slot in np.ndindex(out.shape):
+        out[row, slot] = x[row, columns[row, slot]]
+    return out
+
+
+@kernels.compiled()
+def _add_at(x: Array, columns: Array, values: Array) -> None:
+    for row, slot in np.ndindex(values.shape):
+        x[row, columns[slot]] += values[row, slot]
+
+
+@kernels.compiled()
+def _scores(queries: Array, keys: Array, column: int = 0) -> Array:
+    length, size = keys.shape
+    out, scale = np.empty((len(queries), length), np.float32), np.float32(size**-0.5)
+    for row in range(len(queries)):
+        query = queries[row, column:]
+        for slot in range(length):
+            total = np.float32(0)
+            for i in range(size):
+                total += query[i] * keys[slot, i]
+            out[row, slot] = total * scale
+    return out
+
+
+@kernels.compiled(parallel=True)
+def _attend(queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
+    (num_rows, length), size = kinds.shape, keys.shape[2]
+    out = np.empty_like(queries)
+    for head in prange(len(keys)):
+        column = np.intp(head) * size
+        weights, own = _scores(queries, keys[head][:length], column), values[head]
+        for row in range(num_rows):
+            for slot in range(length):
+                weights[row, slot] += bias[head, kinds[row, slot]]
+            kernels.softmax_in_place(weights[row])
+            mixed = np.zeros(size, np.float32)
+            for slot in range(length):
+                weight = weights[row, slot]
+                for i in range(size):
+                    mixed[i] += weight * own[slot, i]
+            for i in range(size):
+                out[row, column + i] = mixed[i]
+    return out

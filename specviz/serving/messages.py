@@ -1,0 +1,77 @@
+"""What the worker is asked, and what it tells the page. Messages travel as JSON, so they are typed dicts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NotRequired, TypedDict
+
+from specviz.prompt import Messages
+from specviz.settings import Settings
+
+Kind = Literal["prepare", "run", "generate", "sweep", "lossless"]
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    model: str | None = None
+    """None is the host's default."""
+    prompt: str | Messages = ""
+    settings: Settings = field(default_factory=Settings)
+    resume: list[int] = field(default_factory=list)
+    """The new tokens to go on from. The page keeps their rounds."""
+    paid: bool = False
+    """Whether one of those rounds was charged for this drafter's pass over the prompt."""
+
+
+class Status(TypedDict):
+    """What the worker is busy with, for every visitor. No text means nothing."""
+
+    type: Literal["status"]
+    text: str
+    share: float | None
+
+
+class Queued(TypedDict):
+    type: Literal["queued"]
+    place: int
+
+
+class Ready(TypedDict):
+    """The request's model is loaded."""
+
+    type: Literal["ready"]
+    model: str
+    hardware: str
+    dtype: str
+    drafters: list[str]
+    """The default first."""
+    layers: int
+    notes: list[str]
+
+
+class Header(TypedDict):
+    """A trace without its rounds. It comes before the first, and again at the end to say how the run ended."""
+
+    type: Literal["header"]
+    trace: dict[str, Any]
+
+
+class NewRound(TypedDict):
+    type: Literal["round"]
+    round: dict[str, Any]
+
+
+class Result(TypedDict):
+    type: Literal["result"]
+    result: Any
+
+
+class Failure(TypedDict):
+    type: Literal["error"]
+    text: str
+    setting: NotRequired[str]
+    """The setting at fault, whose name then begins the text."""
+
+
+Message = Status | Queued | Ready | Header | NewRound | Result | Failure
