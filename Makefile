@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint recordings capture ablation experiment byte-model
+.PHONY: run test lint gpu recordings capture ablation experiment byte-model
 
 run: $(VENV)/.app  ## Set up, and serve the page
 	$(BIN)/python app.py
@@ -16,6 +16,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/ui/static
+
+gpu: $(VENV)/.dev  ## Run the GPU tests, and time each backend on the GPU
+	$(BIN)/pytest --noconftest tests/test_gpu.py
+	$(BIN)/python -m tests.gpu_costs
 
 recordings: $(VENV)/.app  ## Remake what the page opens on and the lesson plays; needs a quiet machine
 	$(BIN)/python -m specviz.ui.record

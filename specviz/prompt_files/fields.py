@@ -15,7 +15,7 @@ USUAL = (
 
 
 def normal(name: str) -> str:
-    """People write `Entry text` and `prompt_text` for the same thing."""
+    """People write `Prompt text` and `prompt_text` for the same thing."""
     return "_".join(name.casefold().split())
 
 

@@ -1,0 +1,195 @@
+"""The static backend with no GPU. The tests that take `engine` run it eagerly; these run it as CUDA would."""
+
+import gc
+from itertools import zip_longest
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import specviz
+from specviz import SpecvizError
+from specviz.decoding import decoder, timing
+from specviz.drafters.heads import _Memory
+from specviz.heads.chained import Chained, Head, Shape
+from specviz.models import backends
+from specviz.models.sampling import Offer, Sampler
+from specviz.models.static import llama, ops
+from specviz.models.torch_ops import TorchOps
+from specviz.settings import Settings
+from tests import tiny
+from tests.conftest import FIXTURES
+from tests.replays import Imitation, Tally
+
+pytestmark = pytest.mark.usefixtures("cheap_drafts")
+MODEL = FIXTURES / "model"
+SAMPLING = {"temperature": 0.8, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.2, "seed": 5}
+
+
+def load(heads="heads-1", **options):
+    return specviz.load(MODEL, device="cpu", heads=FIXTURES / heads, draft_model=MODEL, **options)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    imitation = Imitation()
+    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
+    return imitation
+
+
+@pytest.fixture
+def by_default(monkeypatch):
+    """The CPU chooses its backend as CUDA does."""
+    tuned, static, fallback = backends.BACKENDS
+    monkeypatch.setitem(vars(static), "default_on", ("cpu",))
+    monkeypatch.setattr(backends, "BACKENDS", (static, tuned, fallback))
+
+
+@pytest.mark.parametrize(
+    ("heads", "drafter"),
+    [("heads-1", name) for name in ("heads", "early-exit")]
+    + [(f"heads-1-{kind}", "parallel") for kind in ("residual", "layers")],
+)
+def test_replays_draft_and_choose_as_the_tuned_backend_does(graphs, heads, drafter):
+    static, tuned = load(heads, backend="static"), load(heads)
+    ways = [{"draft_length": 3}, {"tree": True, **SAMPLING}, {"draft_length": 4, "rule": "rejection", **SAMPLING}]
+    for prompt, way in zip(["abc abc " * 13, "b", "cab"], ways, strict=True):
+        ours, theirs = (each.generate(prompt, drafter=drafter, max_new_tokens=25, **way) for each in (static, tuned))
+        assert ours.token_ids == theirs.token_ids
+        assert [round_.draft_ids for round_ in ours.rounds] == [round_.draft_ids for round_ in theirs.rounds]
+    assert graphs.counts["replays"] > 100
+
+
+def test_runs_that_take_turns_keep_their_own_caches_and_give_them_back(graphs, monkeypatch):
+    engine, made, make = load(backend="static"), [], llama._Slots.__init__
+    monkeypatch.setattr(llama._Slots, "__init__", lambda *args: made.append(make(*args)))
+    alone = [engine.generate(prompt, draft_length=2, max_new_tokens=20).token_ids[1:] for prompt in ("abc", "cb")]
+    for _ in range(3):
+        runs = [engine.run(prompt, {"draft_length": 2, "max_new_tokens": 20}) for prompt in ("abc", "cb")]
+        for _ in zip_longest(*(run.steps() for run in runs)):
+            pass
+        assert [run.trace().token_ids[1:] for run in runs] == alone
+        gc.collect()
+    assert 0 < len(made) <= 4
+
+
+@pytest.mark.parametrize(
+    ("way", "most_launches"),
+    [({}, 8), ({"temperature": 0.7}, 16), (SAMPLING, 45), ({**SAMPLING, "rule": "rejection"}, 65)],
+)
+def test_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(graphs, monkeypatch, way, most_launches):
+    engine, counts, seen = load(backend="static"), graphs.counts, {"round": [], "plain": []}
+    engine.generate("abc", draft_length=4, max_new_tokens=30, **way)  # captures
+    tally = Tally(counts, monkeypatch)
+
+    def counting(name, function):
+        def counted(*args):
+            counts.clear()
+            with tally:
+                result = function(*args)
+            seen[name].append(dict(counts))
+            return result
+
+        return counted
+
+    monkeypatch.setattr(decoder, "speculative_round", counting("round", decoder.speculative_round))
+    monkeypatch.setattr(timing, "plain_step", counting("plain", timing.plain_step))
+    trace = engine.generate("abc", draft_length=4, max_new_tokens=30, **way)
+    for own in seen["plain"]:
+        assert (own["replays"], own["transfers"], own["numbers"]) == (1, 1, 1)
+        assert own["launches"] <= most_launches
+    for round_, own in zip(trace.rounds, seen["round"], strict=True):
+        drafts = len(round_.draft_ids)
+        # The drafts, the pass, and the head taking in what was committed, which sends nothing back.
+        assert (own["replays"], own["transfers"], own["numbers"]) == (drafts + 2, drafts + 1, 33 * drafts + 1)
+        assert own["launches"] <= most_launches + 7 * (drafts + 1)
+
+
+def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkeypatch):
+    forward, position = llama.Static.forward, {}
+    step = llama._Cache._forward
+
+    def remembering(self, *args):
+        position["now"] = self.length
+        return step(self, *args)
+
+    def baked(self, memory, places, *args):
+        places = places.clone()
+        places[:, 1] += position["now"] - places[0, 1]
+        return forward(self, memory, places, *args)
+
+    monkeypatch.setattr(llama._Cache, "_forward", remembering)
+    monkeypatch.setattr(llama.Static, "forward", baked)
+    assert "results differ" in load().generate("abc", max_new_tokens=3).notes[0]
+    monkeypatch.setattr(ops, "capture_for", lambda device: None)
+    assert load().generate("abc", max_new_tokens=3).compute_path == "static"
+
+
+@pytest.mark.parametrize("failing", [llama._Slots.forward, _Memory.step], ids=["the pass", "the head"])
+def test_a_failed_capture_gives_way_with_a_note_unless_static_was_asked_for(graphs, by_default, monkeypatch, failing):
+    call = ops.graphs.Graphs.__call__
+
+    def capturing(self, function, *inputs):
+        if function.__func__ is failing:
+            raise RuntimeError("operation not permitted when stream is capturing")
+        return call(self, function, *inputs)
+
+    monkeypatch.setattr(ops.graphs.Graphs, "__call__", capturing)
+    trace = load().generate("abc", max_new_tokens=9)
+    assert (trace.compute_path, trace.summary.matches_plain) == ("transformers", True)
+    assert "static backend is not usable here (operation not permitted" in trace.notes[0]
+    with pytest.raises(SpecvizError, match="static backend is not usable"):
+        load(backend="static")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("llama", {"attention_bias": True, "mlp_bias": True}),
+        ("mistral", {}),
+        ("qwen2", {}),
+        ("qwen3", {"head_dim": 16}),
+    ],
+)
+def test_each_family_equals_transformers(graphs, tmp_path, architecture, changes):
+    folder = tiny.save_model(tmp_path, architecture, **changes)
+    engine = specviz.load(folder, device="cpu", backend="static")
+    trace = engine.generate("abc abc abc", drafter="early-exit", exit_layer=2, tree=True, max_new_tokens=40)
+    assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 40)
+    assert any(round_.accepted != list(range(round_.num_accepted)) for round_ in trace.rounds)
+
+
+def test_cached_bytes_follow_the_key_heads(engine):
+    assert engine.setup.model.bytes_per_token == 2 * 3 * 2 * 12 * 4  # layers, key heads, head size, float32
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="fake CUDA tensors need torch's default wheel")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monkeypatch, dtype):
+    fetched = []
+    monkeypatch.setattr(ops, "capture_for", lambda device: lambda function: function)
+    monkeypatch.setattr(TorchOps, "fetch", lambda _, x: fetched.append(x.device.type) or np.zeros(x.shape, np.float32))
+    config, head = AutoConfig.for_model("qwen3", **tiny.SIZES, **tiny.GATED), Head(Shape(48, 100)).requires_grad_(False)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        with torch.device("cuda"):
+            model = llama.Static(AutoModelForCausalLM.from_config(config, dtype=dtype))
+        cache, taps = model.new_cache(32), (2, -1)
+        states = cache.read([1, 2, 3], taps).states
+        logits = cache.forward([4, 5, 6], [-1, 0, 0], taps).logits
+        cache.keep([0, 2])
+        sampler, branches = Sampler(Settings(**SAMPLING), 257), [(), (5,), (6,)]
+        logits.choose(sampler, [1, 2, 3, 4], branches)
+        logits.judge(sampler, [1, 2, 3, 4], branches, [Offer(5, np.array([5]), np.ones(1), 0.5, 0.5)] * 3)
+        logits.top(4)
+
+        heads = SimpleNamespace(
+            model=model, maths=Chained(head, model.ops, 32), embed=model.ops.lookup(model.embedding),
+            unembedding=model.ops.matrix(model.unembedding[:100]), vocabulary=range(100),
+        )  # fmt: skip
+        memory = _Memory(heads, 32)
+        (x,) = memory.replay(memory.remember, states, np.array([[2, 3, 4], [0, 1, 2]]))
+        outputs = memory.replay(memory.step, x, np.array([[5], [3]]), np.zeros((1, 32), int), np.zeros(32, int), False)
+    assert fetched + [each.device.type for each in outputs] == ["cuda"] * 6
