@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import specviz
 from specviz import SpecvizError
 from specviz.decoding import decoder, timing
+from specviz.decoding.costs import Prices
 from specviz.drafters.heads import _Memory
 from specviz.heads.chained import Chained, Head, Shape
 from specviz.models import backends
@@ -21,10 +22,9 @@ from specviz.models.static import llama, ops
 from specviz.models.torch_ops import TorchOps
 from specviz.settings import Settings
 from tests import tiny
-from tests.conftest import FIXTURES
+from tests.conftest import CHEAP, FIXTURES
 from tests.replays import Imitation, Tally
 
-pytestmark = pytest.mark.usefixtures("cheap_drafts")
 MODEL = FIXTURES / "model"
 SAMPLING = {"temperature": 0.8, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.2, "seed": 5}
 
@@ -41,6 +41,11 @@ def graphs(monkeypatch):
 
 
 @pytest.fixture
+def cheap_drafts(monkeypatch):
+    monkeypatch.setattr(Prices, "of", lambda *_: (CHEAP, None))
+
+
+@pytest.fixture
 def by_default(monkeypatch):
     """The CPU chooses its backend as CUDA does."""
     tuned, static, fallback = backends.BACKENDS
@@ -53,7 +58,7 @@ def by_default(monkeypatch):
     [("heads-1", name) for name in ("heads", "early-exit")]
     + [(f"heads-1-{kind}", "parallel") for kind in ("residual", "layers")],
 )
-def test_replays_draft_and_choose_as_the_tuned_backend_does(graphs, heads, drafter):
+def test_replays_draft_and_choose_as_the_tuned_backend_does(graphs, cheap_drafts, heads, drafter):
     static, tuned = load(heads, backend="static"), load(heads)
     ways = [{"draft_length": 3}, {"tree": True, **SAMPLING}, {"draft_length": 4, "rule": "rejection", **SAMPLING}]
     for prompt, way in zip(["abc abc " * 13, "b", "cab"], ways, strict=True):
@@ -154,7 +159,7 @@ def test_a_failed_capture_gives_way_with_a_note_unless_static_was_asked_for(grap
         ("qwen3", {"head_dim": 16}),
     ],
 )
-def test_each_family_equals_transformers(graphs, tmp_path, architecture, changes):
+def test_each_family_equals_transformers(graphs, cheap_drafts, tmp_path, architecture, changes):
     folder = tiny.save_model(tmp_path, architecture, **changes)
     engine = specviz.load(folder, device="cpu", backend="static")
     trace = engine.generate("abc abc abc", drafter="early-exit", exit_layer=2, tree=True, max_new_tokens=40)

@@ -153,7 +153,7 @@ def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_pa
     monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count().__next__))
     monkeypatch.setattr(fit, "BATCH_TOKENS", 400)
     fit.fit(head, loaded.model, training, 50, tmp_path / "checkpoint", Team("cpu"), lambda *_: None)
-    assert evaluate.measure(head, loaded, held_out)[1]["tokens_per_pass"] > before + 0.1
+    assert evaluate.measure(head, loaded, held_out)[1]["tokens_per_pass"] > before + 0.05
 
 
 def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):

@@ -27,9 +27,15 @@ def reference_logits(source: Any, tokens: list[int]) -> Array:
 
 
 def require_agreement(model: Model, source: Any) -> None:
-    """Passes of one size come several times here, so a backend that records them is checked on replays too."""
-    if not (chain_works(model, source) and tree_works(model, source)):
+    if not all(check(model, source) for check in (chain_works, tree_works, _replays_work)):
         raise ArithmeticError("its results differ from transformers'")
+
+
+def _replays_work(model: Model, source: Any) -> bool:
+    """One size of pass at several positions, which a backend that records its work plays from one recording."""
+    tokens, cache = _probe(model), model.new_cache(16)
+    ours = [cache.read([token], logits=True).logits.on_host() for token in tokens]
+    return _agree(np.concatenate(ours), reference_logits(source, tokens), model.dtype)
 
 
 def chain_works(model: Model, source: Any) -> bool:
