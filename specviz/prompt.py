@@ -13,6 +13,10 @@ Messages = list[dict[str, str]]
 _SHAPE = 'write each like {"role": "user", "content": "Why?"}'
 
 
+class TooLong(SpecvizError):
+    """The prompt leaves no room in the model's context."""
+
+
 @dataclass(frozen=True)
 class Prompt:
     """Checked and tokenised, once."""

@@ -5,11 +5,14 @@ docs/formats.md describes the JSON. Nothing here imports torch or Gradio.
 
 from __future__ import annotations
 
+import os
+import reprlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from specviz.errors import SpecvizError
+from specviz.printing import printable
 
 FORMAT = 1
 _ADDED = {"drafter_prefill_seconds", "device", "messages"}
@@ -67,7 +70,7 @@ class Round:
     texts: list[str]
     draft_texts: list[str]
     draft_sources: list[Source | None]
-    positions: list[Position | None]
+    positions: list[Position | None] = field(repr=False)
     """positions[0] follows the text, and positions[i + 1] follows draft i."""
     draft_seconds: float
     verify_seconds: float
@@ -196,6 +199,31 @@ class Trace:
             text=earlier.spelled(),
             finish_reason="cancelled",
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the trace as `.json`, or its player as `.html` or `.gif`."""
+        from specviz.ui.saving import save  # late, since the player is built on traces
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        summary, short = self.summary, reprlib.Repr()
+        short.maxstring = 100
+        figures = [
+            (summary.tokens_per_pass, "{:.2f} tokens per pass"),
+            (summary.acceptance_rate, "{:.0%} of drafts accepted"),
+            (summary.speedup, "{:.2f}x the speed of plain decoding"),
+        ]
+        measured = [pattern.format(value) for value, pattern in figures if value is not None]
+        lines = [
+            f"<Trace of {self.model}, drafted by {self.settings['drafter']}",
+            f"prompt: {short.repr(self.prompt)}",
+            f"text:   {short.repr(self.text)}",
+            f"tokens: {len(self.token_ids)}, rounds: {len(self.rounds)}, ended by {self.finish_reason}",
+            ", ".join(measured),
+            *self.notes,
+        ]
+        return "\n  ".join(map(printable, filter(None, lines))) + ">"
 
     def to_dict(self) -> dict[str, Any]:
         summary = asdict(self.summary, dict_factory=_as_stored)

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 
 from specviz.cli.arguments import parser
-from specviz.cli.terminal import printable
 from specviz.errors import SpecvizError
+from specviz.printing import printable
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from specviz import files
 from specviz.advice import advise
-from specviz.cli.terminal import console, printable
+from specviz.printing import console, printable
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -135,4 +135,6 @@ def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], 
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.functions:
+        raise SpecvizError(f"A --drafter that comes first is for the page; put it after `{arguments.command}`.")
     return {name: value for name in settings.NAMES if (value := getattr(arguments, name)) is not None}

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
+from contextlib import redirect_stdout
 
 from rich.text import Text as Painted
 
 from specviz import prompt
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import console, load_engine, number, printable
+from specviz.cli.terminal import load_engine
 from specviz.drafters import catalogue
+from specviz.printing import console, number, printable
 from specviz.trace import Round, Trace, ratio
 
 _ACCEPTED, _REJECTED, _MODEL = "cyan underline", "red strike dim", "bold"
@@ -22,22 +25,25 @@ def run(arguments: argparse.Namespace) -> None:
     engine = load_engine(arguments)
     decoding = engine.start(engine.encode(asked, settings), settings, function=function)
     if arguments.json:
-        print(json.dumps(decoding.finish().to_dict()))
+        with redirect_stdout(sys.stderr):  # a user's drafter may print
+            trace = decoding.finish()
+        print(json.dumps(trace.to_dict()))
         return
 
     out, messages = console(), console(stderr=True)
     coloured = out.color_system is not None and not out.no_color
     # A stop string takes back text already written, so with one the text is printed at the end.
-    live, held, started = not decoding.settings.stop, list[Round](), False
-    for step in decoding.steps():
-        if step is not None and live:
-            first = "" if started else decoding.trace().first_text
-            out.print(_paint(first, [step], coloured), end="")
+    live, started = not decoding.settings.stop, False
+    try:
+        for round_ in filter(None, decoding.steps()) if live else ():
+            out.print(_paint("" if started else decoding.trace().first_text, [round_], coloured), end="")
             started = True
-        elif step is not None:
-            held.append(step)
-    trace = decoding.trace()
-    out.print("" if started else _paint(trace.first_text, held, coloured, len(trace.text)))
+    finally:
+        if started:  # an error, too, begins on a line of its own
+            out.print()
+    trace = decoding.trace() if live else decoding.finish()
+    if not started:
+        out.print(_paint(trace.first_text, trace.rounds, coloured, len(trace.text)))
     if coloured:
         legend = [("accepted draft", _ACCEPTED), ("rejected draft", _REJECTED), ("the model's own token", _MODEL)]
         messages.print("\n", Painted("  ").join(Painted(*entry) for entry in legend), sep="")
@@ -81,4 +87,6 @@ def _result(trace: Trace) -> str:
             parts.append(f"plain decoding differs at token {where.position + 1}, by {where.margin:.3g} in logits")
         else:
             parts.append("same text" if summary.matches_plain else "same distribution, different sample")
-    return f"{', '.join(parts)}\n{trace.model} on {trace.hardware}, {trace.dtype}; ended by {trace.finish_reason}"
+    drafts = f"drafted by {trace.settings['drafter']}" if trace.settings["draft_length"] else "nothing drafted"
+    ran = f"{trace.model} on {trace.hardware}, {trace.dtype}; {drafts}; ended by {trace.finish_reason}"
+    return f"{', '.join(parts)}\n{ran}"

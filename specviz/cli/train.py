@@ -6,7 +6,7 @@ import shlex
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from specviz.cli.terminal import console, printable
+from specviz.printing import console, printable
 from specviz.training.material import Material
 from specviz.training.run import train
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import numbers
+import operator
 import runpy
+import sys
+import traceback
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,15 +39,26 @@ def from_file(place: str) -> Function:
     file, _, name = place.rpartition(":")
     if not (file and name.isidentifier()):
         raise SpecvizError(f"{place} names no function; write it as FILE.py:NAME.")
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise SpecvizError(f"There is no file {file}; check the path in {place}.")
+    sys.path.append(str(path.resolve().parent))  # like any script, it may import its neighbours
     try:
-        function = runpy.run_path(file, run_name="specviz_drafter").get(name)
+        with redirect_stdout(sys.stderr):  # stdout is for the command's result
+            function = runpy.run_path(str(path), run_name="specviz_drafter").get(name)
     except (Exception, SystemExit) as error:
-        raise SpecvizError(
-            f"Cannot run {file} ({type(error).__name__}: {first_line(error)}); check the file."
-        ) from error
+        raise SpecvizError(f"Cannot run {file} ({_cause(error)}); correct the file.") from error
     if not callable(function):
         raise SpecvizError(f"{file} has no function named {name}; check the name.")
     return function
+
+
+def _cause(error: BaseException) -> str:
+    """With its line in the user's file, since the command line and the page show no traceback."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "runpy" not in frame.filename]
+    lines = [frame.lineno for frame in frames if frame.filename == frames[0].filename]
+    where = f" on line {lines[-1]}" if lines else ""
+    return f"{type(error).__name__}{where}" + (f": {first_line(error)}" if str(error).strip() else "")
 
 
 class UsersFunction(Kind):
@@ -69,20 +84,22 @@ class UsersFunction(Kind):
             returned = returned.tolist() if hasattr(returned, "tolist") else returned
             is_list = isinstance(returned, Iterable) and not isinstance(returned, str | bytes)
             guesses = list(islice(returned, count)) if is_list else None
-        except Exception as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            raise SpecvizError(f"The drafter {self.name} failed ({cause}); correct the function.") from error
+        except (Exception, SystemExit) as error:
+            raise SpecvizError(f"The drafter {self.name} failed ({_cause(error)}); correct the function.") from error
         if guesses is None:
             raise SpecvizError(
                 f"The drafter {self.name} returned {shown(returned)}; return a list of token ids, or []."
             )
+        return [self._token(guess) for guess in guesses]
+
+    def _token(self, guess: Any) -> int:
         size = len(self.model.unembedding)
-        for guess in guesses:
-            if isinstance(guess, bool) or not isinstance(guess, numbers.Integral) or not 0 <= int(guess) < size:
-                raise SpecvizError(
-                    f"The drafter {self.name} guessed {shown(guess)}; token ids are whole numbers, 0 to {size - 1}."
-                )
-        return [int(guess) for guess in guesses]
+        with suppress(TypeError):  # `index` takes NumPy's and torch's whole numbers too
+            if not isinstance(guess, bool) and 0 <= (token := operator.index(guess)) < size:
+                return token
+        raise SpecvizError(
+            f"The drafter {self.name} guessed {shown(guess)}; token ids are whole numbers, 0 to {size - 1}."
+        )
 
 
 class FunctionDrafter:

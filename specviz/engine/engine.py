@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from specviz import prompt as prompts
 from specviz import trace_reading
@@ -21,6 +21,9 @@ from specviz.models.loading import Progress
 from specviz.prompt import Prompt
 from specviz.settings import SettingError, Settings
 from specviz.trace import Round, Trace
+
+if TYPE_CHECKING:
+    from specviz.measuring.report import Report
 
 Asked = str | Sequence[Mapping[str, str]]
 Earlier = Trace | dict[str, Any] | None
@@ -74,6 +77,22 @@ class Engine:
         """The same run as pieces of text, which add up to the trace's."""
         return self.run(prompt, settings, resume).texts()
 
+    def bench(
+        self, prompts: Iterable[Asked] | Mapping[str, Iterable[Asked]] | Location | None = None, *,
+        stock: bool = False, **settings: Any,
+    ) -> Report:  # fmt: skip
+        """Measure a list of prompts, lists by category, a prompt file, or by default our own prompts.
+
+        `drafter` and `draft_length` take lists, and every drafter runs at every length.
+        `stock` also times stock transformers. The report shows as a table, and `to_dict()` is bench.json.
+        """
+        from specviz.measuring.bench import measure  # late, since the benchmark is built on the engine
+
+        return measure(self, prompts, settings, stock)
+
+    def __repr__(self) -> str:
+        return f"<Engine of {self.name} on {self.setup.hardware}; drafters: {', '.join(self.setup.drafters)}>"
+
     # The rest is internal.
 
     def run(self, asked: Asked, given: Mapping[str, Any], earlier: Earlier = None) -> Run:
@@ -91,7 +110,7 @@ class Engine:
         huge = prompts.num_characters(checked, settings) > model.context * _LONGEST_TOKEN
         token_ids = [] if huge else tokenizer.prompt(checked, settings.system, settings.raw)
         if not 0 < len(token_ids) < model.context:
-            raise SpecvizError(
+            raise prompts.TooLong(
                 f"The prompt does not fit the {model.context:,}-token context of {self.name}; shorten it."
             )
         if max(token_ids) >= len(model.embedding):

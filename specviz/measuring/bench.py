@@ -7,82 +7,75 @@ from dataclasses import dataclass
 from typing import Any
 
 from specviz.decoding.prefixes import Prefixes
-from specviz.drafters.function import Function
 from specviz.engine.engine import Engine
-from specviz.errors import SpecvizError
 from specviz.measuring import ranking
-from specviz.measuring.peers import STOCK, Peer, PeerRun
+from specviz.measuring.peers import STOCK, Peer, PeerRun, transformers_peers
+from specviz.measuring.plan import Plan, Question, Workload, variants
+from specviz.measuring.report import ALL, Report
 from specviz.models.devices import dtype_name
-from specviz.prompt import Prompt, check
-from specviz.prompt_files import Entry
 from specviz.settings import Settings
 from specviz.trace import Trace, ratio, summarise
 
-ALL = "all"
 SCOPE = "Results are for one request at a time on this engine."
-Variant = tuple[Settings, Function | None]
 
 
 @dataclass(frozen=True)
 class _Answers:
     """What every system made of one prompt."""
 
-    group: str
+    question: Question
     ours: dict[str, Trace]
     peers: dict[str, PeerRun]
 
 
-def label(settings: Settings) -> str:
-    length = settings.draft_length
-    shape = "auto tree" if settings.tree else "auto" if length == "auto" else f"length {length}"
-    return f"{settings.drafter}, {shape}"
-
-
-def plan(
-    engine: Engine, entries: Sequence[Entry], variants: Sequence[Variant]
-) -> tuple[dict[str, Variant], list[tuple[str, Prompt]], int]:
-    """Check everything first. Return the variants by label, each group and prompt, and the longest text."""
-    prompts, first = [], variants[0][0]
-    for entry in entries:
-        try:
-            prompts.append((entry.group, engine.encode(check(entry.text, first), first)))
-        except SpecvizError as error:
-            raise SpecvizError(f"Line {entry.line} of the prompts: {error}") from error
-    longest = max((prompt for _, prompt in prompts), key=lambda prompt: len(prompt.token_ids))
-    runs = [(engine.start(longest, settings, function=function), function) for settings, function in variants]
-    return {label(run.settings): (run.settings, function) for run, function in runs}, prompts, runs[0][0].capacity
+def measure(engine: Engine, prompts: Any, settings: Mapping[str, Any], stock: bool) -> Report:
+    """`Engine.bench`. The command takes the same steps, with loading and a progress bar between them."""
+    plan = Plan.make(engine, Workload.of(prompts), variants(settings))
+    return bench(engine, plan, transformers_peers(engine, False, None) if stock else {})
 
 
 def bench(
-    engine: Engine, prompts: Sequence[tuple[str, Prompt]], variants: Mapping[str, Variant], peers: Mapping[str, Peer],
+    engine: Engine, plan: Plan, peers: Mapping[str, Peer], notes: Sequence[str] = (),
     advance: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:  # fmt: skip
-    (first, _), setup = next(iter(variants.values())), engine.setup
+) -> Report:  # fmt: skip
+    (first, _), setup = next(iter(plan.variants.values())), engine.setup
     for peer in peers.values():  # our own warm-up is part of loading
         peer(setup.parts.target.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
     answers = []
-    for group, prompt in prompts:
-        prefixes = Prefixes(max_bytes=float("inf")) if len(variants) > 1 else None
+    for question in plan.questions:
+        prefixes = Prefixes(max_bytes=float("inf")) if len(plan.variants) > 1 else None
         ours = {
-            name: engine.start(prompt, settings, None, function, prefixes).finish()
-            for name, (settings, function) in variants.items()
+            name: engine.start(question.prompt, settings, None, function, prefixes).finish()
+            for name, (settings, function) in plan.variants.items()
         }
-        answers.append(_Answers(group, ours, {name: peer(prompt.token_ids, first) for name, peer in peers.items()}))
+        theirs = {name: peer(question.prompt.token_ids, first) for name, peer in peers.items()}
+        answers.append(_Answers(question, ours, theirs))
         advance()
 
-    groups = {group: [a for a in answers if a.group == group] for group in dict.fromkeys(a.group for a in answers)}
-    groups = {**groups, ALL: answers} if len(groups) > 1 else {ALL: answers}
-    greedy = first.temperature == 0
-    return {
+    groups, greedy = _grouped(answers), first.temperature == 0
+    met = dict.fromkeys(note for answer in answers for trace in answer.ours.values() for note in trace.notes)
+    return Report({
         "model": engine.name, "device": str(setup.model.device), "dtype": dtype_name(setup.model.dtype),
-        "hardware": setup.hardware, "compute_path": setup.model.backend, "notes": [*setup.notes, SCOPE],
+        "hardware": setup.hardware, "compute_path": setup.model.backend, "notes": [*met, *plan.notes, SCOPE, *notes],
         "runs": [
-            {"name": name, "settings": own.to_dict(), "groups": {g: _ours(a, name, greedy) for g, a in groups.items()}}
-            for name, (own, _) in variants.items()
+            {
+                "name": name, "settings": settings.to_dict(),
+                "groups": {group: _ours(own, name, greedy) for group, own in groups.items()},
+                "prompts": [_one_prompt(answer, name, greedy) for answer in answers],
+            }
+            for name, (settings, _) in plan.variants.items()
         ],
         "peers": [{"name": name, "groups": {g: _peer(a, name, greedy) for g, a in groups.items()}} for name in peers],
-        "recommendation": _recommend(answers, list(variants)),
-    }  # fmt: skip
+        "recommendation": _recommend(answers, list(plan.variants)),
+    })  # fmt: skip
+
+
+def _grouped(answers: list[_Answers]) -> dict[str, list[_Answers]]:
+    """Each group and then all together, unless there is only one."""
+    groups: dict[str, list[_Answers]] = {}
+    for answer in answers:
+        groups.setdefault(answer.question.group, []).append(answer)
+    return {**groups, ALL: answers} if len(groups) > 1 else {ALL: answers}
 
 
 def _times(answers: Sequence[_Answers], name: str) -> ranking.Times:
@@ -102,9 +95,10 @@ def _ours(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any
         "tokens": tokens,
         "tokens_per_pass": summary.tokens_per_pass,
         "acceptance_rate": summary.acceptance_rate,
+        "acceptance_by_position": summary.acceptance_by_position,
         "alpha": summary.alpha,
         "speedup": summary.speedup,
-        "speedup_error": ranking.standard_error(_times(answers, name)),
+        "speedup_error": ranking.standard_error(_times(answers, name)) if summary.speedup else None,
         "tokens_per_second": rate,
         "plain_tokens_per_second": plain_rate,
         "stock_tokens_per_second": stock,
@@ -113,6 +107,16 @@ def _ours(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any
         "matches_plain": None if None in matches else matches.count(True),
         "prefill_seconds": sum(trace.prefill_seconds for trace in traces) / len(traces),
     }
+
+
+def _one_prompt(answer: _Answers, name: str, greedy: bool) -> dict[str, Any]:
+    question, trace, figures = answer.question, answer.ours[name], _ours([answer], name, greedy)
+    del figures["prompts"], figures["speedup_error"]
+    return {
+        "line": question.line, "group": question.group, "prompt": trace.prompt,
+        "prompt_tokens": len(trace.prompt_token_ids), "finish_reason": trace.finish_reason,
+        **figures, "matches_plain": trace.summary.matches_plain,
+    }  # fmt: skip
 
 
 def _peer(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any]:

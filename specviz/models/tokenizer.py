@@ -36,7 +36,7 @@ class Tokenizer:
         if self.chats and not raw:
             return self.encode(self.in_template(turns))
         if len(turns) > 1:
-            raise SpecvizError("This model has no chat template, so it takes one text and no system prompt or chat.")
+            raise SpecvizError("This model has no chat template; give it one text, with no system prompt or messages.")
         text, start = turns[0]["content"], self.source.bos_token
         return self.encode(text) if raw and start and text.startswith(start) else list(self.source.encode(text))
 
@@ -44,7 +44,9 @@ class Tokenizer:
         try:
             return str(self.source.apply_chat_template(turns, add_generation_prompt=True, tokenize=False))
         except Exception as error:  # a template may raise anything
-            raise SpecvizError(f"The model's chat template refuses these messages ({first_line(error)}).") from error
+            raise SpecvizError(
+                f"The model's chat template refuses these messages ({first_line(error)}); change their roles or order."
+            ) from error
 
     @cached_property
     def template(self) -> list[int]:
@@ -52,8 +54,14 @@ class Tokenizer:
         return self.prompt("") if self.chats else []
 
     def looks_templated(self, text: str) -> bool:
+        return self.chats and any(mark in text for mark in self._template_marks)
+
+    @cached_property
+    def _template_marks(self) -> list[str]:
+        """Its special tokens, and what follows a user's turn, which may be plain text such as `[/INST]`."""
         marks = [mark.content for token, mark in self.source.added_tokens_decoder.items() if token in self.template]
-        return any(mark.strip() and mark in text for mark in marks)
+        closing = self.in_template([{"role": "user", "content": _REPLACEMENT}]).partition(_REPLACEMENT)[2]
+        return [mark.strip() for mark in [*marks, closing] if len(mark.strip()) > 2]
 
     def encode(self, text: str) -> list[int]:
         return list(self.source.encode(text, add_special_tokens=False))

@@ -1,0 +1,134 @@
+"""`engine.bench`, and the report that it shares with the command."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import specviz
+from specviz import SpecvizError
+from specviz.advice import advise
+from specviz.assets import BYTE_MODEL
+from specviz.cli import main
+from specviz.measuring.chart import chart
+
+SHORT = {"max_new_tokens": 16}
+GROUPS = {"all": ["abc abc", "a b a b"], "<b>$\x1b[c]": ["cab cab"]}
+RELEASED = {
+    "prompts", "tokens", "tokens_per_pass", "acceptance_rate", "alpha", "speedup", "speedup_error", "tokens_per_second",
+    "plain_tokens_per_second", "stock_tokens_per_second", "plain_over_stock", "speculative_over_stock", "matches_plain",
+    "prefill_seconds",
+}  # fmt: skip
+
+
+def again(token_ids, count):
+    return token_ids[-1:] * count
+
+
+@pytest.fixture(scope="module")
+def plain(folder):
+    return specviz.load(folder, device="cpu", draft_model=folder)
+
+
+@pytest.fixture(scope="module")
+def report(plain):
+    return plain.bench(GROUPS, drafter=["model", again], draft_length=[2, 4], **SHORT)
+
+
+def names(report):
+    return [run["name"] for run in report.to_dict()["runs"]]
+
+
+def test_every_drafter_runs_at_every_length_and_a_category_named_all_keeps_its_row(report):
+    assert names(report) == ["model, length 2", "model, length 4", "again, length 2", "again, length 4"]
+    groups = report.to_dict()["runs"][1]["groups"]
+    assert {name: row["prompts"] for name, row in groups.items()} == {"all (category)": 2, "<b>$\x1b[c]": 1, "all": 3}
+    assert groups["all"].keys() == RELEASED | {"acceptance_by_position"}
+    assert groups["all"]["acceptance_by_position"] == [1, 1, 1, 1]
+
+
+def test_a_prompts_row_is_its_traces_summary(plain, report):
+    rows = json.loads(json.dumps(report.to_dict(), allow_nan=False))["runs"][3]["prompts"]
+    assert [(row["line"], row["group"]) for row in rows] == [
+        (1, "all (category)"),
+        (2, "all (category)"),
+        (3, "<b>$\x1b[c]"),
+    ]
+    for row in rows:
+        summary = plain.generate(row["prompt"], drafter=again, draft_length=4, **SHORT).summary
+        for name in ("tokens_per_pass", "acceptance_by_position", "alpha", "matches_plain"):
+            assert row[name] == getattr(summary, name)
+
+
+def test_a_comparison_is_one_table_in_a_terminal_and_in_a_notebook(report):
+    text, page = repr(report), report._repr_html_()
+    assert (text.count("per pass"), page.count("<table")) == (1, 1)
+    assert len(re.findall(r"^  model, length 4 +5\.00 +100% ", text, re.MULTILINE)) == 3
+    assert max(len(line) for line in text.splitlines() if "length 4  " in line) <= 80
+    assert ("<b>$\\x1b[c]" in text, "&lt;b&gt;$\\x1b[c]" in page) == (True, True)
+
+
+def test_columns_with_nothing_in_them_are_left_out(plain):
+    report = plain.bench(["abc"], draft_length=0, baseline=False, **SHORT)
+    assert re.findall("<th>([^<]+)", report._repr_html_()) == ["tokens per pass", "tokens/s"]
+    assert not re.search("speedup|±| - ", repr(report))
+
+
+def test_answers_of_one_token_have_a_table_and_a_chart(plain):
+    report = plain.bench(["abc", "cab"], draft_length=[1, 2], max_new_tokens=1, stock=True)
+    assert "2/2" in repr(report)
+    assert "Plotly.newPlot" in chart(report.to_dict())
+
+
+def test_functions_that_share_a_name_each_have_a_row(plain):
+    report = plain.bench(["abc"], drafter=[lambda *_: [], lambda *_: [1], again, again], draft_length=np.arange(1, 2))
+    assert names(report) == ["custom, length 1", "custom 2, length 1", "again, length 1"]
+
+
+def test_the_command_writes_what_python_returns_and_advise_reads_it(plain, tmp_path, capsys):
+    def untimed(value):
+        if isinstance(value, dict):
+            return {key: untimed(item) for key, item in value.items() if not re.search("second|speedup|stock", key)}
+        return [untimed(item) for item in value] if isinstance(value, list) else value
+
+    path = tmp_path / "prompts.csv"
+    path.write_text('id,category,prompt\n1,all,"abc\nabc"\n2,qa,a b a b\n')
+    flags = f"--model {plain.name} --device cpu --drafter early-exit --draft-length 3 --max-new-tokens 16"
+    main(["bench", "--prompts", str(path), "--out", str(tmp_path), *flags.split()])
+    assert capsys.readouterr().out.count("tokens/s") == 2  # ours and plain, in one header
+    written = (tmp_path / "bench.json").read_text()
+    returned = plain.bench(path, drafter="early-exit", draft_length=3, stock=True, **SHORT).to_dict()
+    assert untimed(json.loads(written)) == untimed(returned)
+    total, advice = returned["runs"][0]["groups"]["all"], advise(written)
+    assert advice["acceptance_by_position"] == total["acceptance_by_position"]
+    assert advice["tokens_per_pass"][3] == pytest.approx(total["tokens_per_pass"])
+
+
+def test_the_byte_model_is_measured_on_those_of_our_prompts_that_fit(capsys):
+    main(["bench", "--model", BYTE_MODEL, "--device", "cpu", "--max-new-tokens", "6", "--no-stock"])
+    printed = capsys.readouterr().out
+    assert re.search(r"all .* 15/15", printed)
+    assert "Left out 3 prompts of our own" in printed
+
+
+@pytest.mark.parametrize(
+    ("prompts", "settings", "message"),
+    [
+        ("Why?", {}, "put a single prompt in a list"),
+        (5, {}, "prompts must be a list"),
+        ({"role": "user", "content": "Why?"}, {}, "prompts must be a list"),
+        ([], {}, "no prompts"),
+        (["a", " "], {}, "Prompt 2: The prompt is empty"),
+        (["a" * 200], {}, "Prompt 1: .* 160-token context"),
+        (["a"], {"drafter": []}, "drafter is an empty list"),
+        (["a"], {"drafter": ["lookup", "heads"]}, "Or use"),
+        (["a"], {"draft_length": [2, 99]}, "draft_length must be"),
+        (["a"], {"draft_length": [2, 4], "tree": "yes"}, "tree must be"),
+        (["a"], {"temperature": [0, 1]}, "temperature must be"),
+    ],
+    ids=range(11),
+)
+def test_bad_input_is_refused(plain, prompts, settings, message):
+    with pytest.raises(SpecvizError, match=message):
+        plain.bench(prompts, **settings)

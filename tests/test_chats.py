@@ -1,0 +1,127 @@
+"""Messages, a system prompt and raw text, in Python and on the command line."""
+
+import json
+
+import pytest
+from transformers import AutoTokenizer
+
+import specviz
+from specviz import SpecvizError, trace_reading
+from specviz.cli import main
+from tests import tiny
+
+SHORT = {"max_new_tokens": 6, "baseline": False}
+CHAT = [
+    {"role": "system", "content": "Be brief."},
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "Yes?"},
+    {"role": "user", "content": "Why?"},
+]
+TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}"
+    "{% if message.role == 'tool' %}{{ raise_exception('No tools') }}{% endif %}"
+    "[{{ message.role }}] {{ message.content }} [/{{ message.role }}]{% endfor %}"
+)
+
+
+@pytest.fixture(scope="module")
+def chatting(tmp_path_factory):
+    """Like Llama 2: a template of plain text, and a tokenizer that adds the first token by itself."""
+    folder = tiny.save_model(tmp_path_factory.mktemp("chatting"))
+    AutoTokenizer.from_pretrained(
+        folder, bos_token="<end>", add_bos_token=True, chat_template=TEMPLATE
+    ).save_pretrained(folder)
+    return specviz.load(folder, device="cpu", backend="transformers")
+
+
+def seen(engine, trace):
+    return engine.tokenizer.decode(trace.prompt_token_ids)
+
+
+def test_a_chat_is_templated_as_transformers_does_and_is_kept_in_the_trace(smol):
+    trace = smol.generate(CHAT, **SHORT)
+    expected = smol.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_dict=False)
+    assert (trace.prompt_token_ids, trace.prompt, trace.messages) == (expected, "Why?", CHAT)
+    assert trace_reading.from_dict(json.loads(json.dumps(trace.to_dict())), "trace") == trace
+    assert smol.generate(CHAT, resume=trace.until(1)).token_ids == trace.token_ids
+    with pytest.raises(SpecvizError, match="other messages"):
+        smol.generate(CHAT[1:], resume=trace)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "settings", "expected"),
+    [
+        ("Why?", {}, "<end>[user] Why? [/user]"),
+        ("Why?", {"system": ""}, "<end>[user] Why? [/user]"),
+        ("Why?", {"system": "Be brief."}, "<end>[system] Be brief. [/system][user] Why? [/user]"),
+        ("One, two,", {"raw": True}, "<end>One, two,"),
+        ("<end>[user] Why? [/user]", {"raw": True}, "<end>[user] Why? [/user]"),
+    ],
+)
+def test_the_model_sees_what_was_asked_for_and_a_resumed_run_sees_the_same(chatting, prompt, settings, expected):
+    trace = chatting.generate(prompt, **settings, **SHORT)
+    assert (seen(chatting, trace), trace.prompt, trace.messages, trace.notes) == (expected, prompt, None, [])
+    assert chatting.generate(prompt, resume=trace.until(1).to_dict()).token_ids == trace.token_ids
+
+
+def test_text_that_is_templated_twice_says_so(chatting, smol):
+    templated = smol.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, tokenize=False)
+    for engine, text in [(smol, templated), (chatting, "[user] Why? [/user]")]:
+        assert "turn raw on" in engine.generate(text, **SHORT).notes[-1]
+        assert "turn raw on" in str(engine.bench([text], **SHORT))
+    assert smol.generate(templated, raw=True, **SHORT).token_ids == smol.generate(CHAT, **SHORT).token_ids
+    assert smol.generate("Is the user an assistant?", **SHORT).notes == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "settings", "message"),
+    [
+        (CHAT, {"system": "a"}, "system goes with a text prompt"),
+        (CHAT, {"raw": True}, "raw goes with a text prompt"),
+        ("a", {"raw": True, "system": "a"}, "one or the other"),
+        ("a", {"system": "a" * 10**6}, "160-token context"),
+        ("a", {"system": "\ud800"}, "system must be"),
+        ([], {}, "end with a user turn"),
+        (CHAT[:3], {}, "end with a user turn"),
+        (CHAT[1], {}, "a list of messages, not dict"),
+        (["Why?"], {}, "Message 1 needs a role and a content"),
+        ([{"role": "user", "content": None}], {}, "Message 1 needs a role and a content"),
+        ([{"role": "user", "content": " "}], {}, "last message is empty"),
+        ([{"role": "human", "content": "a"}], {}, "the role 'human'"),
+        ([{"role": "tool", "content": "a"}, CHAT[1]], {}, r"refuses these messages \(No tools\)"),
+    ],
+    ids=range(13),
+)
+def test_a_bad_chat_names_its_cause(chatting, prompt, settings, message):
+    with pytest.raises(SpecvizError, match=message):
+        chatting.stream_text(prompt, **settings)
+
+
+def test_a_model_with_no_template_takes_one_turn_and_refuses_more(folder):
+    engine = specviz.load(folder, device="cpu", backend="transformers")
+    assert seen(engine, engine.generate(CHAT[-1:], **SHORT)) == "Why?"
+    for prompt, settings in [(CHAT, {}), ("a", {"system": "b"})]:
+        with pytest.raises(SpecvizError, match="no chat template"):
+            engine.generate(prompt, **settings)
+
+
+def test_the_command_line_takes_a_system_prompt_and_raw_text(chatting, capsys):
+    def generate(*arguments):
+        main(["generate", *arguments, "--model", chatting.name, "--backend", "transformers", "--max-new-tokens", "3"])
+        return capsys.readouterr()
+
+    for flags, settings in [(["--system", "Be brief."], {"system": "Be brief."}), (["--raw"], {"raw": True})]:
+        trace = json.loads(generate("Why?", "--json", *flags).out)
+        assert trace["prompt_token_ids"] == chatting.generate("Why?", **settings, **SHORT).prompt_token_ids
+    assert "turn raw on" in generate("[user] Why? [/user]").err
+
+
+def test_the_benchmark_answers_whole_conversations(chatting, capsys, tmp_path):
+    path = tmp_path / "chats.jsonl"
+    path.write_text(json.dumps({"messages": [*CHAT, {"role": "assistant", "content": "So."}]}))
+    main(["bench", "--prompts", str(path), "--model", chatting.name, "--json", "--max-new-tokens", "6"])
+    printed = capsys.readouterr()
+    assert "1 conversation, OpenAI messages" in printed.err
+    size = len(chatting.generate(CHAT, **SHORT).prompt_token_ids)
+    for report in [json.loads(printed.out), chatting.bench([CHAT], **SHORT).to_dict()]:
+        assert [(row["prompt"], row["prompt_tokens"]) for row in report["runs"][0]["prompts"]] == [("Why?", size)]

@@ -1,0 +1,32 @@
+"""A trace in a terminal and in a file."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from specviz import SpecvizError, trace_reading
+from tests.conftest import FIXTURES
+
+TRACE = trace_reading.from_bytes((FIXTURES / "trace-1.json").read_bytes(), "trace")
+
+
+def test_a_trace_prints_as_a_few_safe_lines():
+    text = repr(replace(TRACE, model="m\x1b", prompt="a\n" * 9999, text="\x1b[2J" * 9999))
+    assert (text.count("\n"), len(text) < 500, "\x1b" in text) == (4, True, False)
+    assert f"{TRACE.summary.tokens_per_pass:.2f} tokens per pass" in text
+    assert "rounds: 0, ended by cancelled>" in repr(TRACE.until(0))
+
+
+def test_a_saved_trace_opens_whole(tmp_path):
+    TRACE.save(tmp_path / "run.JSON")
+    assert json.loads((tmp_path / "run.JSON").read_bytes()) == TRACE.to_dict()
+    TRACE.save(str(tmp_path / "run.html"))
+    assert (tmp_path / "run.html").read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize(("name", "message"), [("run.png", "end the name in"), ("no/run.json", "Cannot write")])
+def test_a_trace_is_not_saved_under_a_false_name_or_in_no_folder(tmp_path, name, message):
+    with pytest.raises(SpecvizError, match=message):
+        TRACE.save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
