@@ -8,7 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specviz.models.tuned import kernels, tile
+import specviz
+from specviz.models.tuned import kernels, llama, rough, tile
+from tests import tiny
 
 
 @given(st.integers(1, 35), st.integers(1, 70), st.integers(1, 100), st.booleans())
@@ -26,11 +28,40 @@ def test_weights_are_narrowed_only_when_nothing_is_lost():
     assert tile.pack(matrix.bfloat16().float()).dtype == np.uint32
 
 
-@pytest.mark.skipif(not tile.HAS_BFLOAT16_DOT, reason="this CPU has no bfloat16 dot product")
-def test_bfloat16_products_equal_torch_on_rounded_inputs():
-    x, matrix = torch.randn(11, 38).bfloat16().float(), torch.randn(45, 38).bfloat16()
-    result = kernels.linear(kernels.to_pairs(x.numpy()), tile.pack(matrix))
-    np.testing.assert_allclose(result[:, :45], x @ matrix.float().T, atol=1e-4)
+@pytest.mark.parametrize("byte_dot", {False, tile.HAS_BYTE_DOT})
+@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32])
+def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_dot, stored):
+    monkeypatch.setattr(rough, "HAS_BYTE_DOT", byte_dot)
+    generator = torch.Generator().manual_seed(0)
+    x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
+    x[:, 7], matrix[:, 7] = (
+        60,
+        0,
+    )  # rounded as it stands, it would leave the others two steps each, and an error of 0.14
+    exact, packed = (x @ matrix.float().T).numpy(), rough.roughen(tile.pack(matrix))
+    result = rough.linear(x.numpy(), packed)
+    assert (result[:, :75] - exact).std() < 0.05 * exact.std()
+    np.testing.assert_array_equal(
+        rough.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
+    )
+
+
+def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(llama, "_WORTH_ROUGHENING", 0)
+    monkeypatch.setattr(llama, "_MAPPED_BYTES", 1)
+    folder = tiny.save_model(tmp_path, hidden_size=64, intermediate_size=128, head_dim=16)
+    engine = specviz.load(folder, device="cpu", draft_model=folder)
+    assert [type(each.model) for each in (engine.setup.parts.target, engine.setup.parts.draft_model)] == [
+        llama.Llama,
+        rough.RoughLlama,
+    ]
+    trace = engine.generate("abc", drafter="model", draft_length=4, max_new_tokens=100)
+    assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 100)
+    assert trace.summary.alpha > 0.85
+
+    monkeypatch.setattr(rough, "COMMON_TOKENS", 32)
+    token_ids, _ = engine.setup.parts.draft_model.model.new_cache(9).forward([3, 200]).logits.top(999)
+    assert set(token_ids[1]) == {*range(32), *range(192, 192 + tile.PANEL)}
 
 
 def test_the_narrow_tile_of_other_cpus_equals_torch(tmp_path):

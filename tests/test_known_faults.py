@@ -52,7 +52,7 @@ def test_half_precision_runs_on_the_transformers_backend_and_reports_truthfully(
 
 
 def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeypatch):
-    plain, forward = tuned.generate("abc", draft_length=0, max_new_tokens=12), llama._Cache.forward
+    plain, forward = tuned.generate("abc", draft_length=0, max_new_tokens=12), llama.LlamaCache.forward
 
     def rounding_differently(self, tokens, parents=None, taps=()):
         result = forward(self, tokens, parents, taps)
@@ -64,7 +64,7 @@ def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeyp
         return result
 
     margins = []
-    monkeypatch.setattr(llama._Cache, "forward", rounding_differently)
+    monkeypatch.setattr(llama.LlamaCache, "forward", rounding_differently)
     trace = tuned.generate("abc", draft_length=2, max_new_tokens=12)
     assert trace.token_ids[1] != plain.token_ids[1]
     assert (trace.summary.matches_plain, trace.summary.divergence.position) == (False, 1)

@@ -75,6 +75,7 @@ def assemble(spec: Spec, progress: Progress) -> Setup:
         if spec.draft_model is not None:
             backend = spec.backend if spec.backend == backends.FALLBACK.name else None
             small = load_model(spec.draft_model, model.device, model.dtype, progress, backend=backend)
+            small = replace(small, model=small.model.approximate(drafting=True))
         return _equip(Parts(target, _fetch_heads(spec.heads), small), progress)
     except RuntimeError as error:  # the heads' graphs, and the memory for them, are first tried here
         if model.device.type != "cpu" and devices.is_out_of_memory(error):

@@ -25,7 +25,7 @@ class Backend:
     default_on: tuple[str, ...]
     unfit: Callable[[Any, torch.device, torch.dtype], str | None]
     """Why it cannot run a model of this configuration."""
-    build: Callable[[Any], Model]
+    build: Callable[[Any, Read], Model]
     """Raises if the result does not agree with transformers."""
     doing: str
     as_stored: bool = False
@@ -37,21 +37,20 @@ def _tuned_unfit(config: Any, device: torch.device, dtype: torch.dtype) -> str |
     return family.unfit(config, tuned=True) if on_cpu else "it runs in float32 on a CPU only"
 
 
-def _tuned(source: Any) -> Model:
+def _tuned(source: Any, read: Read) -> Model:
     from specviz.models.tuned.llama import Llama  # imports Numba, which may be broken
 
-    model = Llama(source)
-    # Two layers test every kernel, and a float32 reference of two layers takes little memory.
-    checks.require_agreement(model.first_layers(2), copy.deepcopy(cut_layers(source, 2)).float())
-    return model
+    # Two layers test every kernel. They go first, so that their float32 copy is gone before the rest is packed.
+    checks.require_agreement(Llama(cut_layers(source, 2)), copy.deepcopy(cut_layers(source, 2)).float())
+    return Llama(source, lambda: read("auto"))
 
 
-def _static(source: Any) -> Model:
+def _static(source: Any, read: Read) -> Model:
     checks.require_agreement(model := Static(source), source)
     return model
 
 
-def _stock(source: Any) -> Model:
+def _stock(source: Any, read: Read) -> Model:
     model = Stock(source)
     if not checks.chain_works(model, source):
         raise ArithmeticError("its output changes")
@@ -98,7 +97,7 @@ def build(
     source = read("auto" if backend.as_stored else dtype)
     progress(backend.doing)
     try:
-        return source, backend.build(source), []
+        return source, backend.build(source, read), []
     except Exception as error:  # Numba, CUDA and each architecture fail in many ways, and any of them means the same
         if backend is FALLBACK and devices.is_out_of_memory(error):
             raise

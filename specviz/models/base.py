@@ -181,6 +181,10 @@ class Model(ABC):
     def first_layers(self, count: int) -> Model:
         """The same weights, leaving for the output after `count` layers."""
 
+    def approximate(self, *, drafting: bool) -> Model:
+        """A cheaper model with nearly the same output, if the backend has one: to draft, or to write in batches."""
+        return self
+
     def cache_bytes(self, capacity: int) -> int:
         return self.ops.room_for(capacity) * self.bytes_per_token
 

@@ -35,29 +35,22 @@ def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Funct
     return decorate
 
 
+@compiled()
+def panel_product(x: Array, panels: Array, panel: int, out: Array, column: int) -> None:
+    """All of x's rows times one panel, in tiles of even size."""
+    tiles = -(-len(x) // MAX_ROWS)
+    for share in range(tiles):
+        row, end = len(x) * share // tiles, len(x) * (share + 1) // tiles
+        tile(x, row, end - row, panels, panel, panels.shape[1], out, row, column, share, tiles)
+
+
 @compiled(parallel=True)
 def linear(x: Array, panels: Array) -> Array:
     """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
-    num_rows = len(x)
-    out = np.empty((num_rows, len(panels) * PANEL), np.float32)
-    tiles = -(-num_rows // MAX_ROWS)
+    out = np.empty((len(x), len(panels) * PANEL), np.float32)
     for panel in prange(len(panels)):
-        for share in range(tiles):
-            row, end = num_rows * share // tiles, num_rows * (share + 1) // tiles
-            tile(x, row, end - row, panels, panel, panels.shape[1], out, row, panel * PANEL, share, tiles)
+        panel_product(x, panels, np.intp(panel), out, np.intp(panel) * PANEL)  # type: ignore[arg-type]
     return out
-
-
-@compiled()
-def to_pairs(x: Array) -> Array:
-    """Round to bfloat16, two to a uint32: an input that `linear` multiplies at twice the rate."""
-    bits = x.view(np.uint32)
-    pairs = np.empty((len(x), x.shape[1] // 2), np.uint32)
-    for row in range(len(x)):
-        for i in range(pairs.shape[1]):
-            low, high = bits[row, 2 * i] + 0x8000, bits[row, 2 * i + 1] + 0x8000
-            pairs[row, i] = (low >> 16) | (high & 0xFFFF0000)
-    return pairs
 
 
 @compiled()

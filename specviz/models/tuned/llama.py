@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+import gc
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +14,16 @@ import numpy as np
 import torch
 
 from specviz.models import family
-from specviz.models.base import LAST, PROMPT_CHUNK, Batch, Cache, Model, Pass, Taps
+from specviz.models.base import LAST, PROMPT_CHUNK, Batch, Cache, Logits, Model, Pass, Taps
 from specviz.models.ops import Array
 from specviz.models.tokenizer import shared_length
 from specviz.models.tuned import kernels
 from specviz.models.tuned.logits import HostLogits
 from specviz.models.tuned.ops import TunedOps
-from specviz.models.tuned.tile import HAS_BFLOAT16_DOT, PANEL, aligned_zeros, pack
+from specviz.models.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, pack
+
+_MAPPED_BYTES = 200e6
+_WORTH_ROUGHENING = 30e6  # weights; a smaller model's pass is mostly overhead, which 8 bits would add to
 
 
 @dataclass(frozen=True)
@@ -37,27 +42,39 @@ def _floats(tensor: torch.Tensor) -> Array:
     return tensor.detach().float().numpy().copy()
 
 
-def _side_by_side(matrices: list[Array]) -> list[Array]:
-    """Move matrices into one allocation: a large one gets huge pages, which stream faster."""
-    block = aligned_zeros((sum(matrix.size for matrix in matrices),), np.uint32)
-    start = 0
-    for index, matrix in enumerate(matrices):
-        matrices[index] = block[start : start + matrix.size].view(matrix.dtype).reshape(matrix.shape)
-        matrices[index][:] = matrix
-        start += matrix.size
-    return matrices
+def _blocks(source: Any, read_again: Callable[[], Any] | None) -> Iterator[Any]:
+    """The layers. Their weights are mapped from the checkpoint, and stay in memory until their model is dropped.
+
+    So a large one is read a few layers at a time, each from a mapping of its own.
+    """
+    mapped = math.inf
+    for index in range(len(source.model.layers)):
+        if read_again and mapped > _MAPPED_BYTES:
+            source, mapped = read_again(), 0
+            gc.collect()  # a model refers to itself
+        yield source.model.layers[index]
+        mapped += sum(weight.nbytes for weight in source.model.layers[index].parameters())
 
 
-def _pack_layers(blocks: Sequence[Any]) -> list[_Layer]:
-    vectors, matrices = [], []
-    for block in blocks:
-        groups = family.linears(block)
-        bias = None if groups[0][0].bias is None else torch.cat([part.bias for part in groups[0]])
-        own = block.input_layernorm.weight, bias, family.qk_norm(block), block.post_attention_layernorm.weight
-        vectors.append([None if vector is None else _floats(vector) for vector in own])
-        matrices += [pack(torch.cat([part.weight for part in group])) for group in groups]
-    matrices = _side_by_side(matrices)
-    return [_Layer(*own, *matrices[4 * i : 4 * i + 4]) for i, own in enumerate(vectors)]  # type: ignore[arg-type]
+class _Arena:
+    """Matrices side by side in one allocation: a large one gets huge pages, which stream faster."""
+
+    def __init__(self, num_words: int) -> None:
+        self._free = aligned_zeros((num_words,), np.uint32)  # pages that are never written take no memory
+
+    def take(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        if math.prod(shape) > len(self._free):
+            return aligned_zeros(shape, dtype)
+        taken, self._free = np.split(self._free, [math.prod(shape)])
+        return taken.view(dtype).reshape(shape)
+
+
+def _pack_layer(block: Any, arena: _Arena) -> _Layer:
+    groups = family.linears(block)
+    bias = None if groups[0][0].bias is None else torch.cat([part.bias for part in groups[0]])
+    vectors = block.input_layernorm.weight, bias, family.qk_norm(block), block.post_attention_layernorm.weight
+    floats: list[Any] = [None if vector is None else _floats(vector) for vector in vectors]
+    return _Layer(*floats, *(pack(torch.cat([part.weight for part in group]), arena.take) for group in groups))
 
 
 class Llama(Model):
@@ -66,8 +83,9 @@ class Llama(Model):
     backend = "tuned"
     ops = TunedOps()
     branches = True
+    linear = staticmethod(kernels.linear)
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, read_again: Callable[[], Any] | None = None) -> None:
         config, body = source.config, source.model
         super().__init__(config, itemsize=4)
         self.device, self.dtype = torch.device("cpu"), torch.float32
@@ -75,13 +93,18 @@ class Llama(Model):
         tied = source.lm_head.weight is body.embed_tokens.weight
         self.unembedding = self.embedding if tied else source.lm_head.weight.detach().clone()
         self._embed = self.ops.lookup(self.embedding)
-        self.num_heads, self.layers = config.num_attention_heads, _pack_layers(body.layers)
+        self._num_weights = sum(weight.numel() for weight in body.layers.parameters())
+        arena = _Arena(self._num_weights * source.dtype.itemsize // 4)
+        large = self._num_weights * source.dtype.itemsize > 5 * _MAPPED_BYTES
+        self.layers = [_pack_layer(block, arena) for block in _blocks(source, read_again if large else None)]
+        self.num_heads = config.num_attention_heads
         self._mlp_size, self._epsilon = config.intermediate_size, config.rms_norm_eps
-        self._final_norm, self._output = _floats(body.norm.weight), pack(self.unembedding)
+        self._final_norm = _floats(body.norm.weight)
+        self.output: Any = pack(self.unembedding)
         self.cos, self.sin = map(_floats, family.rotary_tables(source, self.context))
 
-    def new_cache(self, capacity: int) -> _Cache:
-        return _Cache(self, capacity, rough=False)
+    def new_cache(self, capacity: int) -> Cache:
+        return LlamaCache(self, capacity)
 
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
         return _Batch(self, prompts, max_new_tokens, taps)
@@ -91,11 +114,20 @@ class Llama(Model):
         shallow.layers, shallow.num_layers = self.layers[:count], min(count, self.num_layers)
         return shallow
 
+    def approximate(self, *, drafting: bool) -> Model:
+        from specviz.models.tuned.rough import GROUP, RoughLlama
+
+        widths = self.embedding.shape[1], self._mlp_size, self.num_heads * self.head_size
+        fits = self._num_weights > _WORTH_ROUGHENING and not any(width % GROUP for width in widths)
+        # A batch waits for arithmetic and not for memory, so it gains only where bytes are multiplied as bytes.
+        return RoughLlama(self, drafting) if fits and (drafting or HAS_BYTE_DOT) else self
+
     def run(
-        self, tokens: Sequence[int], attend: Callable[[int, Array], Array], taps: Taps, num_logits: int, rough: bool
-    ) -> Pass:
-        """One pass. `attend(layer, qkv)` owns the cache; `rough` allows bfloat16 products."""
-        linear = _rough_linear if rough else kernels.linear
+        self, tokens: Sequence[int], attend: Callable[[int, Array], Array], taps: Taps, num_logits: int,
+        unembed: Callable[[Array], Logits] | None = None,
+    ) -> Pass:  # fmt: skip
+        """One pass. `attend(layer, qkv)` owns the cache."""
+        linear = self.linear
         x, tapped = self._embed(np.array(tokens)), {}
         for index, layer in enumerate(self.layers):
             if index in taps:
@@ -109,14 +141,11 @@ class Llama(Model):
             gate_up = linear(kernels.rms_norm(x, layer.mlp_norm, self._epsilon), layer.gate_up)
             kernels.add_to(x, linear(kernels.silu_gate(gate_up, self._mlp_size), layer.down))
         tapped[LAST] = tapped[self.num_layers] = x = kernels.rms_norm(x, self._final_norm, self._epsilon)
-        logits = linear(x[len(x) - num_logits :], self._output)[:, : len(self.unembedding)]
         states = np.concatenate([tapped[tap][:, None] for tap in taps], 1) if taps else None
-        return Pass(HostLogits(logits), states)
+        return Pass((unembed or self._unembed)(x[len(x) - num_logits :]), states)
 
-
-def _rough_linear(x: Array, panels: Array) -> Array:
-    paired = HAS_BFLOAT16_DOT and panels.dtype == np.uint32
-    return kernels.linear(kernels.to_pairs(x) if paired else x, panels)
+    def _unembed(self, x: Array) -> Logits:
+        return HostLogits(self.linear(x, self.output)[:, : len(self.unembedding)])
 
 
 def use_torch_threads() -> int:
@@ -129,17 +158,17 @@ def use_torch_threads() -> int:
     return int(threads)
 
 
-class _Cache(Cache):
+class LlamaCache(Cache):
     """Written by position, so a rejected draft needs no cleaning up: the next pass overwrites it."""
 
-    def __init__(self, model: Llama, capacity: int, rough: bool) -> None:
+    def __init__(self, model: Llama, capacity: int) -> None:
         super().__init__()
-        self._model, self._capacity, self._rough = model, capacity, rough
+        self._model, self._capacity = model, capacity
         shape = (len(model.layers), model.num_key_heads, model.head_size, capacity)
         self._keys, self._values = kernels.new_keys(*shape), kernels.new_values(*shape)
 
-    def copy(self, capacity: int) -> _Cache:
-        other = _Cache(self._model, capacity, self._rough)
+    def copy(self, capacity: int) -> LlamaCache:
+        other = LlamaCache(self._model, capacity)
         other.length, blocks = self.length, -(-self.length // PANEL)
         other._keys[:, :, :blocks] = self._keys[:, :, :blocks]
         other._values[:, :, :, : self.length] = self._values[:, :, :, : self.length]
@@ -156,7 +185,7 @@ class _Cache(Cache):
         )  # fmt: skip
 
     def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
-        return self._model.run(tokens, self.attention(visible), taps, num_logits, self._rough)
+        return self._model.run(tokens, self.attention(visible), taps, num_logits)
 
     def _keep(self, rows: Sequence[int], num_pending: int) -> None:
         for target, source in enumerate(rows):
@@ -170,7 +199,7 @@ class _Batch:
     def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> None:
         self._model, self._taps = model, taps
         shared = prompts[0][: shared_length(*(prompt[:-1] for prompt in prompts))]
-        start = _Cache(model, len(shared), rough=True)
+        start = LlamaCache(model, len(shared))
         shared_states = self._read(start, shared)
         self._caches = [start.copy(len(prompt) + max_new_tokens) for prompt in prompts]
         nothing = np.empty((0, len(taps), model.embedding.shape[1]), np.float32)
@@ -190,7 +219,7 @@ class _Batch:
         def attend(layer: int, qkv: Array) -> Array:
             return np.concatenate([own(layer, qkv[i : i + 1]) for i, own in enumerate(attentions)])
 
-        result = self._model.run(tokens, attend, self._taps, len(tokens), rough=True)
+        result = self._model.run(tokens, attend, self._taps, len(tokens))
         for row in rows:
             self._caches[row].keep([0])
         return result

@@ -13,6 +13,7 @@ Numba's cache does not notice edits to this file: delete `__pycache__` after mak
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
@@ -37,11 +38,11 @@ _FEATURES = _cpu_features()
 LANES = 16 if "+avx512f" in _FEATURES else 8
 PANEL = 2 * LANES
 MAX_ROWS = 8 if LANES == 16 else 5  # any more and the sums no longer fit in registers
-HAS_BFLOAT16_DOT = "+avx512bf16" in _FEATURES
+HAS_BYTE_DOT = "+avx512vnni" in _FEATURES
 _CACHE_LINE = 64
 
 
-def pack(matrix: torch.Tensor) -> Array:
+def pack(matrix: torch.Tensor, allocate: Callable[[tuple[int, ...], Any], Array] | None = None) -> Array:
     """Lay out [outputs, inputs] as [panels, steps, PANEL], padding the outputs with zeros.
 
     Weights that bfloat16 holds exactly are stored in it, two inputs to a uint32, which halves the
@@ -53,10 +54,18 @@ def pack(matrix: torch.Tensor) -> Array:
         rows = narrow.view(torch.uint32).numpy()
     else:
         rows = matrix.detach().float().numpy()
-    rows = np.pad(rows, ((0, -outputs % PANEL), (0, 0))).reshape(-1, PANEL, rows.shape[1])
-    panels = aligned_zeros((len(rows), rows.shape[2], PANEL), rows.dtype)
+    rows = (np.pad(rows, ((0, -outputs % PANEL), (0, 0))) if outputs % PANEL else rows).reshape(
+        -1, PANEL, rows.shape[1]
+    )
+    panels = (allocate or aligned_zeros)((len(rows), rows.shape[2], PANEL), rows.dtype)
     panels[:] = rows.transpose(0, 2, 1)
     return panels
+
+
+def unpack(panel: Array) -> Array:
+    """One panel as float32, [PANEL, inputs]."""
+    rows = np.ascontiguousarray(panel.T)
+    return (rows.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if rows.dtype == np.uint32 else rows
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
@@ -75,7 +84,8 @@ def tile(
     """out[out_row:, column:][:num_rows, :PANEL] = x[row:][:num_rows] @ panels[panel, :steps].
 
     On the way it prefetches one `share` of the next panel, out of `num_shares`. All arrays are
-    C-contiguous. An `x` of uint32 holds bfloat16 pairs, and needs `HAS_BFLOAT16_DOT`.
+    C-contiguous. Panels of uint32 hold bfloat16 pairs, and panels of int32 four signed bytes. Against
+    those, an `x` of int32 holds four unsigned bytes, gives whole numbers, and needs `HAS_BYTE_DOT`.
     """
     index = types.intp
     signature = types.void(x, index, index, panels, index, index, out, index, index, index, index)
@@ -88,7 +98,7 @@ def tile(
             return cgutils.get_item_pointer(context, builder, kind, array, padded)
 
         _, row, num_rows, _, panel, steps, _, out_row, column, share, num_shares = args
-        emitter = _Emitter(builder, x.dtype == types.uint32, panels.dtype == types.uint32)
+        emitter = _Emitter(builder, x.dtype == types.int32, panels.dtype)
         stride = builder.udiv(_INDEX(4 * PANEL), num_shares)
         ahead = emitter.advance(
             locate(3, builder.add(panel, _INDEX(1))), builder.mul(builder.mul(share, steps), stride)
@@ -111,23 +121,15 @@ def tile(
     return signature, generate
 
 
-class _BFloat16(ir.Type):
-    def _to_string(self) -> str:
-        return "bfloat"
-
-
 _INDEX, _WORD, _BYTES = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
-_PAIRS = ir.VectorType(_BFloat16(), 2 * LANES)
 
 
 class _Emitter:
     """Writes the tile's loop as LLVM vector instructions, which LLVM fits to the machine."""
 
-    def __init__(self, builder: Any, paired_inputs: bool, paired_weights: bool) -> None:
-        self.builder = builder
-        self.paired_inputs = paired_inputs
-        self.paired_weights = paired_weights
+    def __init__(self, builder: Any, byte_inputs: bool, weight_type: Any) -> None:
+        self.builder, self.byte_inputs, self.weight_type = builder, byte_inputs, weight_type
 
     def loop(self, inputs: list[Any], outputs: list[Any], weights: Any, steps: Any, ahead: Any, stride: Any) -> None:
         builder = self.builder
@@ -149,21 +151,32 @@ class _Emitter:
     def unpack(self, words: list[Any], step: Any) -> list[tuple[Any, list[Any]]]:
         """The input positions that this step covers, each with its weights."""
         builder = self.builder
-        if self.paired_inputs or not self.paired_weights:
+        if self.byte_inputs or self.weight_type == types.float32:
             return [(step, words)]
-        # A bfloat16 is the top half of a float32, so widening is a shift or a mask.
-        even = builder.mul(step, _INDEX(2))
-        return [
-            (even, [builder.shl(word, _WORDS([16] * LANES)) for word in words]),
-            (builder.add(even, _INDEX(1)), [builder.and_(word, _WORDS([-65536] * LANES)) for word in words]),
-        ]
+
+        def each(count: int) -> Any:
+            return _WORDS([count] * LANES)
+
+        if (
+            self.weight_type == types.uint32
+        ):  # a bfloat16 is the top half of a float32, so widening is a shift or a mask
+            parts = [
+                [builder.shl(word, each(16)) for word in words],
+                [builder.and_(word, each(-65536)) for word in words],
+            ]
+        else:
+            parts = [
+                [builder.sitofp(builder.ashr(builder.shl(word, each(24 - bit)), each(24)), _FLOATS) for word in words]
+                for bit in (0, 8, 16, 24)
+            ]
+        first = builder.mul(step, _INDEX(len(parts)))
+        return [(builder.add(first, _INDEX(i)), part) for i, part in enumerate(parts)]
 
     def multiply_add(self, value: Any, weights: Any, total: Any) -> Any:
-        kind = _PAIRS if self.paired_inputs else _FLOATS
-        factors = [self.builder.bitcast(value, kind), self.builder.bitcast(weights, kind)]
-        if self.paired_inputs:
-            return self.call("llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, *factors)
-        return self.call(f"llvm.fmuladd.v{LANES}f32", _FLOATS, *factors, total)
+        cast = self.builder.bitcast
+        if self.byte_inputs:
+            return cast(self.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, cast(total, _WORDS), value, weights), _FLOATS)
+        return self.call(f"llvm.fmuladd.v{LANES}f32", _FLOATS, value, cast(weights, _FLOATS), total)
 
     def broadcast(self, scalar: Any) -> Any:
         empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)

@@ -1,0 +1,152 @@
+"""The tuned model with 8-bit weights, for work that need not be exact: drafting, and writing training data.
+
+A few of a model's features are far larger than the rest, and would use up all eight bits. So inputs and
+weights are both turned by the same Hadamard matrix first, which spreads those out and leaves their product
+as it was (Ashkboos et al., 2024). On SmolLM2-135M the result is within 0.005 nats of the exact model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import prange
+
+from specviz.models.base import Cache, Logits, Pass, Taps
+from specviz.models.ops import Array
+from specviz.models.tuned import kernels, llama
+from specviz.models.tuned.logits import HostLogits
+from specviz.models.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, unpack
+
+GROUP = 64
+"""How many features are mixed together. Every width must be a multiple."""
+COMMON_TOKENS = 12288
+"""A drafter scores the first so many ids, which a BPE tokenizer gives to its commonest tokens, and the text's own."""
+
+
+class Bytes(NamedTuple):
+    panels: Array
+    """Four inputs' weights to an int32."""
+    scales: Array
+    offsets: Array
+    """What an output gains from the inputs being stored 128 too high, as the byte product wants them."""
+
+
+def roughen(exact: Array) -> Bytes:
+    rough = Bytes(
+        aligned_zeros((len(exact), unpack(exact[0]).shape[1] // 4, PANEL), np.int32),
+        np.empty((len(exact), PANEL), np.float32),
+        np.empty((len(exact), PANEL), np.int32),
+    )
+    for index, panel in enumerate(exact):
+        raised, rough.scales[index] = _to_bytes(_spread(unpack(panel)))
+        weights = (raised - np.uint8(128)).view(np.int8)
+        rough.panels[index], rough.offsets[index] = weights.view(np.int32).T, 128 * weights.sum(1, dtype=np.int32)
+    return rough
+
+
+def linear(x: Array, matrix: Bytes, chosen: Array | None = None) -> Array:
+    """x @ matrix.T, or only the outputs of the `chosen` panels."""
+    chosen = np.arange(len(matrix.panels)) if chosen is None else chosen
+    return _byte_product(x, *matrix, chosen) if HAS_BYTE_DOT else _float_product(x, *matrix[:2], chosen)
+
+
+@kernels.compiled()
+def _spread(x: Array) -> Array:
+    """An orthogonal Hadamard transform across GROUP runs of each row. Whole runs, so that it vectorises."""
+    out, width = x * np.float32(GROUP**-0.5), x.shape[1]
+    for row in range(len(x)):
+        run = width // GROUP
+        while run < width:
+            for start in range(0, width, 2 * run):
+                first, second = out[row, start : start + run], out[row, start + run : start + 2 * run]
+                for i in range(run):
+                    first[i], second[i] = first[i] + second[i], first[i] - second[i]
+            run *= 2
+    return out
+
+
+@kernels.compiled()
+def _to_bytes(x: Array) -> tuple[Array, Array]:
+    """Each row as whole numbers from 1 to 255, of which 128 is zero, and the size of its step."""
+    out, scales = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
+    for row in range(len(x)):
+        peak = np.float32(1e-20)
+        for i in range(x.shape[1]):
+            peak = kernels.fmax(peak, abs(x[row, i]))
+        scales[row], steps = peak / np.float32(127), np.float32(127) / peak
+        for i in range(x.shape[1]):
+            out[row, i] = np.int32(x[row, i] * steps + np.float32(128.5))
+    return out, scales
+
+
+@kernels.compiled(parallel=True)
+def _byte_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
+    raised, steps = _to_bytes(_spread(x))
+    quads, out = raised.view(np.int32), np.empty((len(x), len(chosen) * PANEL), np.float32)
+    sums = out.view(np.int32)
+    for place in prange(len(chosen)):
+        panel, column = chosen[place], np.intp(place) * PANEL
+        kernels.panel_product(quads, panels, panel, sums, column)
+        for row in range(len(x)):
+            for i in range(PANEL):
+                out[row, column + i] = (
+                    np.float32(sums[row, column + i] - offsets[panel, i]) * scales[panel, i] * steps[row]
+                )
+    return out
+
+
+@kernels.compiled(parallel=True)
+def _float_product(x: Array, panels: Array, scales: Array, chosen: Array) -> Array:
+    """For a CPU with no byte product: the weights are widened in registers, which still halves the memory traffic."""
+    spread, out = _spread(x), np.empty((len(x), len(chosen) * PANEL), np.float32)
+    for place in prange(len(chosen)):
+        panel, column = chosen[place], np.intp(place) * PANEL
+        kernels.panel_product(spread, panels, panel, out, column)
+        for row in range(len(x)):
+            for i in range(PANEL):
+                out[row, column + i] *= scales[panel, i]
+    return out
+
+
+class RoughLlama(llama.Llama):
+    linear = staticmethod(linear)  # type: ignore[assignment]
+
+    def __init__(self, exact: llama.Llama, drafting: bool) -> None:
+        vars(self).update(vars(exact))
+        matrices = "qkv", "attention_out", "gate_up", "down"
+        rough: list[Any] = [{name: roughen(getattr(layer, name)) for name in matrices} for layer in exact.layers]
+        self.layers = [replace(layer, **own) for layer, own in zip(exact.layers, rough, strict=True)]
+        self.output, self._drafting = roughen(exact.output), drafting
+
+    def new_cache(self, capacity: int) -> Cache:
+        return _DraftingCache(self, capacity) if self._drafting else super().new_cache(capacity)
+
+
+class _DraftingCache(llama.LlamaCache):
+    """Its logits cover a cut vocabulary, and are good for `top` alone."""
+
+    def __init__(self, model: RoughLlama, capacity: int) -> None:
+        super().__init__(model, capacity)
+        self._output: Bytes = model.output
+        self._scored = np.arange(len(self._output.panels)) < COMMON_TOKENS // PANEL
+
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
+        self._scored[np.array(tokens) // PANEL] = True
+        return self._model.run(tokens, self.attention(visible), taps, num_logits, self._unembed)
+
+    def _unembed(self, x: Array) -> Logits:
+        chosen = np.flatnonzero(self._scored)
+        return _CutLogits(linear(x, self._output, chosen), chosen)
+
+
+class _CutLogits(HostLogits):
+    def __init__(self, values: Array, chosen: Array) -> None:
+        super().__init__(values)
+        self._chosen = chosen
+
+    def top(self, count: int, temperature: float = 1.0) -> tuple[Array, Array]:
+        columns, probs = super().top(count, temperature)
+        return self._chosen[columns // PANEL] * PANEL + columns % PANEL, probs
