@@ -13,7 +13,7 @@ from tests import tiny
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
 
 
-@pytest.mark.parametrize("architecture", [name for name in tiny.ARCHITECTURES if name != "mamba"])
+@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
 def test_other_architectures_decode_as_transformers_does(architecture, tmp_path):
     folder = tiny.save_model(tmp_path, architecture, stored=torch.float32)
     engine, naive = specviz.load(folder, device="cpu", draft_model=folder), tiny.reference(folder)
@@ -27,16 +27,6 @@ def test_other_architectures_decode_as_transformers_does(architecture, tmp_path)
     expected = tiny.naive_greedy(naive, traces[0].prompt_token_ids, 30)
     assert [trace.token_ids for trace in traces] == [expected] * len(ways)
     assert traces[0].compute_path == ("tuned" if architecture in ("llama", "qwen2", "qwen3") else "transformers")
-
-
-def test_a_recurrent_model_is_exact_or_refused(tmp_path):
-    folder = tiny.save_model(tmp_path, "mamba", stored=torch.float32)
-    try:
-        trace = specviz.load(folder, device="cpu").generate("abc abc abc", draft_length=3, max_new_tokens=20)
-    except SpecvizError as error:
-        assert "roll back" in str(error)  # noqa: PT017
-    else:
-        assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 20)
 
 
 @pytest.mark.parametrize(("dtype", "backend"), [("float32", "tuned"), ("bfloat16", "static"), ("bfloat16", None)])

@@ -2,7 +2,7 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 EOS = 256
 CONTEXT = 160
@@ -21,8 +21,23 @@ ARCHITECTURES = {
     "gpt_neox": {"intermediate_size": 70},
     "opt": {"ffn_dim": 70, "word_embed_proj_dim": 32, "init_std": 0.12},
     "bloom": {},
-    "mamba": {},
 }
+DELTA = {
+    **GATED, "head_dim": 16, "linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4, "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+}  # fmt: skip
+RECURRENT = {
+    "qwen3_5_text": DELTA,
+    "qwen3_5": DELTA,
+    "mamba": {"state_size": 8},
+    "mamba2": {"state_size": 8, "num_heads": 8, "head_dim": 12, "n_groups": 2, "chunk_size": 8},
+    "lfm2": {**GATED, "layer_types": ["conv", "full_attention", "conv"]},
+    "falcon_h1": {**GATED, "mamba_d_ssm": 48, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8},
+}
+WRAPPERS = {
+    "qwen3_5": {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 48},
+}
+"""The vision models of those that hold their text model inside, as they are published."""
 
 
 def save_model(folder, architecture="llama", seed=0, stored=torch.bfloat16, first_id=0, **changes):
@@ -32,9 +47,12 @@ def save_model(folder, architecture="llama", seed=0, stored=torch.bfloat16, firs
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>").save_pretrained(folder)
     torch.manual_seed(seed)
-    model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(architecture, **{**SIZES, **ARCHITECTURES[architecture], **changes})
-    )
+    sizes = {**SIZES, **(ARCHITECTURES | RECURRENT)[architecture], **changes}
+    if vision := WRAPPERS.get(architecture):
+        config = AutoConfig.for_model(architecture, text_config=sizes, vision_config=dict(vision))
+        model = AutoModelForImageTextToText.from_config(config)
+    else:
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **sizes))
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.ndim == 1:  # norms start at one and biases at zero, which would hide a mistake in either
@@ -44,7 +62,16 @@ def save_model(folder, architecture="llama", seed=0, stored=torch.bfloat16, firs
 
 
 def reference(folder):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    wrapped = AutoConfig.from_pretrained(folder).model_type in WRAPPERS
+    auto = AutoModelForImageTextToText if wrapped else AutoModelForCausalLM
+    return auto.from_pretrained(folder, dtype=torch.float32).eval()
+
+
+def generated(model, prompt_ids, max_new_tokens):
+    """What transformers' own greedy `generate` writes."""
+    ids = torch.tensor([prompt_ids])
+    output = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=max_new_tokens, do_sample=False)
+    return output[0, len(prompt_ids) :].tolist()
 
 
 @torch.no_grad()

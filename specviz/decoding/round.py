@@ -69,6 +69,5 @@ def speculative_round(
 
 def plain_step(text: Text, cache: Cache, rule: Rule) -> tuple[Choice, Logits]:
     """Plain decoding, for comparison: one pass, one token. The caller appends it."""
-    logits = cache.forward([text.tokens[-1]]).logits
-    cache.keep([0])
+    logits = cache.step(text.tokens[-1])
     return rule.choose(logits, text.tokens, [])(0), logits

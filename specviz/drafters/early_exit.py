@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
-from specviz.drafters.base import Kind, Parts
+from specviz.drafters.base import Kind, Parts, Unfit
 from specviz.drafters.model import ModelDrafter
+from specviz.errors import first_line
 from specviz.models.base import Model
 from specviz.settings import Settings
 
@@ -22,9 +23,19 @@ class EarlyExit(Kind):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._first_layers = cache(self.model.first_layers)
+        self.prepare(Settings())
 
     def prepare(self, settings: Settings) -> None:
-        self._shallow(settings)
+        try:
+            self._shallow(settings)
+        except Exception as error:  # each architecture fails in its own way
+            from specviz.models import devices  # imports torch, which the page does without
+
+            if devices.is_out_of_memory(error):
+                raise
+            raise Unfit(
+                f"The early-exit drafter cannot run this model's first layers alone ({first_line(error)})."
+            ) from error
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
         return ModelDrafter(self._shallow(settings), len(self.model.unembedding), first_token, max_length)

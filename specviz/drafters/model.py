@@ -56,7 +56,8 @@ class ModelDrafter:
             self._cache.keep([*range(self._rows[()]), *kept])
             self._rows = {}
         self._unread = [*tokens[len(kept) - 1 :]] if kept else [*self._unread, *tokens]
-        if len(self._unread) > 8 and self._can_read(self._unread):  # a prompt, or many rounds without a draft
+        behind = len(self._unread) > (8 if self._cache.length else 1)  # a prompt, or many rounds without a draft
+        if behind and self._can_read(self._unread):
             self._cache.read(self._unread[:-1])
             del self._unread[:-1]
 

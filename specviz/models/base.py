@@ -110,6 +110,12 @@ class Cache(ABC):
         self.keep(range(len(tokens)))
         return result
 
+    def step(self, token: int) -> Logits:
+        """Plain decoding's pass: run one token and commit it."""
+        logits = self.forward([token]).logits
+        self.keep([0])
+        return logits
+
     def _add_pending(self, count: int, parents: Sequence[int] | None) -> Array:
         """Return [count, pending] booleans: the pending tokens that each new one may see."""
         first = len(self._parents)

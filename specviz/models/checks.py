@@ -39,9 +39,10 @@ def _replays_work(model: Model, source: Any) -> bool:
 
 
 def chain_works(model: Model, source: Any) -> bool:
-    """Several tokens in one pass, a rollback and a further pass give transformers' own logits."""
+    """Text read in pieces, several drafts in one pass, a rollback and a further pass give transformers' own logits."""
     tokens, cache = _probe(model), model.new_cache(16)
-    cache.read(tokens[:3])
+    cache.read(tokens[:1])
+    cache.read(tokens[1:3])
     first = cache.forward([*tokens[3:6], tokens[0], tokens[1]]).logits.on_host()[:3]
     cache.keep(range(3))
     second = cache.copy(16).forward(tokens[6:]).logits.on_host()

@@ -7,29 +7,29 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, LinearAttentionLayer
 
+from specviz.models import checks
 from specviz.models.base import LAST, Batch, Cache, Model, Pass, Taps
-from specviz.models.ops import Array
+from specviz.models.stock_cache import MambaCache, StockCache
 from specviz.models.torch_logits import TorchLogits
 from specviz.models.torch_ops import TorchOps
 
 
 def cut_layers(source: Any, count: int) -> Any:
-    """A transformers model that shares the weights of `source`, but runs only its first layers."""
+    """A transformers model that shares the weights of `source`, but runs only its first layers.
+
+    Its configuration is still the whole model's, since masks and per-layer inputs are shaped by that.
+    """
     shared = {id(tensor): tensor for tensor in (*source.parameters(), *source.buffers())}
     shallow = copy.deepcopy(source, shared)
-    config = shallow.config.get_text_config(decoder=True)
-    for module in shallow.modules():
-        if isinstance(module, torch.nn.ModuleList) and len(module) == config.num_hidden_layers:
-            del module[count:]
-            break
-    config.num_hidden_layers = min(count, config.num_hidden_layers)
-    if "layer_types" in vars(config) and config.layer_types:
-        config.layer_types = config.layer_types[:count]
+    num_layers = shallow.config.get_text_config(decoder=True).num_hidden_layers
+    stacks = [each for each in shallow.get_decoder().modules() if isinstance(each, torch.nn.ModuleList)]
+    if not (stacks := [stack for stack in stacks if len(stack) == num_layers]):
+        raise LookupError("they are not one stack")
+    del stacks[0][count:]
     return shallow
 
 
@@ -45,8 +45,13 @@ class Stock(Model):
         self.embedding = source.get_input_embeddings().weight.detach()
         self.unembedding = source.get_output_embeddings().weight.detach()
         self._accepts = set(inspect.signature(source.forward).parameters)
+        layers = self.empty_cache().layers
+        self.num_cache_layers = len(layers)
+        self.attends = any(type(layer) is not LinearAttentionLayer for layer in layers)
+        scans = any(hasattr(each, "A_log") and each.A_log.ndim > 1 and hasattr(each, "D") for each in source.modules())
+        self._cache_type = MambaCache if scans else StockCache
         # A tree needs our own mask, which would override a sliding window, and keys that can be moved.
-        plain_layers = all(type(layer) is DynamicLayer for layer in self.empty_cache().layers)
+        plain_layers = all(type(layer) is DynamicLayer for layer in layers)
         local = "local" in getattr(config, "attention_layers", ())
         self.branches = plain_layers and not local and "position_ids" in self._accepts
 
@@ -55,16 +60,17 @@ class Stock(Model):
             return DynamicCache(config=self.source.config)
 
     def new_cache(self, capacity: int) -> Cache:
-        cache = self.empty_cache()
-        cache.activate_past_recording()  # lets sliding-window layers roll back
-        return _Cache(self, cache)
+        return self._cache_type(self)
 
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
         return _Batch(self, prompts, taps)
 
     def first_layers(self, count: int) -> Model:
         shallow = Stock(cut_layers(self.source, count))
+        shallow.num_layers = shallow.num_cache_layers = min(count, self.num_layers)
         shallow.branches = self.branches
+        if not checks.chain_works(shallow, shallow.source):
+            raise ArithmeticError("they do not roll back exactly")
         return shallow
 
     def now(self) -> float:
@@ -89,34 +95,6 @@ class Stock(Model):
         return Pass(logits, torch.stack([states[tap] for tap in taps], 2).flatten(0, 1))
 
 
-class _Cache(Cache):
-    def __init__(self, model: Stock, cache: Any) -> None:
-        super().__init__()
-        self._model, self._cache = model, cache
-
-    def copy(self, capacity: int) -> Cache:
-        other = _Cache(self._model, copy.deepcopy(self._cache))
-        other.length = self.length
-        return other
-
-    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
-        model, depths = self._model, visible.sum(1)
-        inputs = {"position_ids": model.ops.upload((self.length + depths - 1)[None])}
-        if depths[-1] < visible.shape[1]:  # the last token does not see all the others: a tree
-            hidden = model.ops.upload(np.pad(~visible, ((0, 0), (self.length, 0))))
-            mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill(hidden, torch.finfo(model.dtype).min)
-            inputs["attention_mask"] = mask[None, None]
-        return model.run([list(tokens)], self._cache, taps, num_logits, **inputs)
-
-    def _keep(self, rows: Sequence[int], num_pending: int) -> None:
-        if list(rows) != list(range(len(rows))):
-            sources, targets = self._model.ops.upload(rows) + self.length, slice(self.length, self.length + len(rows))
-            for layer in self._cache.layers:
-                layer.keys[:, :, targets] = layer.keys[:, :, sources]
-                layer.values[:, :, targets] = layer.values[:, :, sources]
-        self._cache.crop(len(rows) - num_pending)
-
-
 class _Batch:
     """Prompts padded on the left, so that all rows end together."""
 
@@ -132,13 +110,12 @@ class _Batch:
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
         if len(rows) < len(self._rows):
             kept = self._model.ops.upload([self._rows.index(row) for row in rows])
-            self._cache.batch_select_indices(kept)
+            self._cache.reorder_cache(kept)
             self._mask, self._rows = self._mask[kept], list(rows)
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
         return self._run([[token] for token in tokens], 1)
 
     def _run(self, tokens: list[list[int]], num_logits: int) -> Pass:
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
-        return self._model.run(
-            tokens, self._cache, self._taps, num_logits, attention_mask=self._mask, position_ids=positions
-        )
+        mask = self._mask if self._model.attends else self._mask[:, -len(tokens[0]) :]
+        return self._model.run(tokens, self._cache, self._taps, num_logits, attention_mask=mask, position_ids=positions)

@@ -1,0 +1,88 @@
+"""transformers' cache behind our interface, with what some kinds of layer need in order to stay exact."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from specviz.models.base import Cache, Logits, Pass, Taps
+from specviz.models.ops import Array
+
+if TYPE_CHECKING:
+    from specviz.models.stock import Stock
+
+
+class StockCache(Cache):
+    """A sliding window or a recurrent layer forgets as it goes, so while tokens are pending it must record its past.
+
+    A recurrent layer then takes them one by one and keeps its state after each. Known text is spared that.
+    """
+
+    def __init__(self, model: Stock) -> None:
+        super().__init__()
+        self._model, self._cache, self._recording = model, model.empty_cache(), False
+
+    def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None, taps: Taps = ()) -> Pass:
+        self._record()
+        return super().forward(tokens, parents, taps)
+
+    def step(self, token: int) -> Logits:
+        return self.read([token], logits=True).logits
+
+    def copy(self, capacity: int) -> Cache:
+        return copy.deepcopy(self, {id(self._model): self._model})
+
+    @property
+    def _layers(self) -> list[Any]:
+        """Those in use: a model that leaves early has the whole model's cache."""
+        return self._cache.layers[: self._model.num_cache_layers]
+
+    def _record(self) -> None:
+        if not self._recording:
+            self._cache.activate_past_recording(recurrent_states_to_keep=self._model.context)
+            self._recording = True
+
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
+        model, depths = self._model, visible.sum(1)
+        inputs = {"position_ids": model.ops.upload((self.length + depths - 1)[None])}
+        if depths[-1] < visible.shape[1]:  # the last token does not see all the others: a tree
+            hidden = model.ops.upload(np.pad(~visible, ((0, 0), (self.length, 0))))
+            mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill(hidden, torch.finfo(model.dtype).min)
+            inputs["attention_mask"] = mask[None, None]
+        return model.run([list(tokens)], self._cache, taps, num_logits, **inputs)
+
+    def _keep(self, rows: Sequence[int], num_pending: int) -> None:
+        if not self._recording:
+            return
+        if list(rows) != list(range(len(rows))):
+            sources, targets = self._model.ops.upload(rows) + self.length, slice(self.length, self.length + len(rows))
+            for layer in self._layers:
+                layer.keys[:, :, targets] = layer.keys[:, :, sources]
+                layer.values[:, :, targets] = layer.values[:, :, sources]
+        for layer in self._layers:
+            layer.crop(len(rows) - num_pending)
+            layer.record_past = False
+        self._recording = False
+
+
+class MambaCache(StockCache):
+    """For the first Mamba's layers, whose scan over many tokens always starts from an empty state.
+
+    So all text but the first is recorded too, which makes them step through it. That works in place, and spoils
+    the record of the state that it started from.
+    """
+
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
+        if len(tokens) == 1 or not self.length:
+            return super()._forward(tokens, visible, taps, num_logits)
+        self._record()
+        layers = [layer for layer in self._layers if hasattr(layer, "recurrent_states")]
+        before = [layer.recurrent_states[0].clone() for layer in layers]
+        result = super()._forward(tokens, visible, taps, num_logits)
+        for layer, state in zip(layers, before, strict=True):
+            layer.recurrent_states_history[0][-len(tokens)] = state
+        return result
