@@ -198,6 +198,15 @@ def test_a_bad_file_exits_2_and_says_where(folder, file, capsys, place, message)
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
+def test_no_function_on_the_command_line_is_silently_dropped(file, capsys):
+    twin = file.with_name("twin.py")
+    twin.write_text(FILE)
+    for more, message in [(["--drafter", f"{twin}:again"], "same name"), (["generate", "a"], "after `generate`")]:
+        with pytest.raises(SystemExit, match="2"):
+            main(["--drafter", f"{file}:again", *more])
+        assert message in capsys.readouterr().err
+
+
 def test_a_host_offers_its_function_and_a_visitor_cannot_name_a_file(plain, file):
     with serving("--model", plain.name, "--device", "cpu", "--drafter", f"{file}:again") as (url, _):
         client, chat = Client(url, verbose=False, analytics_enabled=False), [{"role": "user", "content": "abc"}]

@@ -18,6 +18,16 @@ def test_a_trace_prints_as_a_few_safe_lines():
     assert "rounds: 0, ended by cancelled>" in repr(TRACE.until(0))
 
 
+def test_a_stored_chat_that_a_function_drafted_opens_whole():
+    stored = (FIXTURES / "trace-1-chat.json").read_bytes()
+    trace = trace_reading.from_bytes(stored, "trace")
+    assert trace.to_dict() == json.loads(stored)
+    assert (trace.settings["drafter"], trace.compute_path, len(trace.messages)) == ("bigram", "static", 4)
+    assert trace.drafter_prefill_seconds == trace.rounds[0].drafter_prefill_seconds > 0
+    moved = replace(trace, rounds=[replace(trace.rounds[0], device="cuda:0"), *trace.rounds[1:]])
+    assert (trace.summary.speedup > 0, moved.summary.speedup) == (True, None)
+
+
 def test_a_saved_trace_opens_whole(tmp_path):
     TRACE.save(tmp_path / "run.JSON")
     assert json.loads((tmp_path / "run.JSON").read_bytes()) == TRACE.to_dict()
