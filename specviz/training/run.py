@@ -83,11 +83,15 @@ def write_data(
     loaded: Loaded, workspace: Workspace, total_seconds: float, team: Team, show: Show, material: Material | None = None
 ) -> None:
     """Each process writes a shard at a time. Once fitting has begun, the data must not change under it."""
-    budget = 0 if workspace.fitting_has_begun else total_seconds * DATA_SHARE
+    budget = total_seconds * DATA_SHARE
     # More rows at once are more efficient, but a short training needs several shards to get every kind of prompt.
     by_memory = _CACHE_BYTES / (loaded.model.bytes_per_token * 4 * ANSWER_TOKENS)
     writer = ExampleWriter(loaded.model, loaded.tokenizer, int(max(4, min(_MAX_ROWS, by_memory, budget / 3))), material)
-    while workspace.data_seconds < budget:
+    for index in workspace.damaged_shards() if team.leads else []:
+        show(workspace.data_seconds / total_seconds, f"Batch {index + 1} is damaged; writing it again")
+        workspace.write_shard(index, writer.shard(index))
+    begun = any(team.gather(workspace.fitting_has_begun))  # the others wait here for those shards
+    while workspace.data_seconds < budget and not begun:
         show(workspace.data_seconds / total_seconds, f"Writing data: batch {workspace.num_shards + 1}")
         started, index = time.monotonic(), workspace.num_shards + team.rank
         workspace.write_shard(index, writer.shard(index))

@@ -6,6 +6,8 @@ import json
 import shutil
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from specviz import files
 from specviz.errors import SpecvizError
 from specviz.training.data import Example, load_shard, save_shard
@@ -20,13 +22,17 @@ class Workspace:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if self._state_file.exists():
-                self._state = json.loads(self._state_file.read_bytes())
-        except (OSError, ValueError) as error:
+                stored = json.loads(self._state_file.read_bytes())
+                self._state = {name: stored[name] for name in self._state}
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise SpecvizError(f"Cannot train in {out} ({error}); choose another --out.") from error
         if self._state["model"] != model:
             raise SpecvizError(f"{out} holds an unfinished training of {self._state['model']}; choose another --out.")
         if self._state["material"] != material:
             raise SpecvizError(f"{out} holds an unfinished training on other --text; give that, or another --out.")
+        for path in self.folder.glob(self.checkpoint("*").name):
+            if not _is_whole(path):  # fitting starts again, on the same data
+                path.unlink(missing_ok=True)
 
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"checkpoint-{name}.safetensors"
@@ -51,6 +57,10 @@ class Workspace:
         self._state.update(shards=self.num_shards + count, data_seconds=self.data_seconds + seconds)
         files.write_text(self._state_file, json.dumps(self._state))
 
+    def damaged_shards(self) -> list[int]:
+        """Those that were counted, and have since been cut short or lost."""
+        return [index for index in range(self.num_shards) if not _is_whole(self._shard_path(index))]
+
     def texts(self) -> list[Example]:
         return [text for index in range(self.num_shards) for text in load_shard(self._shard_path(index))]
 
@@ -59,3 +69,11 @@ class Workspace:
 
     def _shard_path(self, index: int) -> Path:
         return self.folder / f"shard-{index:05}.safetensors"
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt"):
+            return True
+    except (SafetensorError, OSError):
+        return False
