@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import reprlib
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -129,7 +130,8 @@ def summarise(
     plain_times = [round_.plain_seconds for round_ in rounds if round_.plain_seconds is not None]
     plain_seconds = sum(plain_times) if timed and len(plain_times) == len(rounds) else None
     seconds = sum(round_.seconds for round_ in rounds)
-    accepted = sum(round_.num_accepted for round_ in rounds)
+    lengths = sorted(round_.num_accepted for round_ in rounds)
+    accepted = sum(lengths)
     matches = {round_.matches_plain for round_ in rounds}
     charged = [round_.drafter_prefill_seconds for round_ in rounds if round_.drafter_prefill_seconds is not None]
     one_device = len({round_.device for round_ in rounds} - {None}) <= 1
@@ -138,7 +140,7 @@ def summarise(
         tokens_per_pass=ratio(sum(len(round_.token_ids) for round_ in rounds), len(rounds)),
         acceptance_rate=ratio(accepted, sum(len(round_.draft_ids) for round_ in rounds)),
         acceptance_by_position=[
-            sum(round_.num_accepted > position for round_ in rounds) / len(rounds)
+            (len(rounds) - bisect_right(lengths, position)) / len(rounds)
             for position in range(max((round_.depth for round_ in rounds), default=0))
         ],
         alpha=ratio(accepted, accepted + sum(round_.rejected for round_ in rounds)),

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from specviz import files, settings
-from specviz.errors import SpecvizError
+from specviz import files, settings, untrusted
+from specviz.errors import SpecvizError, first_line, shown
 from specviz.trace import FORMAT, Round, Trace
 
 MAX_NESTING = 16
-_ADAPTER = TypeAdapter(Trace)
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?$)', re.DOTALL)
+MAX_DRAFTS = 256
+"""In one round. The engine's largest tree has 23."""
+_CHARACTERS_A_BRACKET = 12  # a real trace has 40 or more for each list or object
+_VALIDATOR = untrusted.validator(Trace)
 
 
 def from_bytes(data: bytes, name: str, max_nesting: int = MAX_NESTING) -> Trace:
@@ -27,15 +28,16 @@ def from_bytes(data: bytes, name: str, max_nesting: int = MAX_NESTING) -> Trace:
         cause = error.__cause__
         truncated = isinstance(cause, UnicodeDecodeError) and cause.end == len(cause.object)
         raise SpecvizError(cut_short if truncated and b"{" in data[:8] else not_a_trace) from error
-    deepest, unclosed = _nesting(text)
-    if deepest > max_nesting:
+    shape = untrusted.shape(text, max_containers=100_000 + len(text) // _CHARACTERS_A_BRACKET)
+    if shape is None or shape.depth > max_nesting:
         raise SpecvizError(not_a_trace)
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
         if not text.lstrip().startswith("{"):
             raise SpecvizError(not_a_trace) from error
-        raise SpecvizError(cut_short if unclosed else f"{name} is damaged ({error}); save the trace again.") from error
+        damaged = f"{name} is damaged ({first_line(error)[:80]}); save the trace again."
+        raise SpecvizError(cut_short if shape.unclosed else damaged) from error
     return from_dict(value, name)
 
 
@@ -43,16 +45,16 @@ def from_dict(value: Any, name: str) -> Trace:
     if not isinstance(value, dict) or type(value.get("format")) is not int or value["format"] < 1:
         raise SpecvizError(f"{name} is not a specviz trace; save one from the page or with `specviz generate --json`.")
     if value["format"] > FORMAT:
-        raise SpecvizError(f"{name} is in a newer trace format ({value['format']}); upgrade specviz to open it.")
+        raise SpecvizError(f"{name} is in a newer trace format ({shown(value['format'])}); upgrade specviz to open it.")
     try:
-        trace = _ADAPTER.validate_json(json.dumps(value, allow_nan=False), strict=True)
+        trace = _VALIDATOR.validate_python(value)
         # Settings that came after the trace was stored stay out of it.
         parsed, newer = settings.parse(trace.settings).to_dict(), {"system", "raw"} - trace.settings.keys()
         trace = replace(trace, settings={name: value for name, value in parsed.items() if name not in newer})
         problem = _inconsistency(trace)
     except ValidationError as error:
-        first = error.errors()[0]
-        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+        first = error.errors(include_input=False)[0]
+        problem = f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg'].lower()}"
     except (ValueError, TypeError, RecursionError, SpecvizError) as error:
         problem = str(error).rstrip(".")
     if problem:
@@ -60,17 +62,10 @@ def from_dict(value: Any, name: str) -> Trace:
     return trace
 
 
-def _nesting(text: str) -> tuple[int, bool]:
-    """The deepest nesting of brackets, and whether any is left open."""
-    depth = deepest = 0
-    for bracket in re.findall(r"[\[\]{}]", _STRING.sub("", text)):
-        depth += 1 if bracket in "[{" else -1
-        deepest = max(deepest, depth)
-    return deepest, depth > 0
-
-
 def _inconsistency(trace: Trace) -> str | None:
     for number, round_ in enumerate(trace.rounds, 1):
+        if len(round_.draft_ids) > MAX_DRAFTS:
+            return f"round {number} has more than {MAX_DRAFTS} drafts"
         if not _adds_up(round_):
             return f"round {number} does not add up"
     if not trace.token_ids or trace.token_ids[1:] != [token for round_ in trace.rounds for token in round_.token_ids]:
@@ -83,8 +78,10 @@ def _adds_up(round_: Round) -> bool:
     size, accepted = len(round_.draft_ids), round_.accepted
     plain = round_.plain_token_seconds
     times = [round_.seconds, round_.draft_seconds, round_.verify_seconds, round_.plain_seconds or 0, *(plain or [])]
+    times.append(round_.drafter_prefill_seconds or 0)
     return (
-        size == len(round_.draft_parents) == len(round_.draft_texts) == len(round_.draft_sources)
+        (round_.draft_length == "auto" or 0 <= round_.draft_length <= MAX_DRAFTS)
+        and size == len(round_.draft_parents) == len(round_.draft_texts) == len(round_.draft_sources)
         and size + 1 == len(round_.positions)
         and all(-1 <= parent < index for index, parent in enumerate(round_.draft_parents))
         and all(0 <= index < size for index in accepted)
@@ -95,5 +92,5 @@ def _adds_up(round_: Round) -> bool:
         and all(round_.positions[parent + 1] for parent in round_.draft_parents)
         and (plain is None) == (round_.plain_seconds is None)
         and (plain is None or len(plain) == len(round_.token_ids))
-        and all(0 <= seconds < 1e6 for seconds in times)
+        and all(seconds == 0 or 1e-12 < seconds < 1e6 for seconds in times)  # so that every ratio is finite
     )

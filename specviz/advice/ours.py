@@ -56,7 +56,7 @@ class _Row(BaseModel):
     tokens: Annotated[int, Field(ge=0, le=10**15)]
     tokens_per_pass: Annotated[float, Field(ge=1, le=1000)] | None
     acceptance_rate: float | None = None
-    acceptance_by_position: list[float] | None = None
+    acceptance_by_position: Annotated[list[float], Field(fail_fast=True)] | None = None
 
 
 class _Settings(BaseModel):
@@ -84,7 +84,7 @@ class _Run(BaseModel):
 
 class _Report(BaseModel):
     model: str
-    runs: list[_Run]
+    runs: list[_Run] = Field(fail_fast=True)
     recommended: str | None = Field(None, validation_alias=AliasPath("recommendation", "name"))
 
 

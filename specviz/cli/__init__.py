@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import io
 import os
@@ -19,11 +20,26 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         arguments = parser().parse_args(argv)
         importlib.import_module(f"specviz.cli.{arguments.command or 'serve'}").run(arguments)
+        sys.stdout.flush()  # a full disk may show only now
     except SpecvizError as error:
-        print(f"specviz: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         sys.exit(141)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _drop_output()
+        _fail(f"Cannot write {error.filename or 'the output'} ({error.strerror}); free some space, or write elsewhere.")
+
+
+def _fail(message: str) -> None:
+    print(f"specviz: {printable(message)}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _drop_output() -> None:
+    """Python would try to write it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

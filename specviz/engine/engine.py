@@ -13,6 +13,7 @@ from specviz.decoding.decoder import Decoder
 from specviz.decoding.prefixes import Prefixes
 from specviz.drafters import catalogue
 from specviz.drafters.function import Function, UsersFunction, name_of
+from specviz.engine import forks
 from specviz.engine.recovery import Recovery
 from specviz.engine.run import Resume, Run
 from specviz.engine.setup import Location, Setup, Spec, assemble
@@ -51,8 +52,12 @@ def load(
 class Engine:
     """A model that decodes speculatively. Get one from `load`; threads may share it."""
 
-    def __init__(self, spec: Spec, progress: Progress = lambda _: None, prefixes: Prefixes | None = None) -> None:
-        self.setup = assemble(spec, progress)
+    def __init__(
+        self, spec: Spec, progress: Progress = lambda _: None, prefixes: Prefixes | None = None,
+        assembled: Setup | None = None,
+    ) -> None:  # fmt: skip
+        forks.check()
+        self.setup = assembled or assemble(spec, progress)
         self.name, self._tokenizer = self.setup.parts.target.name, self.setup.parts.target.tokenizer
         self._prefixes = prefixes or Prefixes(max_bytes=0)
         self.recovery = Recovery(self.setup, replace(spec, model=self.name), self._prefixes)
@@ -128,6 +133,7 @@ class Engine:
         prefixes: Prefixes | None = None,
     ) -> Run:  # fmt: skip
         """`function` drafts, if there is one."""
+        forks.check()
         setup, model = self.setup, self.setup.model
         settings = settings.changed(drafter=name_of(function) if function else self._drafter(settings))
         if (settings.exit_layer or 0) > model.num_layers:

@@ -10,6 +10,7 @@ from specviz.decoding.costs import MAX_TREE_SIZE
 from specviz.decoding.decoder import Decoder, Started
 from specviz.decoding.text import Text
 from specviz.decoding.timing import collector_paused
+from specviz.engine import forks
 from specviz.engine.recovery import Recovery
 from specviz.engine.setup import Setup
 from specviz.errors import SpecvizError
@@ -75,6 +76,7 @@ class Run:
         on_gpu, failures = not self._recovery.lost, 0
         steps = self._steps(on_gpu)
         while True:
+            forks.check()
             with _ONE_AT_A_TIME, collector_paused():
                 try:
                     step = next(steps)
