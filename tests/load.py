@@ -3,30 +3,17 @@
 It makes about 260 runs and then stops by itself. Run it on a quiet machine; docs/deploy.md has its figures.
 """
 
-import json
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import psutil
 
 from specviz.trace import ratio
-from tests.server import serving
+from tests.server import messages, serving
 
 TOPICS = ["rain", "volcanoes", "bees", "bread", "chess", "glaciers", "magnets", "owls", "rivers", "bridges"]
 PROMPTS = [shape.format(topic) for shape in ("Tell me about {}.", "Give three facts about {}.") for topic in TOPICS]
-
-
-def messages(url, request):
-    route, body = f"{url}/gradio_api/call/work", json.dumps({"data": [request]}).encode()
-    joined = urllib.request.urlopen(
-        urllib.request.Request(route, body, {"Content-Type": "application/json"}), timeout=300
-    )
-    with urllib.request.urlopen(f"{route}/{json.load(joined)['event_id']}", timeout=300) as stream:
-        for line in stream:
-            if line == b"event: generating\n":
-                yield from json.loads(next(stream).removeprefix(b"data: "))[0]
 
 
 def run(url, prompt, resume=None, **settings):

@@ -1,5 +1,6 @@
 """Starting the real page on a free port, and a browser to drive it."""
 
+import json
 import os
 import shutil
 import signal
@@ -42,6 +43,19 @@ def _answers(url):
         return urllib.request.urlopen(f"{url}/config", timeout=5).status == 200
     except OSError:
         return False
+
+
+def messages(url, request, headers=()):
+    """The answer to one of the page's requests. Closing the generator is like closing the tab."""
+    route, body = f"{url}/gradio_api/call/work", json.dumps({"data": [request]}).encode()
+    join = urllib.request.Request(route, body, {"Content-Type": "application/json", **dict(headers)})
+    with urllib.request.urlopen(join, timeout=300) as joined:
+        event = json.load(joined)["event_id"]
+    with urllib.request.urlopen(f"{route}/{event}", timeout=300) as stream:
+        for line in stream:
+            assert line != b"event: error\n", next(stream)
+            if line == b"event: generating\n":
+                yield from json.loads(next(stream).removeprefix(b"data: "))[0]
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""Hypothesis strategies for damaged files."""
+"""Hypothesis strategies for damaged files and requests."""
 
 import json
 
 from hypothesis import strategies as st
+
+from specviz.settings import NAMES
 
 
 def json_values(words):
@@ -34,3 +36,22 @@ def with_a_value_replaced(draw, samples, values):
             parent[key] = draw(values)
             return json.dumps(whole).encode()
         parent = parent[key]
+
+
+def requests():
+    """Mostly what the page sends, with any part of it replaced by anything."""
+    words = [*NAMES, "auto", "lookup", "early-exit", "rejection", "role", "content", "user", "\ud83d", "9" * 5000]
+    anything = json_values(words) | st.sampled_from([0, 1, 3, 0.5, True, -1, 1e20, 2**64 - 1, 10**400])
+
+    def usually(*values):
+        return st.integers(0, 7).flatmap(lambda roll: st.sampled_from(values) if roll < 7 else anything)
+
+    given = st.dictionaries(st.sampled_from(NAMES), anything, max_size=2).map(lambda own: {"max_new_tokens": 6, **own})
+    return st.fixed_dictionaries(
+        {
+            "kind": usually("run", "run", "generate", "prepare"),
+            "prompt": usually("abc", "é🦙", "<end>", [{"role": "user", "content": "abc"}]),
+            "settings": given,
+        },
+        optional={name: usually(None) for name in ("model", "paid", "tuning")} | {"resume": usually([1, 2], [256, 1])},
+    )

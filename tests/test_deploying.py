@@ -4,14 +4,12 @@ import sys
 import tomllib
 import zipfile
 
-import pytest
-from gradio_client import Client
 from huggingface_hub import metadata_load
 from packaging.requirements import Requirement
 
 from specviz.assets import ASSETS, BYTE_MODEL
 from specviz.serving.host import Host
-from tests.server import ROOT, serving
+from tests.server import ROOT
 
 DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
@@ -52,20 +50,3 @@ def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
     assert json.loads(trace)["settings"]["drafter"] == "parallel"
     specviz("-m", "specviz", "export", "--lesson", "-o", "lesson.html")
     assert '"lossless":' in (tmp_path / "lesson.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
-def test_zerogpu_runs_in_a_fork_and_goes_on_on_the_cpu_when_the_quota_is_spent(folder, heads, tuned, tmp_path):
-    space = {"SPACES_ZERO_GPU": "1", "SPACES_ZERO_DEVICE_API_URL": "http://127.0.0.1", "CALLS": str(tmp_path / "calls")}
-    arguments = ["--model", folder, "--heads", str(heads), "--device", "cpu"]
-    with serving(*arguments, script="tests/zerogpu_space.py", **space) as (url, process):
-        client = Client(url, verbose=False, analytics_enabled=False)
-        traces = [client.predict("abc", 3, 25, api_name="/generate") for _ in range(3)]
-        job = client.submit({"kind": "run", "prompt": "abc", "settings": {"max_new_tokens": 25}}, api_name="/work")
-        job.result()
-    assert [trace["compute_path"] for trace in traces] == ["transformers", "transformers", "tuned"]
-    assert [trace["token_ids"] for trace in traces] == [tuned.generate("abc", max_new_tokens=25).token_ids] * 3
-    assert "exceeded your GPU quota" in str(job.outputs())
-    assert int((tmp_path / "fork").read_text()) != process.pid
-    calls = [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
-    assert calls == [{"seconds": 12, "visitor": True}] * 4

@@ -1,16 +1,26 @@
 import asyncio
 import itertools
+import json
+import pickle
+import queue
+from types import SimpleNamespace
 
 import pytest
+import torch
+from hypothesis import given, settings
 
-from specviz import SpecvizError
-from specviz.serving import scheduler
+from specviz import SpecvizError, turns
+from specviz.engine.engine import Engine
+from specviz.models.base import Cache
+from specviz.serving import scheduler, worker
 from specviz.serving.host import Host, Limits
 from specviz.serving.messages import Request
 from specviz.serving.relay import relay
 from specviz.serving.scheduler import Admit, Scheduler
 from specviz.serving.service import Service
+from specviz.serving.shelf import Shelf
 from tests import tiny
+from tests.strategies import requests
 
 
 class Room:
@@ -86,8 +96,12 @@ def test_a_failing_job_leaves_the_others_unharmed(monkeypatch):
         ({"settings": {"temperature": float("nan")}}, "temperature must be"),
         ({"settings": []}, "reload the page"),
         ({"kind": "train"}, "reload the page"),
+        ({"resume": json.loads("[" * 600 + "]" * 600)}, "list of token ids"),
+        ({"resume": ["a" * 1_000_000]}, "list of token ids"),
+        ({"settings": {"stop": ["\ud83d"]}}, "stop must be"),
+        ({"settings": {"draft_length": 10**5000}}, "draft_length must be"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_requests_are_checked_before_they_reach_the_worker(changes, message):
     with pytest.raises(SpecvizError, match=message):
@@ -167,6 +181,22 @@ def test_a_model_that_failed_to_load_is_tried_again(service, late):
     assert last(service, Request("prepare", str(late)))["type"] == "ready"
 
 
+def test_a_request_that_cannot_cross_to_the_worker_is_answered(service):
+    request = Request("run", prompt="abc", resume=json.loads("[" * 600 + "]" * 600))
+    assert last(service, request)["type"] == "error"
+
+
+@settings(max_examples=150)
+@given(requests())
+def test_any_request_is_refused_or_can_cross_to_the_worker(raw):
+    try:
+        request = Host().request(raw)
+    except SpecvizError as error:
+        assert len(str(error).encode()) < 400  # noqa: PT017
+    else:
+        assert pickle.loads(pickle.dumps(request)) == request
+
+
 def test_a_dead_worker_is_reported_and_replaced(service):
     async def killed():
         stream = stream_of(service, Request("sweep", prompt="abc"))
@@ -176,3 +206,71 @@ def test_a_dead_worker_is_reported_and_replaced(service):
 
     assert "stopped unexpectedly" in asyncio.run(killed())[-1]["text"]
     assert last(service, Request("generate", prompt="abc"))["result"]["rounds"]
+
+
+def worker_whose_gpu_fails(host, inbox, outbox):
+    """Runs in the worker's process. The prompt `lose` marks the GPU as lost once its run has begun."""
+    start = Engine.start
+
+    def failing(self, prompt, *args):
+        run = start(self, prompt, *args)
+        self.recovery.lost = self.recovery.lost or ("The GPU stopped answering" if prompt.text == "lose" else None)
+        return run
+
+    Engine.start = failing
+    worker.main(host, inbox, outbox)
+
+
+def test_a_worker_that_lost_its_gpu_ends_its_runs_and_is_replaced(folder, tuned, monkeypatch):
+    monkeypatch.setattr(worker, "main", worker_whose_gpu_fails)
+    service, received = Service(Host((folder,), device="cpu")), queue.Queue()
+    first = service.process
+
+    def listen(message):
+        if message is None:  # just as the worker leaves
+            service.start(Request("generate", prompt="abc"), received.put)
+        elif message["type"] == "result":
+            received.put(message)
+
+    try:
+        service.start(Request("generate", prompt="lose"), listen)
+        ends = [m for m in iter(lambda: received.get(timeout=120), None) if m["type"] in ("result", "error")]
+        assert [end["result"]["token_ids"] for end in ends] == [tuned.generate(p).token_ids for p in ("lose", "abc")]
+        assert (first.exitcode, ends[1]["result"]["notes"]) == (0, [])
+    finally:
+        service.process.kill()
+
+
+@pytest.mark.parametrize("backend", ["tuned", "static"])
+def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folder, tuned, monkeypatch, backend):
+    now, sent, modes, forward = [0.0], [], [], Cache.forward
+
+    def charged(self, tokens, *args, **options):
+        now[0] += 1
+        return forward(self, tokens, *args, **options)
+
+    monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(Cache, "forward", charged)
+    jobs = Scheduler(Limits(), lambda job_id, message: None)
+    shelf = Shelf(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
+    loaded, rounds = [], []
+
+    def newcomer():
+        loaded.append((yield from shelf.get(folder, sent.append)))
+
+    def other():
+        while not loaded:
+            for round_ in tuned.stream("abc", drafter="lookup", draft_length=0, max_new_tokens=4):
+                rounds.append((sent[-1]["text"], round_.seconds))
+                modes.append(torch.overrides.has_torch_function((torch.zeros(1),)))
+                yield
+
+    jobs.add(1, newcomer())
+    jobs.add(2, other())
+    while jobs.step() is not None:
+        pass
+    assert "Warming up and timing passes" in dict(rounds)
+    assert {seconds for _, seconds in rounds} == {1}
+    assert loaded[0].setup.prices.pass_seconds[0] == 1
+    assert not any(modes)

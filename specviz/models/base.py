@@ -6,7 +6,6 @@ A backend owns its arrays. Only token ids and a few numbers cross to the host, s
 
 from __future__ import annotations
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from specviz import turns
 from specviz.models.ops import Array, Ops, Rows
 from specviz.models.sampling import Offer, Sampler
 
@@ -196,4 +196,4 @@ class Model(ABC):
 
     def now(self) -> float:
         """The clock that both sides are timed by, in seconds. It waits for the device to finish its work."""
-        return time.perf_counter()
+        return turns.clock()

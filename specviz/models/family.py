@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from specviz import turns
+
 
 def unfit(config: Any, *, tuned: bool) -> str | None:
     """Why the static backend, or the tuned one, would not compute exactly this model."""
@@ -31,6 +33,7 @@ def window(config: Any) -> int | None:
 
 def linears(block: Any) -> list[list[Any]]:
     """A layer's products, grouped by their input: qkv, attention's output, gate and up, down."""
+    turns.give_way()  # a backend takes a while over each layer's weights
     attention, mlp = block.self_attn, block.mlp
     qkv = [attention.q_proj, attention.k_proj, attention.v_proj]
     return [qkv, [attention.o_proj], [mlp.gate_proj, mlp.up_proj], [mlp.down_proj]]

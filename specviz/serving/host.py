@@ -14,6 +14,7 @@ from specviz.errors import SpecvizError
 from specviz.serving.messages import Kind, Request
 from specviz.trace_reading import MAX_NESTING
 
+NOT_OURS = "The request is not one that this page makes; reload the page."
 _LONGEST_AVERAGE_TOKEN = 16  # characters
 _MAX_STOP_CHARACTERS = 1000
 
@@ -41,6 +42,11 @@ class Limits:
             values[limit.name] = int(text)
         return cls(**values)
 
+    @property
+    def max_request_bytes(self) -> int:
+        """Room for the longest prompt with every character escaped, and the longest text to resume."""
+        return 12 * (_LONGEST_AVERAGE_TOKEN * self.max_prompt_tokens + self.max_new_tokens) + 100_000
+
     def prompt_too_long(self) -> SpecvizError:
         return SpecvizError(f"This page takes prompts of up to {self.max_prompt_tokens:,} tokens; shorten it.")
 
@@ -66,14 +72,16 @@ class Host:
     def request(self, raw: Any) -> Request:
         """Check all that can be checked without a model, so that bad input is refused at once."""
         if not isinstance(raw, dict) or raw.get("kind") not in get_args(Kind):
-            raise SpecvizError("The request is not one that this page makes; reload the page.")
+            raise SpecvizError(NOT_OURS)
         model, given, resume = raw.get("model"), raw.get("settings", {}), raw.get("resume") or []
         if model is not None and model not in self.models:
             raise SpecvizError(f"This page does not offer that model; choose from {', '.join(self.models)}.")
         if raw["kind"] == "prepare":
             return Request("prepare", model)
         if not isinstance(given, dict) or not isinstance(resume, list):
-            raise SpecvizError("The request is not one that this page makes; reload the page.")
+            raise SpecvizError(NOT_OURS)
+        if not all(type(token) is int and 0 <= token < 2**31 for token in resume):
+            raise SpecvizError("The text to resume must be a list of token ids; start afresh.")
         parsed = settings.parse(given, [*self.functions, *KINDS])
         if given.get("max_new_tokens") is None:
             parsed = parsed.changed(max_new_tokens=min(parsed.max_new_tokens, self.limits.max_new_tokens))
@@ -86,4 +94,5 @@ class Host:
             )
         if sum(map(len, parsed.stop)) > _MAX_STOP_CHARACTERS:
             raise SpecvizError(f"This page takes up to {_MAX_STOP_CHARACTERS:,} characters of stop strings; use fewer.")
-        return Request(raw["kind"], model, prompt, parsed, resume, bool(raw.get("paid", len(resume) > 1)))
+        paid, tuning = bool(raw.get("paid", len(resume) > 1)), bool(raw.get("tuning") or resume)
+        return Request(raw["kind"], model, prompt, parsed, resume, paid, tuning)

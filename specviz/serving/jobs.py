@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from specviz.drafters.function import from_file
 from specviz.engine.engine import Engine
@@ -12,8 +13,8 @@ from specviz.measuring.lossless import lossless
 from specviz.measuring.sweep import sweep
 from specviz.models.devices import dtype_name
 from specviz.serving.host import Host
-from specviz.serving.messages import Header, Message, NewRound, Ready, Request, Result
-from specviz.serving.scheduler import Admit, Job
+from specviz.serving.messages import Header, Message, NewRound, Placed, Ready, Request, Result
+from specviz.serving.scheduler import Admit, Job, Wait
 from specviz.settings import Settings
 
 
@@ -38,7 +39,10 @@ def job(engine: Engine, request: Request, host: Host) -> Job:
     run = new_run(request.settings)
     yield Admit(run.cache_bytes)
 
-    if request.kind == "run":
+    if request.place_only:
+        yield Placed(type="placed")
+        yield from repeat(Wait())
+    elif request.kind == "run":
         yield from _stream(run)
     elif request.kind == "generate":
         yield from (None for _ in run.steps())

@@ -22,10 +22,14 @@ class Request:
     """The new tokens to go on from. The page keeps their rounds."""
     paid: bool = False
     """Whether one of those rounds was charged for this drafter's pass over the prompt."""
+    tuning: bool = False
+    """Whether a move of the slider asked for it. Where GPU runs are rationed, those stay on the CPU."""
+    place_only: bool = False
+    """Check the request and hold its place among the runs, until cancelled. It is computed elsewhere."""
 
 
 class Status(TypedDict):
-    """What the worker is busy with, for every visitor. No text means nothing."""
+    """What the request is waiting for. No text means nothing."""
 
     type: Literal["status"]
     text: str
@@ -35,6 +39,12 @@ class Status(TypedDict):
 class Queued(TypedDict):
     type: Literal["queued"]
     place: int
+
+
+class Placed(TypedDict):
+    """The answer to `place_only`. It never reaches the page."""
+
+    type: Literal["placed"]
 
 
 class Ready(TypedDict):
@@ -48,6 +58,8 @@ class Ready(TypedDict):
     """The default first."""
     layers: int
     notes: list[str]
+    gpu: NotRequired[str]
+    """The GPU that Generate borrows, where `hardware` is the CPU that does all else."""
 
 
 class Header(TypedDict):
@@ -74,4 +86,8 @@ class Failure(TypedDict):
     """The setting at fault, whose name then begins the text."""
 
 
-Message = Status | Queued | Ready | Header | NewRound | Result | Failure
+Message = Status | Queued | Placed | Ready | Header | NewRound | Result | Failure
+
+
+def status(text: str, share: float | None = None) -> Status:
+    return Status(type="status", text=text, share=share)

@@ -1,51 +1,70 @@
-"""The web server's end of the worker: send it a request, and read the messages that come back."""
+"""The web server's end of the worker: send it a request, and read the messages that come back.
+
+Every request is answered, and its listener then gets None, whatever becomes of the worker.
+"""
 
 from __future__ import annotations
 
 import itertools
 import multiprocessing
+import pickle
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+from specviz.errors import SpecvizError
 from specviz.serving import worker
 from specviz.serving.host import Host
-from specviz.serving.messages import Message, Request
+from specviz.serving.messages import Request, status
 from specviz.serving.relay import Cancel, Listener
+from specviz.serving.scheduler import error_message
+
+
+class _Open(NamedTuple):
+    pickled: bytes
+    listener: Listener
 
 
 class Service:
     def __init__(self, host: Host) -> None:
-        self._host, self._ids, self._lock = host, itertools.count(), threading.Lock()
-        self._listeners: dict[int, Listener] = {}
-        self._status: Message | None = None
+        self._host, self._ids, self._lock = host, itertools.count(), threading.RLock()
+        self._open: dict[int, _Open] = {}
         self._inbox: Any = None
+        self._starting = True
         self.start(Request("prepare"), lambda _: None)
 
     def start(self, request: Request, listener: Listener) -> Cancel:
-        with self._lock:
-            if self._inbox is None:
-                self._start_worker()
-            job_id = next(self._ids)
-            self._listeners[job_id] = listener
-            self._inbox.put((job_id, request))
-            if self._status:
-                listener(self._status)
+        job_id = next(self._ids)
+        try:  # The queue would pickle on a thread of its own, and drop what it could not.
+            self._send(job_id, _Open(pickle.dumps(request), listener))
+        except Exception as error:
+            listener(error_message(error))
+            listener(None)
 
         def cancel() -> None:
             with self._lock:
-                if self._listeners.pop(job_id, None):
+                if self._open.pop(job_id, None):
                     self._inbox.put((job_id, None))
 
         return cancel
 
+    def _send(self, job_id: int, job: _Open) -> None:
+        with self._lock:
+            if self._inbox is None:
+                self._start_worker()
+            self._open[job_id] = job
+            self._inbox.put((job_id, job.pickled))
+            if self._starting:
+                job.listener(status("Starting the engine"))
+
     def _start_worker(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._inbox, (ours, theirs) = context.Queue(), context.Pipe(duplex=False)
-        self._inbox.cancel_join_thread()
-        self.process = context.Process(target=worker.main, args=(self._host, self._inbox, theirs), daemon=True)
+        inbox, (ours, theirs) = context.Queue(), context.Pipe(duplex=False)
+        inbox.cancel_join_thread()
+        self.process = context.Process(target=worker.main, args=(self._host, inbox, theirs), daemon=True)
         self.process.start()
         theirs.close()
+        self._inbox, self._starting = inbox, True
         threading.Thread(target=self._receive, args=(ours,), daemon=True).start()
 
     def _receive(self, outbox: Any) -> None:
@@ -53,14 +72,26 @@ class Service:
             while True:
                 job_id, message = outbox.recv()
                 with self._lock:
-                    if job_id == worker.EVERYONE:
-                        self._status = message if message["text"] else None
-                        for listener in self._listeners.values():
-                            listener(message)
-                    elif job_id in self._listeners:
-                        (self._listeners.pop(job_id) if message is None else self._listeners[job_id])(message)
-        with self._lock:  # the worker has died; the next request starts another
-            for listener in self._listeners.values():
-                listener({"type": "error", "text": "The engine stopped unexpectedly; try again, and it will restart."})
-                listener(None)
-            self._listeners, self._inbox, self._status = {}, None, None
+                    if job_id == worker.STARTED:
+                        self._starting = False
+                        for job in list(self._open.values()):
+                            job.listener(status(""))
+                    elif job_id in self._open:
+                        (self._open.pop(job_id) if message is None else self._open[job_id]).listener(message)
+        self.process.join()
+        self._replace_worker(retired=self.process.exitcode == 0)
+
+    def _replace_worker(self, retired: bool) -> None:
+        """A worker that retired began none of the open jobs. One that died may have been killed by any of them."""
+        stopped = SpecvizError("The engine stopped unexpectedly; try again, and it will restart.")
+        with self._lock:
+            left, self._open, self._inbox = self._open, {}, None
+            for job_id, job in left.items():
+                with suppress(OSError):
+                    if retired:
+                        self._send(job_id, job)
+                if job_id not in self._open:
+                    job.listener(error_message(stopped))
+                    job.listener(None)
+            if retired:
+                self.start(Request("prepare"), lambda _: None)

@@ -5,53 +5,57 @@ Keeping it apart from the web server keeps the server out of the clocks, and Ope
 
 from __future__ import annotations
 
+import itertools
 import multiprocessing
+import pickle
 import queue
 import signal
 import threading
+from functools import partial
 from typing import Any
 
 from specviz.serving.host import Host
-from specviz.serving.messages import Message, Request
+from specviz.serving.messages import Message
 from specviz.serving.scheduler import Job, Scheduler
 
-EVERYONE = -1
-"""The job id of a message for all visitors."""
+STARTED = -1
+"""The job id of the worker's first message. Its own jobs have the ids below."""
 
 
 def main(host: Host, inbox: Any, outbox: Any) -> None:
-    """`inbox` brings (job id, request), with None to cancel. `outbox` takes (job id, message), with None at the end."""
+    """`inbox` brings (job id, pickled request), with None to cancel. `outbox` takes (job id, message), then None.
+
+    It returns only with no job begun, so the server can give the rest to another worker.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes us with it
+    # These bring in torch, which the web server must not pay for when it imports this module.
+    from specviz.serving.jobs import job
+    from specviz.serving.shelf import Shelf
+
     sending = threading.Lock()  # downloads report from a thread of their own
 
     def send(job_id: int, message: Message | None) -> None:
         with sending:
             outbox.send((job_id, message))
 
-    def announce(text: str, share: float | None) -> None:
-        send(EVERYONE, {"type": "status", "text": text, "share": share})
+    def new_job(job_id: int, pickled: bytes) -> Job:
+        request = pickle.loads(pickled)
+        yield from job((yield from shelf.get(request.model, partial(send, job_id))), request, host)
 
-    announce("Starting the engine", None)
-    # These bring in torch, which the web server must not pay for when it imports this module.
-    from specviz.serving.jobs import job
-    from specviz.serving.shelf import Shelf
-
-    shelf = Shelf(host, announce)
-
-    def new_job(request: Request) -> Job:
-        yield from job((yield from shelf.get(request.model)), request, host)
-
-    scheduler, server = Scheduler(host.limits, send), multiprocessing.parent_process()
-    # Only a new process can have a lost GPU back, and the server starts one when this one ends.
-    while server is not None and server.is_alive() and not shelf.gpu_is_lost:
+    scheduler, own_ids = Scheduler(host.limits, send), itertools.count(STARTED - 1, -1)
+    shelf, server = Shelf(host, lambda job: scheduler.add(next(own_ids), job)), multiprocessing.parent_process()
+    send(STARTED, None)
+    while server is not None and server.is_alive():
         idle = scheduler.step()
+        if idle is None and shelf.gpu_is_lost:  # only a new process can have it back; runs have ended on the CPU
+            return
         try:
-            job_id, request = inbox.get(timeout=1 if idle is None else idle)
+            job_id, pickled = inbox.get(timeout=1 if idle is None else idle)
             while True:
-                if request is None:
+                if pickled is None:
                     scheduler.cancel(job_id)
                 else:
-                    scheduler.add(job_id, new_job(request))
-                job_id, request = inbox.get_nowait()
+                    scheduler.add(job_id, new_job(job_id, pickled))
+                job_id, pickled = inbox.get_nowait()
         except queue.Empty:
             pass

@@ -1,8 +1,8 @@
-"""Runs on a ZeroGPU Space, where a GPU is lent to a forked process for one call at a time.
+"""A ZeroGPU Space, which lends a GPU to a forked process for one call, and each visitor a few calls a day.
 
-The weights are moved to `cuda` at launch, which there only registers them. Checking the model and
-timing it need the real GPU, so they happen in the fork. All else, and any run that is refused a
-GPU, goes to the ordinary CPU worker.
+So only Generate borrows one. The ordinary CPU worker does all else: moves of the slider, sweeps, and any run that
+gets no GPU. It also checks each GPU run and holds its place, so that bad input costs no call and the host's limits
+cover both kinds.
 """
 
 from __future__ import annotations
@@ -14,101 +14,153 @@ import spaces  # before torch can touch CUDA
 import contextvars
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from specviz.engine.engine import Engine
 from specviz.errors import SpecvizError, first_line
-from specviz.models.loading import read_weights
+from specviz.serving import lease
 from specviz.serving.host import Host
-from specviz.serving.jobs import job
-from specviz.serving.messages import Message, Request
+from specviz.serving.lease import Findings, Parked
+from specviz.serving.messages import Message, Request, status
 from specviz.serving.relay import Cancel, Listener
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.serving.shelf import default_name, spec_for
+from specviz.serving.shelf import default_name
 
-_START_SECONDS, _SECONDS_PER_TOKEN = 10, 0.08  # a token is decoded twice, once on each clock
-
-
-def duration(request: Request) -> int:
-    """The seconds to ask for. They are checked against what is left of a visitor's quota, so ask for few."""
-    tokens = request.settings.max_new_tokens - len(request.resume)
-    return round(_START_SECONDS + _SECONDS_PER_TOKEN * max(tokens, 0))
+_Borrow = Callable[[Request], Generator[Message]]
+_WAITING = "Waiting for a shared GPU, which can take a minute"
+_log = logging.getLogger("specviz")
 
 
 class ZeroGpuService:
     def __init__(self, host: Host) -> None:
-        self._host, self._default = host, default_name(host)
+        self._default, self._findings = default_name(host), dict[str, Findings | None]()
         self._cpu = Service(replace(host, device="cpu", dtype=None, backend=None))
-        self._weights: dict[str, Any] = {}
-        self._engines: dict[tuple[str, bool], Engine] = {}  # filled in the fork, which later calls may reuse
+        for name in host.models:  # the CPU worker checks a GPU run, so a visitor would otherwise wait for this
+            self._cpu.start(Request("prepare", name), lambda _: None)
         torch.set_num_threads(1)  # OpenMP does not survive a fork once it has started threads
+        parked = Parked(host)
         for name in host.models:
             try:
-                source = read_weights(name, torch.device("cpu"), host.dtype or "float32")
-                self._weights[name] = source.to(host.device or "cuda")
+                parked.park(name)
+                self._findings[name] = None
             except SpecvizError as error:  # the page must still come up; the CPU worker will try again
-                logging.getLogger("specviz").warning("%s", error)
+                _log.warning("%s", error)
 
-        def on_gpu(request: Request) -> Iterator[Message]:
-            yield from self._run(request)
+        def study() -> Iterator[tuple[str, Findings]]:
+            yield from ((name, parked.study(name)) for name in list(self._findings))
 
-        self._on_gpu: Callable[[Request], Iterator[Message]] = spaces.GPU(duration=duration)(on_gpu)
+        def on_gpu(request: Request, findings: Findings | None) -> Iterator[Message | Findings]:
+            yield status("Starting on the GPU")
+            yield from parked.run(request, findings)
 
-    def _run(self, request: Request) -> Iterator[Message]:
-        name = request.model or self._default
-        key = (name, request.settings.drafter == "model")
-        try:
-            if key not in self._engines:
-                spec = replace(spec_for(self._host, name), weights=self._weights[name])
-                self._engines[key] = Engine(spec if key[1] else replace(spec, draft_model=None))
-            for step in job(self._engines[key], request, self._host):
-                if isinstance(step, dict) and step["type"] != "ready":
-                    yield step
-        except SpecvizError as error:
-            yield error_message(error)
+        self._on_gpu: Any = spaces.GPU(duration=lease.duration)(on_gpu)
+        try:  # before launch there is no visitor, so this lease is the Space's own
+            if self._findings:
+                self._findings.update(spaces.GPU(duration=lease.STUDY_SECONDS * len(self._findings))(study)())
+        except Exception as error:
+            _log.warning("The first run on a GPU will check its model, as none could be used now (%s).", _why(error))
 
     def start(self, request: Request, listener: Listener) -> Cancel:
         request = replace(request, model=request.model or self._default)
-        if request.model not in self._weights or request.kind in ("sweep", "lossless"):  # too long for a quota
+        if request.model not in self._findings:
             return self._cpu.start(request, listener)
-        if request.kind == "prepare":
-            return self._cpu.start(request, _amending(listener, hardware="a shared GPU (ZeroGPU)"))
+        findings = self._findings[str(request.model)]
 
-        cancelled, on_cpu = threading.Event(), list[Cancel]()
+        def listen(message: Message | None) -> None:
+            if message and message["type"] == "ready":
+                message = {**message, "gpu": findings.hardware if findings else "a shared GPU"}
+            listener(message)
 
-        def pump() -> None:
-            started = False
-            try:
-                with closing(self._on_gpu(request)) as messages:  # type: ignore[type-var]
-                    for message in messages:
-                        if cancelled.is_set():
-                            return
-                        started = True
-                        listener(message)
-            except Exception as error:  # a spent quota, no free GPU, or a call that ran out of time
-                if not started:
-                    note = f"No GPU was lent ({first_line(error)}), so the CPU takes over."
-                    on_cpu.append(self._cpu.start(request, _amending(listener, notes=[note])))
-                    return cancel() if cancelled.is_set() else None
-                listener(error_message(SpecvizError(f"The GPU was taken back ({first_line(error)}); try again.")))
-            listener(None)
+        if request.tuning or request.kind not in ("run", "generate"):
+            return self._cpu.start(request, listen)
+        return _GpuRun(request, listen, self._cpu, self._borrow).cancel
 
-        def cancel() -> None:
-            cancelled.set()
-            for stop in on_cpu:
-                stop()
-
-        # `spaces` finds the visitor's quota through Gradio's context.
-        threading.Thread(target=contextvars.copy_context().run, args=(pump,), daemon=True).start()
-        return cancel
+    def _borrow(self, request: Request) -> Generator[Message]:
+        name = str(request.model)
+        with closing(self._on_gpu(request, self._findings[name])) as items:
+            for item in items:
+                if isinstance(item, Findings):
+                    self._findings[name] = item
+                else:
+                    yield item
 
 
-def _amending(listener: Listener, **fields: Any) -> Listener:
-    """Change these fields of the message that says what the model runs on."""
-    return lambda message: listener({**message, **fields} if message and message["type"] == "ready" else message)  # type: ignore[arg-type]
+class _GpuRun:
+    """One request's way: a place among the runs, then a lease, or failing that the CPU."""
+
+    def __init__(self, request: Request, listener: Listener, cpu: Service, borrow: _Borrow) -> None:
+        self._request, self._listener, self._cpu, self._borrow = request, listener, cpu, borrow
+        self._cancelled = self._placed = False
+        self._cancel_on_cpu: Cancel = lambda: None
+        self._context = contextvars.copy_context()  # `spaces` finds the visitor's quota through Gradio's context
+        self._started = threading.Event()
+        self._leave_place = cpu.start(replace(request, place_only=True), self._await_place)
+        self._started.set()
+
+    def cancel(self) -> None:
+        """A lease under way keeps its place until it has ended."""
+        self._cancelled = True
+        self._cancel_on_cpu()
+        if not self._placed:
+            self._leave_place()
+
+    def _await_place(self, message: Message | None) -> None:
+        if self._placed:
+            return
+        if message and message["type"] == "placed":
+            self._placed = True
+            threading.Thread(target=self._context.run, args=(self._run,), daemon=True).start()
+        else:
+            self._listener(message)
+
+    def _run(self) -> None:
+        self._started.wait()
+        try:
+            excuse = None if self._cancelled else self._on_gpu()
+        finally:
+            self._leave_place()
+        if excuse is None or self._cancelled:
+            return self._listener(None)
+        note = f"{excuse}, so this run used the CPU."
+        self._cancel_on_cpu = self._cpu.start(self._request, lambda message: self._listener(_noting(message, note)))
+        if self._cancelled:
+            self._cancel_on_cpu()
+
+    def _on_gpu(self) -> str | None:
+        """Why the CPU has to do the run, if it has to."""
+        lent = shown = False
+        self._listener(status(_WAITING))
+        try:
+            with closing(self._borrow(self._request)) as messages:
+                for message in messages:
+                    if self._cancelled:
+                        break
+                    if message["type"] != "status" and not shown:
+                        shown = True
+                        self._listener(status(""))
+                    lent = True
+                    self._listener(message)
+        except Exception as error:
+            self._listener(status(""))
+            if shown:  # finishing on the CPU would put two devices in one speedup
+                self._listener(error_message(SpecvizError(f"The run on the GPU broke off ({_why(error)}); try again.")))
+            elif lent or getattr(error, "title", None) == "ZeroGPU worker error":
+                return f"The GPU that was lent failed ({_why(error)})"
+            else:
+                return f"No GPU was lent ({_why(error)})"
+        return None
+
+
+def _why(error: Exception) -> str:
+    """Without the link in Markdown that `spaces` ends some of its messages with."""
+    return first_line(Exception(str(getattr(error, "message", error)).partition(" [")[0].strip()))
+
+
+def _noting(message: Any, note: str) -> Message | None:
+    key = {"header": "trace", "result": "result"}.get(message and message["type"])
+    return {**message, key: {**message[key], "notes": [*message[key]["notes"], note]}} if key else message  # type: ignore[return-value, misc]

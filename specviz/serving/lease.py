@@ -1,0 +1,133 @@
+"""Making the most of a GPU that is lent for seconds at a time, often to a fresh process.
+
+Files are read at launch. A model is checked and timed in one lease, and what that found serves all later ones.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from specviz.decoding.costs import Costs, Prices
+from specviz.drafters import catalogue
+from specviz.drafters.base import Parts
+from specviz.engine.engine import Engine
+from specviz.engine.setup import Setup, Spec
+from specviz.errors import SpecvizError
+from specviz.models.loading import Loaded, load_model, read_weights
+from specviz.models.static.llama import Static
+from specviz.serving.host import Host
+from specviz.serving.jobs import job
+from specviz.serving.messages import Message, Request
+from specviz.serving.scheduler import error_message
+from specviz.serving.shelf import spec_for
+from specviz.settings import Settings
+
+STUDY_SECONDS = 15
+_START_SECONDS = 6  # to move the weights and capture graphs
+_MAX_SECONDS = 60  # the platform counts it 1.5 times, against an anonymous visitor's 120 a day
+_MARGIN = 2  # for a longer text than was timed, and for recording each round
+_GUESSED_PASS_SECONDS, _GUESSED_COSTS = 0.02, Costs(tuple(1 + 0.02 * size for size in range(17)), draft=1)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What checking and timing a model on the real GPU found. It crosses processes, so it holds no tensor."""
+
+    backend: str
+    draft_backend: str | None
+    heads: Any
+    hardware: str
+    notes: tuple[str, ...]
+    prices: Prices
+    """With `...` in place of the model."""
+    costs: dict[str, Costs]
+
+
+def duration(request: Request, findings: Findings | None) -> int:
+    """Seconds enough if every draft is rejected. A visitor with less quota left is refused, so ask for no more."""
+    settings, known = request.settings, findings.costs if findings else {}
+    drafter = settings.drafter or next(iter(known), "")
+    costs = _GUESSED_COSTS if settings.exit_layer else known.get(drafter, _GUESSED_COSTS)
+    length = 1 if settings.draft_length == "auto" else settings.draft_length  # `auto` drafts more only if it pays
+    passes = settings.baseline + costs.verify(length) + bool(length) * costs.start + length * costs.draft
+    pass_seconds = findings.prices.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
+    start = _START_SECONDS if findings else STUDY_SECONDS
+    return min(math.ceil(start + _MARGIN * settings.max_new_tokens * passes * pass_seconds), _MAX_SECONDS)
+
+
+class Parked:
+    """The host's models, waiting for a GPU. Only `park` runs outside a lease."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._models: dict[str, tuple[Loaded, Any]] = {}
+        self._engines: dict[str, Engine] = {}  # in the lease's process, which a later lease may reuse
+
+    def park(self, name: str) -> None:
+        """Read the model and its draft model, and tell the platform that their weights belong on the GPU."""
+        for each in filter(None, (name, spec_for(self._host, name).draft_model)):
+            if str(each) in self._models:
+                continue
+            source = read_weights(str(each), torch.device("cpu"), self._host.dtype or "float32")
+            for weight in (*source.parameters(), *source.buffers()):
+                # `spaces` deletes any cached file that GPU weights are mapped from, and the CPU worker needs those.
+                weight.data = weight.data.clone()
+            loaded = replace(load_model(each, "cpu", weights=source, backend="transformers"), model=None)  # type: ignore[arg-type]
+            self._models[str(each)] = loaded, source.to(self._host.device or "cuda")
+
+    def study(self, name: str) -> Findings:
+        setup = self._engine(name, None).setup
+        costs = {drafter: setup.prices.of(kind, Settings())[0] for drafter, kind in setup.drafters.items()}
+        small, prices = setup.parts.draft_model, _with(setup.prices, setup.model, ...)
+        draft_backend = small.model.backend if small else None
+        return Findings(
+            setup.model.backend, draft_backend, setup.parts.heads, setup.hardware, setup.notes, prices, costs
+        )
+
+    def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings]:
+        name = str(request.model)
+        cold = findings is not None and name not in self._engines
+        if findings is None:
+            yield self.study(name)
+        engine = self._engine(name, findings)
+        try:
+            if cold:  # the first use of each kernel is slow, and must be on neither clock
+                briefly = request.settings.changed(max_new_tokens=min(request.settings.max_new_tokens, 8))
+                list(job(engine, replace(request, settings=briefly), self._host))
+            steps = job(engine, request, self._host)
+            yield from (step for step in steps if isinstance(step, dict) and step["type"] != "ready")
+        except SpecvizError as error:
+            yield error_message(error)
+
+    def _engine(self, name: str, findings: Findings | None) -> Engine:
+        if name not in self._engines:
+            spec = replace(spec_for(self._host, name), device=None, weights=self._models[name][1])
+            spec = replace(spec, backend=findings.backend) if findings else spec
+            engine = Engine(spec, assembled=self._unchecked(spec, findings) if findings else None)
+            # Loading a stand-in for a failed GPU would use up the lease. The CPU worker has one already.
+            engine.recovery.judge = lambda *_: None  # type: ignore[method-assign, assignment]
+            self._engines[name] = engine
+        return self._engines[name]
+
+    def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:
+        """None for the transformers backend, which learns what a model can do by checking it."""
+        if {findings.backend, findings.draft_backend} - {Static.backend, None}:
+            return None
+
+        def static(name: object) -> Loaded:
+            loaded, source = self._models[str(name)]
+            return replace(loaded, model=Static(source))
+
+        parts = Parts(static(spec.model), findings.heads, static(spec.draft_model) if spec.draft_model else None)
+        prices = _with(findings.prices, ..., parts.target.model)
+        return Setup(parts, *catalogue.equip(parts), prices, findings.hardware, findings.notes)
+
+
+def _with(prices: Prices, old_model: object, new_model: object) -> Prices:
+    return copy.deepcopy(prices, {id(old_model): new_model})
