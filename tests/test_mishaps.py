@@ -91,7 +91,7 @@ def test_a_trace_holds_only_what_a_browser_can_take(changes):
         trace_reading.from_bytes(json.dumps({**TRACE, **changes}).encode(), "trace")
 
 
-@pytest.mark.parametrize("damaged", ["shard-00000", "checkpoint-heads"])
+@pytest.mark.parametrize("damaged", ["states-00000", "checkpoint-heads"])
 def test_training_makes_a_truncated_file_again(folder, tuned, tmp_path, monkeypatch, damaged):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
 
@@ -104,7 +104,7 @@ def test_training_makes_a_truncated_file_again(folder, tuned, tmp_path, monkeypa
     os.truncate(tmp_path / "unfinished" / f"{damaged}.safetensors", 100)
     shown = []
     assert train(folder, tmp_path, 0.01, device="cpu", show=lambda share, text: shown.append(text))
-    assert ("Batch 1 is damaged; writing it again" in shown) == damaged.startswith("shard")
+    assert ("Reading batch 1 again" in shown) == damaged.startswith("states")
 
 
 def test_heads_of_zero_size_are_refused(tmp_path):

@@ -18,14 +18,17 @@ from specviz.drafters.matching import SuffixMatches
 from specviz.heads import store
 from specviz.models.loading import load_model
 from specviz.settings import Settings
-from specviz.training import ablation, evaluate, fit, loss
-from specviz.training.data import Example, ExampleWriter, taps_of
+from specviz.training import ablation, evaluate, fit, loss, starting
+from specviz.training.data import Example, ExampleWriter
 from specviz.training.material import Material
 from specviz.training.parallel_loss import ParallelLoss
+from specviz.training.recipe import Recipe
 from specviz.training.run import train
 from specviz.training.team import Team
 from tests import tiny
 from tests.server import ROOT
+
+TAPS = (2, -1)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,7 @@ def loaded(folder):
 
 def test_heads_record_their_model_recipe_and_report(heads, folder):
     manifest = json.loads((heads / "heads.json").read_text())
-    assert (manifest["format"], manifest["model"]) == (1, folder)
+    assert (manifest["format"], manifest["model"]) == (2, folder)
     assert manifest["recipe"]["steps"] > 0
     assert manifest["report"]["held_out_tokens"] > 0
     assert {path.name for path in heads.iterdir()} == {"heads.json", *manifest["files"]}
@@ -43,7 +46,9 @@ def test_heads_record_their_model_recipe_and_report(heads, folder):
 
 def test_written_data_is_the_models_own(engine, naive):
     target = engine.setup.parts.target
-    texts = [text for index in (0, 2, 3) for text in ExampleWriter(target.model, target.tokenizer, rows=4).shard(index)]
+    texts = [
+        text for index in (0, 2, 3) for text in ExampleWriter(target.model, target.tokenizer, TAPS, rows=4).shard(index)
+    ]
     for text in texts:
         output = naive(text.tokens[None, :-1], output_hidden_states=True)
         logits = output.logits[0, text.prompt_length - 1 :].log_softmax(1).gather(1, text.top_ids)
@@ -66,7 +71,7 @@ def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, he
     head, model = store.load(heads, loaded).head, engine.setup.model
     tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
     states, answer = (
-        model.new_cache(len(tokens)).read(tokens[:-1], taps_of(model)).states,
+        model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states,
         torch.tensor(tokens[-5:])[:, None],
     )
     text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
@@ -74,7 +79,7 @@ def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, he
     trained, probs_of = [], loss.DraftLoss._probs_of
     monkeypatch.setattr(loss, "GO_ON_ABOVE", -1)
     monkeypatch.setattr(loss.DraftLoss, "_probs_of", lambda *args: trained.append(probs_of(*args)) or trained[-1])
-    loss.DraftLoss(head, model, torch.float32)([text])
+    loss.DraftLoss(head, model, torch.float32, Recipe())([text])
 
     monkeypatch.setattr("specviz.drafters.heads.NUM_CANDIDATES", 1000)
     drafter = evaluate.ready(head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
@@ -88,14 +93,14 @@ def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(engine, lo
     stored, model = store.load(parallel_heads, loaded), engine.setup.model
     tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
     states, answer = (
-        model.new_cache(len(tokens)).read(tokens[:-1], taps_of(model)).states,
+        model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states,
         torch.tensor(tokens[-5:])[:, None],
     )
 
     trained, own_probs = [], ParallelLoss.own_probs
     monkeypatch.setattr(ParallelLoss, "own_probs", lambda *args: trained.append(own_probs(*args)) or trained[-1])
     text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
-    ParallelLoss(stored.head, model, torch.float32)([text])
+    ParallelLoss(stored.head, model, torch.float32, Recipe())([text])
 
     monkeypatch.setattr("specviz.drafters.parallel.NUM_CANDIDATES", 1000)
     drafter = evaluate.ready(stored.head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
@@ -113,11 +118,11 @@ def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, paralle
 
 
 def test_the_ablations_head_cannot_copy(loaded):
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, rows=4).shard(0)
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=4).shard(0)
     tokens = loaded.tokenizer.encode("abc abc abc ab")
-    states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1], taps_of(loaded.model)).states, []
+    states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states, []
     for change in (lambda head: head, ablation.without_copying):
-        head = store.as_stored(change(fit.new_head(loaded.model, texts, "heads")))
+        head = store.as_stored(change(starting.new_head(loaded.model, texts, "heads", Recipe())))
         drafter = evaluate.ready(head, loaded).drafter(Settings(), tokens[0], len(tokens))
         drafter.observe(states, tokens[1:])
         sources.append(drafter.guess([()])[0].source_of(tokens[2]))
@@ -144,21 +149,29 @@ def test_calibration_finds_an_overconfident_drafter():
 @pytest.mark.parametrize("drafter", ["heads", "parallel"])
 def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_path, monkeypatch):
     """The clock ticks once a step, so that a slow machine trains as much as a quick one."""
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, rows=0)
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=0)
     prompts = np.random.default_rng(0).integers(256, size=(400, 3)).tolist()
     texts = writer.write(prompts, [0.0] * len(prompts), 16)
     training, held_out = texts[:360], texts[360:]
-    head = fit.new_head(loaded.model, training, drafter)
-    before = evaluate.measure(copy.deepcopy(head), loaded, held_out)[1]["tokens_per_pass"]
+    head = starting.new_head(loaded.model, training, drafter, Recipe())
+    before = evaluate.measure(copy.deepcopy(head), loaded, held_out, TAPS)[1]["tokens_per_pass"]
     monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count().__next__))
-    monkeypatch.setattr(fit, "BATCH_TOKENS", 400)
-    fit.fit(head, loaded.model, training, 50, tmp_path / "checkpoint", Team("cpu"), lambda *_: None)
-    assert evaluate.measure(head, loaded, held_out)[1]["tokens_per_pass"] > before + 0.05
+    fit.fit(
+        head,
+        loaded.model,
+        training,
+        Recipe(batch_tokens=400),
+        50,
+        tmp_path / "checkpoint",
+        Team("cpu"),
+        lambda *_: None,
+    )
+    assert evaluate.measure(head, loaded, held_out, TAPS)[1]["tokens_per_pass"] > before + 0.05
 
 
 def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
     material = Material([], ["zebra one\nzebra two", [{"role": "user", "content": "zebra one\nzebra two"}]])
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, 8, material).shard(0)[:6]
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, material).shard(0)[:6]
     assert {loaded.tokenizer.decode(text.tokens[: text.prompt_length].tolist()) for text in texts} == {
         "zebra one\nzebra two"
     }
@@ -203,7 +216,7 @@ def test_training_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
 
 
 def test_most_prompts_come_from_the_users_text(loaded):
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, 8, Material(["zebra one\nzebra two"]))
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, Material(["zebra one\nzebra two"]))
     prompts = [text.tokens[: text.prompt_length].tolist() for text in writer.shard(0) if text.is_answer]
     assert [loaded.tokenizer.decode(prompt).startswith("zebra") for prompt in prompts] == [True] * 6 + [False] * 2
 
@@ -237,7 +250,7 @@ def test_two_processes_train_one_head(folder, heads, tmp_path):
     printed = subprocess.check_output([*launch, "--main_process_port", port, *command], cwd=ROOT, timeout=600)
     manifest = json.loads((tmp_path / "heads.json").read_text())
     assert json.loads(printed) == manifest["report"]  # once
-    assert (manifest["recipe"]["processes"], manifest["recipe"]["batch_tokens"]) == (2, 2 * fit.BATCH_TOKENS)
+    assert (manifest["recipe"]["processes"], manifest["recipe"]["batch_tokens"]) == (2, 2 * Recipe().batch_tokens)
     assert not (tmp_path / "unfinished").exists()
     assert specviz.load(folder, device="cpu", heads=tmp_path).generate("abc", draft_length=3).summary.matches_plain
 
@@ -269,7 +282,8 @@ def test_large_heads_are_split_and_come_back_whole(heads, loaded, tmp_path, monk
         ("*.json", lambda data: b"[]", "damaged"),
         ("*.json", lambda data: data.replace(b'"width": 48', b'"width": 64'), "damaged"),
         ("*.json", lambda data: data.replace(b'"attention_heads": 6', b'"attention_heads": 0'), "above 0"),
-        ("*.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer format"),
+        ("*.json", lambda data: data.replace(b'"taps": [', b'"taps": [7,'), "tap a layer"),
+        ("*.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "newer format"),
     ],
 )
 def test_damaged_heads_are_refused(heads, loaded, tmp_path, pattern, damage, message):

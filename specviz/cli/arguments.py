@@ -82,6 +82,12 @@ def parser() -> argparse.ArgumentParser:
         "--text", type=Path, nargs="+", action="extend", default=[], metavar="FILE", help="take prompts from your text"
     )
     _add_column(train)
+    train.add_argument(
+        "--keep-texts", type=Path, metavar="DIR", help="keep the model's texts here, and use any that are"
+    )
+    train.add_argument(
+        "--recipe", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="change the recipe: see the docs"
+    )
     train.add_argument("--overwrite", action="store_true", help="replace finished heads in DIR")
     for name in ("device", "dtype"):
         train.add_argument(f"--{name}", help=_LOADING[name], default=argparse.SUPPRESS)

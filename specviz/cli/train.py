@@ -7,6 +7,7 @@ import shlex
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from specviz.printing import console, printable
+from specviz.training import recipe
 from specviz.training.material import Material
 from specviz.training.run import train
 
@@ -34,6 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
             report = train(
                 arguments.trained, arguments.out, arguments.minutes, drafter=arguments.drafter, material=material,
                 device=arguments.device, dtype=arguments.dtype, overwrite=arguments.overwrite, show=show,
+                recipe=recipe.parse(arguments.recipe), texts=arguments.keep_texts,
             )  # fmt: skip
         except KeyboardInterrupt:
             messages.print("Interrupted. Run the same command again to go on from here.")

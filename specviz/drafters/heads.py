@@ -12,7 +12,7 @@ from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.matching import SuffixMatches
 from specviz.drafters.trained import Trained
 from specviz.heads.terms import UNSEEN
-from specviz.models.base import LAST, Branch
+from specviz.models.base import Branch
 from specviz.models.ops import Array, Rows, unpack_top
 from specviz.settings import MAX_DRAFT_LENGTH, Settings
 
@@ -34,10 +34,13 @@ class Heads(Trained):
         from specviz.heads.chained import Chained
 
         model = self.model
-        self.taps, self.maths = (model.middle_layer, LAST), Chained(head, model.ops, model.context + MAX_DRAFT_LENGTH)
+        self.taps, self.maths = (
+            head.taps(model.middle_layer),
+            Chained(head, model.ops, model.context + MAX_DRAFT_LENGTH),
+        )
         self.embed, self.unembedding = (
             model.ops.lookup(model.embedding),
-            model.ops.matrix(model.unembedding[head.vocabulary]),
+            model.ops.matrix(head.unembedding(model.unembedding, head.vocabulary)),
         )
         self.vocabulary = head.vocabulary.numpy()
         self.column_of = np.full(len(model.embedding), -1)

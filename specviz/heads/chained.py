@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN, MAX_MATCH
+from specviz.models.base import LAST, Taps
 from specviz.models.ops import Ops, Rows
 
 HEAD_SIZE = 64
@@ -30,40 +31,56 @@ class Shape:
     """The head scores only the commonest tokens. It reaches the others by copying."""
     attention_heads: int = 6
     mlp_size: int = 1024
+    size: int | None = None
+    """The head's own width. Format 1 had none: it was the model's."""
+    taps: Taps | None = None
+    """Format 1 had none: they were the model's middle layer and its last."""
 
 
 class Head(nn.Module):
     vocabulary: Tensor
     mean: Tensor
     spread: Tensor
+    basis_weight: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape = shape
-        width, attention = shape.width, shape.attention_heads * HEAD_SIZE
+        self.shape, self.size = shape, shape.size or shape.width
+        width, size, attention, num_taps = shape.width, self.size, shape.attention_heads * HEAD_SIZE, len(self.taps(0))
         self.register_buffer("vocabulary", torch.arange(shape.vocabulary_size))
-        # Per-feature statistics of the three inputs: middle state, last state, token embedding.
-        self.register_buffer("mean", torch.zeros(3, width))
-        self.register_buffer("spread", torch.ones(3, width))
-        self.read_state = nn.Linear(2 * width, width, bias=False)
-        self.read_guess = nn.Linear(width, width, bias=False)
-        self.read_token = nn.Linear(width, width, bias=False)
-        self.to_memory = nn.Linear(width, 2 * attention + HEAD_SIZE, bias=False)
-        self.query = nn.Linear(width, attention, bias=False)
-        self.attention_out = nn.Linear(attention, width, bias=False)
-        self.gate_up = nn.Linear(width, 2 * shape.mlp_size, bias=False)
-        self.down = nn.Linear(shape.mlp_size, width, bias=False)
-        self.pointer_query = nn.Linear(width, HEAD_SIZE, bias=False)
-        self.pointer_gate = nn.Linear(width, MAX_MATCH + 1)
+        # Per-feature statistics of the inputs: each tapped state, then the token's embedding.
+        self.register_buffer("mean", torch.zeros(num_taps + 1, width))
+        self.register_buffer("spread", torch.ones(num_taps + 1, width))
+        if size != width:  # the model's unembedding is narrowed through this, once
+            self.register_buffer("basis_weight", torch.eye(size, width))
+        self.read_state = nn.Linear(num_taps * width, size, bias=False)
+        self.read_guess = nn.Linear(size, size, bias=False)
+        self.read_token = nn.Linear(width, size, bias=False)
+        self.to_memory = nn.Linear(size, 2 * attention + HEAD_SIZE, bias=False)
+        self.query = nn.Linear(size, attention, bias=False)
+        self.attention_out = nn.Linear(attention, size, bias=False)
+        self.gate_up = nn.Linear(size, 2 * shape.mlp_size, bias=False)
+        self.down = nn.Linear(shape.mlp_size, size, bias=False)
+        self.pointer_query = nn.Linear(size, HEAD_SIZE, bias=False)
+        self.pointer_gate = nn.Linear(size, MAX_MATCH + 1)
         self.match_bias = nn.Parameter(torch.zeros(MAX_MATCH + 1, shape.attention_heads))
-        self.output_gain = nn.Parameter(torch.ones(width))
-        self.output_shift = nn.Parameter(torch.zeros(width))
+        self.output_gain = nn.Parameter(torch.ones(size))
+        self.output_shift = nn.Parameter(torch.zeros(size))
         # Start out already looking at, and copying from, the places where the text repeats itself.
         with torch.no_grad():
             self.match_bias[:, ::2] = torch.tensor([0, 3, 4, 5, 5.2, 5.4, 5.6, 5.8, 6])[:, None]
             self.pointer_gate.weight.zero_()
             self.pointer_gate.bias.copy_(torch.tensor([-8, -3, -1.5, -0.5, 0, 0.4, 0.8, 1.1, 1.5]))
             self.down.weight.zero_()
+
+    def taps(self, middle_layer: int) -> Taps:
+        return tuple(self.shape.taps or (middle_layer, LAST))
+
+    def unembedding(self, table: Tensor, tokens: Tensor) -> Tensor:
+        """These tokens' rows of the model's unembedding, at the head's own width."""
+        if self.size == self.shape.width:
+            return table[tokens]
+        return (table[tokens].float() @ self.basis_weight.to(table.device).T).bfloat16()
 
 
 View = tuple[Rows, Rows]
@@ -117,7 +134,7 @@ class Chained:
         return entries.reshape(len(x), -1, HEAD_SIZE).swapaxes(0, 1)
 
     def step(self, x: Rows, positions: Rows, views: Sequence[View]) -> tuple[Rows, Rows, list[Rows]]:
-        """Return the outputs, the states to put through the trunk's unembedding, and each view's copy weights.
+        """Return the outputs, the states to put through the head's unembedding, and each view's copy weights.
 
         A token's probability is (softmax + copy) / (1 + all copy), where `copy` sums the weights of
         the positions that it followed.

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import torch as safetensors
 
@@ -21,9 +20,10 @@ from specviz.heads.chained import Head, Shape
 from specviz.heads.layers import Layer, LayerShape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.heads.terms import Calibration
+from specviz.models.base import LAST
 from specviz.models.loading import Loaded
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "heads.json"
 _SHARD_BYTES = 9_000_000  # a Space refuses a file over 10 MB
 _KINDS: dict[str, tuple[Any, Any]] = {
@@ -61,8 +61,9 @@ def save(stored: Stored, folder: Path, loaded: Loaded, recipe: dict[str, Any], r
         with files.replacing(folder / name) as temporary:
             temporary.write_bytes(shard)
     kind = next(kind for kind, (network, _) in _KINDS.items() if isinstance(stored.head, network))
+    format_ = FORMAT if kind == "chained" else 1  # only that kind has changed, so older releases read the others
     manifest = {
-        "format": FORMAT, "kind": kind, "model": loaded.name, "recipe": recipe, "report": report,
+        "format": format_, "kind": kind, "model": loaded.name, "recipe": recipe, "report": report,
         "shape": asdict(stored.head.shape), "calibration": asdict(stored.calibration), "files": hashes,
         "fingerprint": loaded.fingerprint,
     }  # fmt: skip
@@ -96,21 +97,29 @@ def find(kinds: Collection[str], loaded: Loaded, given: Path | None) -> tuple[St
 
 def shipped_for(loaded: Loaded) -> list[Path]:
     folders = sorted(path.parent for path in ASSETS.glob(f"heads/*/{MANIFEST}"))
-    return [folder for folder in folders if _belongs(_manifest(folder), loaded)]
+    return [folder for folder in folders if loaded.is_the_model_of(_manifest(folder)["fingerprint"])]
+
+
+def model_of(folder: Path) -> str:
+    with _reading(folder):
+        return str(_manifest(folder)["model"])
 
 
 def load(folder: Path, loaded: Loaded) -> Stored:
     """Refused unless they were trained on this model."""
     manifest = _manifest(folder)
     with _reading(folder):
-        if not _belongs(manifest, loaded):
+        if not loaded.is_the_model_of(manifest["fingerprint"]):
             raise SpecvizError(
                 f"The heads in {folder} were trained on {manifest['model']}, whose weights are not those of "
                 f"{loaded.name}; make heads for this model with `specviz train`."
             )
         shards = [_shard(folder / Path(name).name, digest) for name, digest in manifest["files"].items()]
-        if not all(type(size) is int and size > 0 for size in manifest["shape"].values()):
+        sizes, layers = {**manifest["shape"], "taps": None}, [*range(loaded.model.num_layers), LAST]
+        if not all(size is None or (type(size) is int and size > 0) for size in sizes.values()):
             raise ValueError("each size in their shape must be a whole number above 0")
+        if not all(type(tap) is int and tap in layers for tap in manifest["shape"].get("taps") or ()):
+            raise ValueError("they tap a layer that the model lacks")
         network, shape = _KINDS[manifest["kind"]]
         with torch.device("meta"):
             head = network(shape(**manifest["shape"]))
@@ -149,9 +158,3 @@ def _shard(path: Path, digest: str) -> dict[str, torch.Tensor]:
     if hashlib.sha256(data).hexdigest() != digest:
         raise ValueError(f"{path.name} does not match its checksum")
     return safetensors.load(data)
-
-
-def _belongs(manifest: Any, loaded: Loaded) -> bool:
-    theirs, ours = manifest["fingerprint"], loaded.fingerprint
-    # The tolerance lets through the same weights loaded in half precision.
-    return len(theirs) == len(ours) and np.allclose(theirs, ours, rtol=0.01, atol=1e-4)

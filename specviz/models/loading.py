@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,13 @@ class Loaded:
     """What did not go as asked, in words for the user."""
     folder: Path
     """The checkpoint's, where a drafter may find layers of its own."""
+
+    def is_the_model_of(self, fingerprint: Sequence[float]) -> bool:
+        """The tolerance lets through the same weights loaded in half precision."""
+        same_size = len(fingerprint) == len(self.fingerprint)
+        return same_size and all(
+            abs(a - b) <= 1e-4 + 0.01 * abs(b) for a, b in zip(fingerprint, self.fingerprint, strict=True)
+        )
 
 
 def load_model(

@@ -67,9 +67,10 @@ def save(model: MultiTokenModel, recipe: dict[str, Any], folder: Path, heads_fol
     stack = Layer(replace(model.shape, count=len(drafting)))
     stack.load_state_dict({name: torch.stack([head[name] for head in drafting]) for name in drafting[0]})
     loaded = replace(load_model(folder, "cpu"), name=folder.name)
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, rows=0)
+    taps = (loaded.model.middle_layer,)
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, taps, rows=0)
     texts = writer.write([loaded.tokenizer.prompt(text) for text in prompts(64, seed=1)], [0.0] * 64, 64)
-    stored, report = evaluate.measure(stack, loaded, texts)
+    stored, report = evaluate.measure(stack, loaded, texts, taps)
     heads_folder.mkdir(parents=True, exist_ok=True)
     store.save(stored, heads_folder, loaded, recipe, report)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,16 +13,17 @@ from specviz.assets import ASSETS, SMALL_MODEL
 from specviz.heads.chained import Head
 from specviz.models import devices
 from specviz.models.loading import load_model
-from specviz.training import evaluate, fit, run
+from specviz.training import evaluate, fit, run, starting
+from specviz.training.library import Library
+from specviz.training.recipe import Recipe
 from specviz.training.team import Team
 from specviz.training.workspace import Workspace
 
-TRAINING_SECONDS, FIT_SECONDS = 900, 180
-"""The data is what a training of the first length writes."""
+WRITE_SECONDS, FIT_SECONDS = 520, 180
 _FOLDER = Path("build/ablation")
 
 
-def without_copying(head: fit.Trainable) -> fit.Trainable:
+def without_copying(head: starting.Trainable) -> starting.Trainable:
     """Close the pointer's gate for good, and hide from attention where the text repeats itself."""
     if isinstance(head, Head):
         with torch.no_grad():
@@ -33,18 +35,23 @@ def without_copying(head: fit.Trainable) -> fit.Trainable:
 def main() -> None:
     machine.keep_freed_memory()
     team = Team(None)
-    loaded, workspace = load_model(SMALL_MODEL, team.device), Workspace(_FOLDER, SMALL_MODEL)
-    run.write_data(loaded, workspace, TRAINING_SECONDS, team, lambda _, text: print(text))
-    model, (training, held_out) = loaded.model, run.divide(workspace.texts())
+    loaded, recipe = load_model(SMALL_MODEL, team.device), Recipe()
+    loaded, workspace = (
+        replace(loaded, model=loaded.model.approximate(drafting=False)),
+        Workspace(_FOLDER, SMALL_MODEL, None, recipe),
+    )
+    library, model = Library(workspace.folder, loaded, None), loaded.model
+    run.write_texts(loaded, library, recipe, WRITE_SECONDS, team, lambda _, text: print(text))
+    training, held_out = run.divide(run.examples_in(library, loaded, recipe, team, lambda *_: None))
     heads = {
-        "parallel": fit.new_head(model, training, "parallel"),
-        "chained": without_copying(fit.new_head(model, training, "heads")),
-        "chained, copying": fit.new_head(model, training, "heads"),
+        "parallel": starting.new_head(model, training, "parallel", recipe),
+        "chained": without_copying(starting.new_head(model, training, "heads", recipe)),
+        "chained, copying": starting.new_head(model, training, "heads", recipe),
     }
     scores = {}
     for index, (name, head) in enumerate(heads.items()):
-        fit.fit(head, model, training, FIT_SECONDS, workspace.checkpoint(str(index)), team, lambda *_: None)
-        _, report = evaluate.measure(head, loaded, held_out)
+        fit.fit(head, model, training, recipe, FIT_SECONDS, workspace.checkpoint(str(index)), team, lambda *_: None)
+        _, report = evaluate.measure(head, loaded, held_out, recipe.taps_of(model))
         scores[name] = report["tokens_per_pass"]
         print(name, report)
     result = {

@@ -5,15 +5,11 @@ from __future__ import annotations
 import random
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
 
-from specviz.files import replacing
-from specviz.models.base import LAST, Model, Taps
+from specviz.models.base import PROMPT_CHUNK, Logits, Model, Taps
 from specviz.models.tokenizer import Tokenizer
 from specviz.training.material import Material
 from specviz.training.prompts import PromptWriter
@@ -24,11 +20,6 @@ TOP = 16
 _SAMPLED_SHARE, _SAMPLED_TEMPERATURE = 0.2, 0.7  # the other answers are greedy
 _TURNS = ("short", "short", "stubs", "long", "short", "short", "short")
 """The kind of prompt in each shard, over and over."""
-
-
-def taps_of(model: Model) -> Taps:
-    """The states that an example holds."""
-    return model.middle_layer, LAST
 
 
 @dataclass(frozen=True)
@@ -58,17 +49,23 @@ class Example:
 class ExampleWriter:
     """Writes one shard of texts at a time."""
 
-    def __init__(self, model: Model, tokenizer: Tokenizer, rows: int, material: Material | None = None) -> None:
-        self._model, self._tokenizer, self._rows, self._material = model, tokenizer, rows, material
+    def __init__(
+        self, model: Model, tokenizer: Tokenizer, taps: Taps, rows: int, material: Material | None = None,
+        prompter: ExampleWriter | None = None,
+    ) -> None:  # fmt: skip
+        """A `prompter` writes the prompts, in this model's stead."""
+        self._model, self._tokenizer, self._taps, self._rows, self._material = model, tokenizer, taps, rows, material
+        self._prompter = prompter
         self._rng, self._generator = random.Random(), torch.Generator()
         self._openings: list[Example] = []
-        self._prompts = PromptWriter(tokenizer, self._continue, self._rng)
+        self._prompts = PromptWriter(tokenizer, (prompter or self)._continue, self._rng)
 
     def shard(self, index: int) -> list[Example]:
         """Answers, and the questions and passages written on the way: those cost as much to make."""
-        self._openings = []
-        self._rng.seed(index)
-        self._generator.manual_seed(index)
+        for writer in filter(None, (self, self._prompter)):
+            writer._openings = []
+            writer._rng.seed(index)
+            writer._generator.manual_seed(index)
         # A quarter stays general, so that a short file cannot be all that the head has seen.
         own = self._prompts.own(self._material, self._rows * 3 // 4) if self._material else []
         rows = self._rows - len(own)
@@ -86,13 +83,12 @@ class ExampleWriter:
     def write(self, prompts: list[list[int]], temperatures: list[float], max_tokens: int) -> list[Example]:
         max_tokens = min(max_tokens, self._model.context // 2)
         tokens = [prompt[max_tokens - self._model.context :] for prompt in prompts]
-        batch = self._model.new_batch(tokens, max_tokens, taps_of(self._model))
+        batch = self._model.new_batch(tokens, max_tokens, self._taps)
         steps: list[list[tuple[torch.Tensor, ...]]] = [[] for _ in tokens]
         rows = list(range(len(tokens)))
         for _ in range(max_tokens):
             result = batch.step(rows, [tokens[row][-1] for row in rows])
-            ids, probs = map(torch.from_numpy, result.logits.top(TOP))
-            logits = probs.clamp(min=1e-30).log()
+            ids, logits = _top(result.logits)
             gumbel = -torch.empty_like(logits).exponential_(generator=self._generator).log()
             picks = (logits + gumbel * torch.tensor(temperatures)[rows, None]).argmax(1)
             states = torch.as_tensor(result.states).to("cpu", torch.bfloat16)
@@ -110,16 +106,22 @@ class ExampleWriter:
         return texts
 
 
-def save_shard(texts: list[Example], path: Path) -> None:
-    tensors = {
-        f"{i}.{field.name}": getattr(text, field.name) for i, text in enumerate(texts) for field in fields(Example)
-    }
-    with replacing(path) as temporary:
-        save_file(tensors, temporary)
+def read(model: Model, tokens: list[int], prompt_length: int, taps: Taps, is_answer: bool = True) -> Example:
+    """A text that is already written, with this model's states and probabilities."""
+    cache, states, tops = model.new_cache(len(tokens)), [], []
+    for first, last in ((0, prompt_length - 1), (prompt_length - 1, len(tokens) - 1)):
+        for start in range(first, last, PROMPT_CHUNK):
+            chunk = tokens[start:last][:PROMPT_CHUNK]
+            if last < prompt_length:
+                result = cache.read(chunk, taps)
+            else:
+                tops.append(_top((result := cache.forward(chunk, taps=taps)).logits))
+                cache.keep(range(len(chunk)))
+            states.append(torch.as_tensor(result.states).to("cpu", torch.bfloat16))
+    top_ids, top_logits = (torch.cat(column) for column in zip(*tops, strict=True))
+    return Example(torch.tensor(tokens), torch.cat(states), top_ids, top_logits, torch.tensor(is_answer))
 
 
-def load_shard(path: Path) -> list[Example]:
-    """The tensors are mapped from the file, so the data may be larger than memory."""
-    with safe_open(path, "pt") as shard:
-        count = len(shard.keys()) // len(fields(Example))
-        return [Example(*(shard.get_tensor(f"{i}.{field.name}") for field in fields(Example))) for i in range(count)]
+def _top(logits: Logits) -> tuple[torch.Tensor, torch.Tensor]:
+    token_ids, probs = map(torch.from_numpy, logits.top(TOP))
+    return token_ids, probs.clamp(min=1e-30).log()

@@ -15,10 +15,10 @@ from specviz.drafters.parallel import Parallel
 from specviz.heads import store
 from specviz.heads.chained import Head
 from specviz.heads.terms import Calibration
-from specviz.models.base import Branch
+from specviz.models.base import Branch, Taps
 from specviz.models.loading import Loaded
 from specviz.settings import Settings
-from specviz.training.data import Example, taps_of
+from specviz.training.data import Example
 
 CHAIN = 4
 _CALIBRATED_CANDIDATES = 4
@@ -63,22 +63,24 @@ def ready(head: store.Network, loaded: Loaded) -> Kind:
     return (Heads if isinstance(head, Head) else Parallel)(Parts(loaded), store.Stored(head))
 
 
-def measure(head: store.Network, loaded: Loaded, texts: Sequence[Example]) -> tuple[store.Stored, dict[str, Any]]:
+def measure(
+    head: store.Network, loaded: Loaded, texts: Sequence[Example], taps: Taps
+) -> tuple[store.Stored, dict[str, Any]]:
     """The head as it will be saved, calibrated on these greedy answers, and how it did on them."""
     head = store.as_stored(head)
-    result = replay(ready(head, loaded), texts)
+    result = replay(ready(head, loaded), texts, taps)
     return store.Stored(head.cpu(), result.calibration()), {
         "held_out_tokens": sum(len(text.top_ids) for text in texts),
         "draft_length": CHAIN,
         "tokens_per_pass": round(result.tokens_per_pass, 3),
         "acceptance_by_position": [round(share, 3) for share in result.acceptance_by_position],
-        "lookup_tokens_per_pass": round(replay(Lookup(Parts(loaded)), texts).tokens_per_pass, 3),
+        "lookup_tokens_per_pass": round(replay(Lookup(Parts(loaded)), texts, taps).tokens_per_pass, 3),
     }
 
 
-def replay(kind: Kind, texts: Sequence[Example]) -> Replay:
-    """Greedy decoding with a chain of CHAIN drafts."""
-    result, own = Replay(), [taps_of(kind.model).index(tap) for tap in kind.taps]
+def replay(kind: Kind, texts: Sequence[Example], taps: Taps) -> Replay:
+    """Greedy decoding with a chain of CHAIN drafts. `taps` are those that the texts hold."""
+    result, own = Replay(), [taps.index(tap) for tap in kind.taps]
     for text in texts:
         tokens = text.tokens.tolist()
         drafter = kind.drafter(Settings(), tokens[0], len(tokens))

@@ -14,23 +14,17 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from safetensors.torch import load_file, save_file
 
 from specviz.files import replacing
-from specviz.heads.chained import Head, Shape
-from specviz.heads.residual import ResidualHeads, ResidualShape
+from specviz.heads.chained import Head
 from specviz.models.base import Model
-from specviz.models.torch_ops import unit
 from specviz.training.data import Example
 from specviz.training.loss import DraftLoss
 from specviz.training.muon import Muon
 from specviz.training.parallel_loss import ParallelLoss
+from specviz.training.recipe import Recipe
+from specviz.training.starting import Trainable
 from specviz.training.team import Team
 
-VOCABULARY_SIZE = 8192
-BATCH_TOKENS = 1536
-RATE = 4e-3
-WEIGHT_DECAY = 0.1
 _CHECKPOINT_SECONDS = 30
-
-Trainable = Head | ResidualHeads
 
 
 @dataclass
@@ -42,37 +36,12 @@ class Headway:
     seconds: float = 0.0
 
 
-def new_head(model: Model, texts: Sequence[Example], drafter: str) -> Trainable:
-    """An untrained head, with its vocabulary and input statistics taken from the texts."""
-    mass = torch.zeros(len(model.unembedding))
-    for text in texts:
-        mass.index_add_(0, text.top_ids.flatten(), text.top_logits.softmax(1).flatten())
-    sizes = model.embedding.shape[1], min(VOCABULARY_SIZE, len(mass))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        head = ResidualHeads(ResidualShape(*sizes)) if drafter == "parallel" else Head(Shape(*sizes))
-    head.vocabulary.copy_(mass.topk(head.shape.vocabulary_size).indices)
-
-    sample = texts[:: len(texts) // 200 + 1]
-    states = torch.cat([text.states[-len(text.top_ids) :] for text in sample]).float()
-    tokens = torch.cat([text.tokens[text.prompt_length :] for text in sample])
-    inputs = unit(torch.cat([states, model.embedding[tokens].cpu()[:, None]], 1))
-    if isinstance(head, ResidualHeads):
-        inputs = inputs[:, 1]
-    head.mean.copy_(inputs.mean(0))
-    head.spread.copy_(inputs.std(0, correction=0) + 0.05)
-    with torch.no_grad():  # start by mapping a standardised state back to the trunk's own scale
-        head.output_gain.copy_(states[:, 1].std(0, correction=0) * 0.5)
-        head.output_shift.copy_(states[:, 1].mean(0))
-    return head
-
-
-def _batches(texts: Sequence[Example]) -> Iterator[list[Example]]:
+def _batches(texts: Sequence[Example], size: int) -> Iterator[list[Example]]:
     batch: list[Example] = []
     for epoch in count():
         for text in random.Random(epoch).sample(texts, len(texts)):
             batch.append(text)
-            if sum(len(member.top_ids) for member in batch) >= BATCH_TOKENS or len(batch) == len(texts):
+            if sum(len(member.top_ids) for member in batch) >= size or len(batch) == len(texts):
                 yield batch
                 batch = []
 
@@ -84,8 +53,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def fit(
-    head: Trainable, model: Model, texts: Sequence[Example], seconds: float, checkpoint: Path, team: Team,
-    show: Callable[[Headway, float], None],
+    head: Trainable, model: Model, texts: Sequence[Example], recipe: Recipe, seconds: float, checkpoint: Path,
+    team: Team, show: Callable[[Headway, float], None],
 ) -> Headway:  # fmt: skip
     """Fit `head` in place. The rate follows the clock, not the step count, so any machine finishes on time."""
     narrow = has_fast_bfloat16(model.device)
@@ -95,17 +64,20 @@ def fit(
     accelerator = Accelerator(
         cpu=model.device.type == "cpu", mixed_precision="bf16" if narrow else "no", kwargs_handlers=[sharing]
     )
-    loss_of = accelerator.prepare((DraftLoss if isinstance(head, Head) else ParallelLoss)(head, model, dtype))
+    loss_of = accelerator.prepare((DraftLoss if isinstance(head, Head) else ParallelLoss)(head, model, dtype, recipe))
     matrices = [p for p in head.parameters() if p.ndim >= 2 and min(p.shape[-2:]) >= 32]
     others = [p for p in head.parameters() if not any(p is matrix for matrix in matrices)]
-    optimizers = [Muon(matrices, RATE, WEIGHT_DECAY, dtype), torch.optim.AdamW(others, RATE, weight_decay=0)]
+    optimizers = [
+        Muon(matrices, recipe.rate, recipe.weight_decay, dtype),
+        torch.optim.AdamW(others, recipe.rate, weight_decay=0),
+    ]
     headway = _restore(checkpoint, head, optimizers) if checkpoint.exists() else Headway()
 
     saved_at, started = headway.seconds, time.monotonic() - headway.seconds
-    for batch in islice(_batches(texts), headway.steps * team.size + team.rank, None, team.size):
+    for batch in islice(_batches(texts, recipe.batch_tokens), headway.steps * team.size + team.rank, None, team.size):
         if headway.steps and headway.seconds >= seconds:
             break
-        rate = RATE * min((headway.steps + 1) / 10, 1, max(1 - headway.seconds / seconds, 0) / 0.7)
+        rate = recipe.rate * min((headway.steps + 1) / 10, 1, max(1 - headway.seconds / seconds, 0) / 0.7)
         loss = loss_of(batch)
         accelerator.backward(loss)
         accelerator.clip_grad_norm_(head.parameters(), 2.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +13,11 @@ from specviz.heads.chained import Chained, Head, View
 from specviz.heads.residual import ResidualHeads
 from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
 from specviz.models.base import Model
-from specviz.models.torch_ops import TorchOps
+from specviz.models.torch_ops import TorchOps, unit
 from specviz.training.data import Example
+from specviz.training.recipe import Recipe
+from specviz.training.starting import narrowing
 
-DEPTH = 4
-DEPTH_WEIGHT = 0.7
-STATE_WEIGHT = 2.0
 GO_ON_ABOVE = 0.1
 """A row goes one draft deeper only if it gave the real token this much: only then would that draft matter."""
 
@@ -38,15 +37,24 @@ class HeadLoss(nn.Module):
     embedding: Tensor
     unembedding: Tensor
     column_of: Tensor
+    narrowing: Tensor | None
 
-    def __init__(self, head: Head | ResidualHeads, model: Model, dtype: torch.dtype) -> None:
+    def __init__(self, head: Head | ResidualHeads, model: Model, dtype: torch.dtype, recipe: Recipe) -> None:
         super().__init__()
         self.head: Any = head
+        self.recipe = recipe
         column_of = torch.full((len(model.unembedding),), -1)
         column_of[head.vocabulary] = torch.arange(len(head.vocabulary))
         self.register_buffer("column_of", column_of)
         self.register_buffer("embedding", model.embedding)
-        self.register_buffer("unembedding", model.unembedding[head.vocabulary].to(dtype))
+        table = (
+            head.unembedding(model.unembedding, head.vocabulary)
+            if isinstance(head, Head)
+            else model.unembedding[head.vocabulary]
+        )
+        self.register_buffer("unembedding", table.to(dtype))
+        narrow = isinstance(head, Head) and head.size != head.shape.width
+        self.register_buffer("narrowing", narrowing(cast(Head, head), model) if narrow else None)
 
     def own_probs(self, wanted: Tensor, guessed: Tensor) -> Tensor:
         """The softmax's probability of each wanted token: 0 for one outside the head's vocabulary."""
@@ -58,7 +66,7 @@ class DraftLoss(HeadLoss):
     def forward(self, texts: Sequence[Example]) -> Tensor:
         """The texts' rows are laid end to end: row r holds a state, and the token after it."""
         device, sizes = self.embedding.device, [len(text.states) for text in texts]
-        head = Chained(self.head, TorchOps(device), max(sizes) + DEPTH)
+        head = Chained(self.head, TorchOps(device), max(sizes) + self.recipe.depth)
         states = torch.cat([text.states for text in texts]).to(device)
         followers = torch.cat([text.tokens[1:] for text in texts]).to(device)
         positions = torch.cat([torch.arange(size, device=device) for size in sizes])
@@ -75,8 +83,10 @@ class DraftLoss(HeadLoss):
         rows = torch.nonzero((remaining < answer_lengths[owner]) & (remaining > 0))[:, 0]
         x, num_first = x[rows], max(len(rows), 1)
 
+        next_states = unit(states[:, -1] if self.narrowing is None else states[:, -1].float() @ self.narrowing.T)
+        next_states = (next_states - next_states.mean(0)) / (next_states.std(0, correction=0) + 0.05)
         total = x.sum() * 0
-        for depth in range(1, DEPTH + 1):
+        for depth in range(1, self.recipe.depth + 1):
             if not len(rows):
                 break
             starts = positions[rows].split(torch.bincount(owner[rows], minlength=len(texts)).tolist())
@@ -87,8 +97,10 @@ class DraftLoss(HeadLoss):
             probs = self._probs_of(wanted, guessed, copy_weights, followers.split(sizes))
             teacher = (top_logits[target] / GUESS_TEMPERATURE).softmax(1) * (probs[:, :-1] > 0)
             cross_entropy = -(teacher * (probs[:, :-1] + 1e-12).log()).sum()
-            state_error = functional.smooth_l1_loss(x, head.standardise(states[target, 1], 1), reduction="sum")
-            total = total + DEPTH_WEIGHT ** (depth - 1) * (cross_entropy + STATE_WEIGHT * state_error / x.shape[1])
+            state_error = functional.smooth_l1_loss(x, next_states[target], reduction="sum")
+            total = total + self.recipe.depth_weight ** (depth - 1) * (
+                cross_entropy + self.recipe.state_weight * state_error / x.shape[1]
+            )
 
             going_on = (probs[:, -1] > GO_ON_ABOVE) & (remaining[rows] > depth)
             rows = rows[going_on]

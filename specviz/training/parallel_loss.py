@@ -11,14 +11,14 @@ from specviz.heads.residual import Residual
 from specviz.heads.terms import GUESS_TEMPERATURE
 from specviz.models.torch_ops import TorchOps
 from specviz.training.data import Example
-from specviz.training.loss import DEPTH_WEIGHT, HeadLoss
+from specviz.training.loss import HeadLoss
 
 
 class ParallelLoss(HeadLoss):
     def forward(self, texts: Sequence[Example]) -> Tensor:
         """The answers are laid end to end: row r holds a state, and the trunk's candidates from it."""
         device = self.unembedding.device
-        states = torch.cat([text.states[-len(text.top_ids) :, 1] for text in texts]).to(device)
+        states = torch.cat([text.states[-len(text.top_ids) :, -1] for text in texts]).to(device)
         top_ids = torch.cat([text.top_ids for text in texts]).to(device)
         teacher = (torch.cat([text.top_logits for text in texts]).to(device) / GUESS_TEMPERATURE).softmax(1)
         remaining = torch.cat([torch.arange(len(text.top_ids), device=device).flip(0) for text in texts])
@@ -29,5 +29,5 @@ class ParallelLoss(HeadLoss):
             if len(rows := torch.nonzero(remaining >= depth)[:, 0]):
                 probs = self.own_probs(top_ids[rows + depth], outputs[rows])
                 cross_entropy = -(teacher[rows + depth] * (probs > 0) * (probs + 1e-12).log()).sum()
-                total = total + DEPTH_WEIGHT ** (depth - 1) * cross_entropy
+                total = total + self.recipe.depth_weight ** (depth - 1) * cross_entropy
         return total / len(states)

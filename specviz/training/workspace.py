@@ -1,79 +1,59 @@
-"""The folder in which an unfinished training keeps its data and its place."""
+"""The folder in which an unfinished training keeps its checkpoint and, by default, its texts."""
 
 from __future__ import annotations
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from specviz import files
 from specviz.errors import SpecvizError
-from specviz.training.data import Example, load_shard, save_shard
+from specviz.training.recipe import Recipe
 
 
 class Workspace:
-    def __init__(self, out: Path, model: str, material: str | None = None) -> None:
+    def __init__(self, out: Path, model: str, material: str | None, recipe: Recipe) -> None:
         """`material` is a digest of the user's own text, if any."""
-        self.folder = out / "unfinished"
-        self._state_file = self.folder / "state.json"
-        self._state = {"model": model, "material": material, "shards": 0, "data_seconds": 0.0}
+        self.folder, began = out / "unfinished", {}
+        state = {"model": model, "material": material, "recipe": recipe.changes()}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            if self._state_file.exists():
-                stored = json.loads(self._state_file.read_bytes())
-                self._state = {name: stored[name] for name in self._state}
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise SpecvizError(f"Cannot train in {out} ({error}); choose another --out.") from error
-        if self._state["model"] != model:
-            raise SpecvizError(f"{out} holds an unfinished training of {self._state['model']}; choose another --out.")
-        if self._state["material"] != material:
+        except OSError as error:
+            raise SpecvizError(f"Cannot train in {out} ({error.strerror}); choose another --out.") from error
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            began = dict(json.loads((self.folder / "state.json").read_bytes()))
+        began = {**state, **began}
+        if began["model"] != model:
+            raise SpecvizError(f"{out} holds an unfinished training of {began['model']}; choose another --out.")
+        if began["material"] != material:
             raise SpecvizError(f"{out} holds an unfinished training on other --text; give that, or another --out.")
-        for path in self.folder.glob(self.checkpoint("*").name):
-            if not _is_whole(path):  # fitting starts again, on the same data
-                path.unlink(missing_ok=True)
+        for checkpoint in self._checkpoints():
+            if not _is_whole(checkpoint):  # fitting starts again, on the same texts
+                checkpoint.unlink(missing_ok=True)
+        if began["recipe"] != state["recipe"] and self.fitting_has_begun:
+            raise SpecvizError(f"{out} holds an unfinished training by another --recipe; give that, or another --out.")
+        files.write_text(self.folder / "state.json", json.dumps(state))
 
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"checkpoint-{name}.safetensors"
 
     @property
     def fitting_has_begun(self) -> bool:
-        return any(self.folder.glob(self.checkpoint("*").name))
-
-    @property
-    def num_shards(self) -> int:
-        return int(str(self._state["shards"]))
-
-    @property
-    def data_seconds(self) -> float:
-        return float(str(self._state["data_seconds"]))
-
-    def write_shard(self, index: int, texts: list[Example]) -> None:
-        save_shard(texts, self._shard_path(index))
-
-    def count_shards(self, count: int, seconds: float) -> None:
-        """Shards that were written count only once this is called. Every process calls it, with the same values."""
-        self._state.update(shards=self.num_shards + count, data_seconds=self.data_seconds + seconds)
-        files.write_text(self._state_file, json.dumps(self._state))
-
-    def damaged_shards(self) -> list[int]:
-        """Those that were counted, and have since been cut short or lost."""
-        return [index for index in range(self.num_shards) if not _is_whole(self._shard_path(index))]
-
-    def texts(self) -> list[Example]:
-        return [text for index in range(self.num_shards) for text in load_shard(self._shard_path(index))]
+        return bool(self._checkpoints())
 
     def remove(self) -> None:
         shutil.rmtree(self.folder)
 
-    def _shard_path(self, index: int) -> Path:
-        return self.folder / f"shard-{index:05}.safetensors"
+    def _checkpoints(self) -> list[Path]:
+        return list(self.folder.glob(self.checkpoint("*").name))
 
 
-def _is_whole(path: Path) -> bool:
+def _is_whole(checkpoint: Path) -> bool:
     try:
-        with safe_open(path, "pt"):
+        with safe_open(checkpoint, "pt"):
             return True
     except (SafetensorError, OSError):
         return False

@@ -36,7 +36,7 @@ def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Funct
 
 
 @compiled()
-def panel_product(x: Array, panels: Array, panel: int, out: Array, column: int) -> None:
+def panel_product(x: Array, panels: Array, panel: Any, out: Array, column: Any) -> None:
     """All of x's rows times one panel, in tiles of even size."""
     tiles = -(-len(x) // MAX_ROWS)
     for share in range(tiles):
@@ -49,7 +49,7 @@ def linear(x: Array, panels: Array) -> Array:
     """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
     out = np.empty((len(x), len(panels) * PANEL), np.float32)
     for panel in prange(len(panels)):
-        panel_product(x, panels, np.intp(panel), out, np.intp(panel) * PANEL)  # type: ignore[arg-type]
+        panel_product(x, panels, np.intp(panel), out, np.intp(panel) * PANEL)
     return out
 
 
