@@ -1,4 +1,4 @@
-"""Remakes the README's animation by filming the page as it opens: `make capture`. Needs ffmpeg."""
+"""Remakes the README's animation and the link preview's picture from the page: `make capture`. Needs ffmpeg."""
 
 import base64
 import subprocess
@@ -7,18 +7,31 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from specviz.ui.resources import STATIC
 from tests.browser.visitor import Visitor
 from tests.server import ROOT, chromium, serving
 
 FILTERS = "fps=8,scale=1100:-1:flags=lanczos,split[a][b];[a]palettegen=96[colours];[b][colours]paletteuse=dither=none"
 
 
+def photograph(browser, url):
+    """The first screen, at the size that link previews take, on the Verify beat of an early round."""
+    page = browser.new_page(viewport={"width": 1200, "height": 630}, reduced_motion="reduce")
+    visitor = Visitor(page, url)
+    visitor.wait_until_ready()
+    visitor.scrub(3, beat=1)
+    visitor.plot("speedupPlot", "plot.data[0].y.length === 2")
+    page.screenshot(path=STATIC / "preview.png")
+    page.close()
+
+
 def main():
     frames = []
     with serving() as (url, _), chromium() as browser:
+        photograph(browser, url)
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         visitor, camera = Visitor(page, url), page.context.new_cdp_session(page)
-        expect(visitor.part("status")).to_contain_text("ready", timeout=180_000)
+        visitor.wait_until_ready()
 
         def keep(frame):
             frames.append((frame["metadata"]["timestamp"], base64.b64decode(frame["data"])))

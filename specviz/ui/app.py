@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import gradio as gr
+from starlette.middleware import Middleware
 from starlette.responses import FileResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -25,7 +26,7 @@ from specviz.serving.relay import Cancel, Listener, relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
 from specviz.trace import Trace
-from specviz.ui import export, resources
+from specviz.ui import export, preview, resources
 
 _START = """
 const root = window.gradio_config.root.replace(/\\/$/, "");
@@ -71,14 +72,29 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
             return [error_message(error)]
         return [{"type": "result", "result": result}]
 
-    with gr.Blocks(title="specviz: watch speculative decoding", analytics_enabled=False, fill_width=True) as blocks:
-        config: Any = {"models": host.models, "limits": asdict(host.limits)}
+    with gr.Blocks(title=preview.TITLE, analytics_enabled=False, fill_width=True) as blocks:
+        config: Any = {
+            "models": host.models,
+            "limits": asdict(host.limits),
+            "drafters": resources.drafters(),
+            "source": _source_address(),
+        }
         gr.HTML(config, html_template=resources.markup(), js_on_load=_START, apply_default_css=False)
         gr.api(generate, api_name="generate", concurrency_limit=None)
         gr.api(work, api_name="work", api_visibility="undocumented", concurrency_limit=None)
         gr.api(convert, api_name="convert", api_visibility="undocumented", concurrency_limit=1)
     # The worker does the queueing that matters. Gradio's own only has to let every visitor reach it.
     return blocks.queue(max_size=4 * _connections(host))
+
+
+def _source_address() -> str | None:
+    """Where the host says that this page's code is. A Space's own files will do."""
+    if address := os.environ.get("SPECVIZ_SOURCE_URL"):
+        if not address.startswith(("https://", "http://")):
+            raise SpecvizError("SPECVIZ_SOURCE_URL must begin with https:// or http://; correct it or unset it.")
+        return address
+    space = os.environ.get("SPACE_ID")
+    return f"https://huggingface.co/spaces/{space}/tree/main" if space else None
 
 
 def _connections(host: Host) -> int:
@@ -112,7 +128,7 @@ def serve(host: Host) -> None:
         start = Service(host).start
     try:
         build(host, start).launch(
-            app_kwargs={"routes": routes},
+            app_kwargs={"routes": routes, "middleware": [Middleware(preview.LinkPreview)]},
             head=f"<style>{resources.styles()}</style>",  # not `css`, which Gradio rewrites
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # the default fonts come from Google
             favicon_path=resources.STATIC / "icon.svg",

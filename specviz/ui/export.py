@@ -23,7 +23,7 @@ def lesson_page() -> str:
 
 def _page(config: dict[str, Any]) -> str:
     # Inside a script element only `<` can end the element or open a comment, and JSON can spell it otherwise.
-    data = json.dumps(config, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps({**config, "drafters": resources.drafters()}, separators=(",", ":")).replace("<", "\\u003c")
     plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
     return f"""<!doctype html>
 <html lang="en">

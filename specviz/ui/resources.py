@@ -1,5 +1,6 @@
-"""The files that the page is made of, for serving and for export alike."""
+"""The files and facts that the page is made of, for serving and for export alike."""
 
+import base64
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,11 +9,34 @@ from specviz.assets import ASSETS
 STATIC = Path(__file__).parent / "static"
 RECORDINGS = ASSETS / "recordings"
 PLOTLY = Path(getattr(find_spec("plotly"), "origin", "")).parent / "package_data" / "plotly.min.js"
+_FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-serif.woff2", "400")]
 
 
 def markup() -> str:
-    return (STATIC / "page.html").read_text(encoding="utf-8")
+    return _text("page.html").replace("<!-- stage/stage.html -->", _text("stage/stage.html"))
 
 
 def styles() -> str:
-    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob("css/*.css")))
+    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sorted(STATIC.glob("css/*.css")))])
+
+
+def drafters() -> dict[str, dict[str, str]]:
+    """What the page says of each drafter. A label completes "guessed by ..."."""
+    described = {
+        "heads": ("the model’s heads", "Heads are small add-ons that read the model’s state and guess ahead."),
+        "parallel": ("parallel heads", "Each head is a small add-on that guesses one fixed distance ahead."),
+        "lookup": ("lookup", "Lookup finds the last few tokens earlier in the text, and guesses what came next."),
+        "early-exit": ("the model’s first layers", "The first layers draft alone, which seldom pays untrained."),
+        "model": ("a smaller model", "A second, smaller model with the same tokenizer drafts."),
+    }
+    return {name: {"label": label, "explanation": sentence} for name, (label, sentence) in described.items()}
+
+
+def _text(name: str | Path) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def _font_face(family: str, file: str, weights: str) -> str:
+    """The font itself goes in the style sheet, so that an export needs nothing beside it."""
+    data = base64.b64encode((STATIC / "fonts" / file).read_bytes()).decode()
+    return f'@font-face {{ font-family: "{family}"; font-weight: {weights}; src: url(data:font/woff2;base64,{data}) }}'

@@ -1,17 +1,24 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.visitor import Visitor
+from specviz.assets import BYTE_MODEL, SMALL_MODEL
+from tests.browser.visitor import SOURCE, Visitor
 from tests.server import chromium, serving
 
 expect.set_options(timeout=90_000)  # patience, not a target: speed is measured elsewhere
 
 
 @pytest.fixture(scope="package")
-def url():
+def server():
     # One thread, since the browser needs the other core, and two OpenMP threads on one would crawl.
-    with serving("--device", "cpu", CPU_CORES="1") as (address, _):
-        yield address
+    models = ["--model", SMALL_MODEL, "--model", BYTE_MODEL]
+    with serving("--device", "cpu", *models, CPU_CORES="1", SPECVIZ_SOURCE_URL=SOURCE) as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def url(server):
+    return server[0]
 
 
 @pytest.fixture(scope="package")

@@ -1,4 +1,7 @@
 import json
+import re
+from urllib.parse import parse_qs, urlsplit
+from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import expect
@@ -27,7 +30,7 @@ def check_markup_stays_text(visitor, trace):
     assert visitor.text == MARKUP * len(trace["token_ids"])
     visitor.press("Pin run")
     visitor.plot("speedupPlot", "plot.data.length === 3")
-    visitor.part("written").locator("[data-token-state]").last.click()
+    visitor.part("bench").locator("[data-token-state]").last.click()
     expect(visitor.part("inspector")).to_contain_text("onerror")
     visitor.tab("Race")
     expect(visitor.page.locator("#specviz img")).to_have_count(0)
@@ -85,12 +88,13 @@ def test_a_bad_trace_says_which_kind_of_bad(visitor, data, message):
 def test_a_link_carries_the_prompt_and_settings(visit):
     first, prompt = visit(), f"{MARKUP} & 🦙\n#2"
     first.page.get_by_label("Prompt").fill(prompt)
-    first.set(temperature=0.7, tree=True, drafter="lookup")
-    first.page.locator("summary", has_text="Share").click()
-    first.press("Copy link")
-    second = visit(first.page.url).page
-    expect(second.get_by_label("Prompt")).to_have_value(prompt)
-    expect(second.locator("summary", has_text="Settings")).to_contain_text("lookup · tree · temperature 0.7")
+    first.set(temperature=0.7, tree=True, drafter="lookup", stop="a\\nb\nEND", baseline=False)
+    first.share("Copy link")
+    assert parse_qs(urlsplit(first.page.url).query)["stop"] == ["a\nb", "END"]
+    second = visit(first.page.url)
+    second.expect_form(prompt=prompt, stop="a\\nb\nEND", baseline=False)
+    expect(second.part("settingsSummary")).to_contain_text("lookup · tree · temperature 0.7")
+    expect(second.part("notice")).to_be_hidden()
 
 
 def test_a_format_1_link_opens_whole(visit):
@@ -103,3 +107,46 @@ def test_a_format_1_link_opens_whole(visit):
     for name, value in expected.items():
         expect(page.locator(f"[name={name}]")).to_have_value(value)
     expect(page.get_by_label("Auto")).not_to_be_checked()
+    expect(page.locator("[data-ref=notice]")).to_be_hidden()
+
+
+def test_a_link_puts_its_prompt_on_the_stage_one_click_from_running(visit):
+    visitor = visit("/?v=1&prompt=Say+hello.&max_new_tokens=5&draft_length=2")
+    expect(visitor.part("asked")).to_have_text("Say hello.")
+    assert (visitor.stage.get_attribute("data-source"), visitor.text) == ("waiting", "")
+    visitor.press("Run it")
+    visitor.wait_for_finish()
+    trace = visitor.saved_trace()
+    assert (trace["prompt"], trace["settings"]["draft_length"]) == ("Say hello.", 2)
+
+
+def test_a_link_says_what_the_form_could_not_take(visit):
+    visitor = visit("/?prompt=Hi&model=nope&draft_length=99&top_p=7&seed=abc&rule=rejection&tree=true&temp=2&top_k=3")
+    for words in ("Model “nope”", "Draft length “99”", "Top-p “7”", "Seed “abc”", "Tree is off", "“temp”"):
+        expect(visitor.part("noticeText")).to_contain_text(words)
+    visitor.expect_form(auto=True, top_p="", seed="", tree=False, rule="rejection", top_k=3)
+
+
+def test_a_link_to_the_page_unfolds_into_its_own_card(url):
+    page = urlopen(url).read().decode()
+    tags = re.findall(r'<meta\s+(?:property|name)="((?:og|twitter):\w+)"\s+content="([^"]*)"', page)
+    assert len(tags) == len(dict(tags))
+    assert "speculative decoding" in dict(tags)["og:title"]
+    assert not any("gradio" in content.lower() for _, content in tags)
+    assert urlopen(dict(tags)["og:image"]).read().startswith(b"\x89PNG")
+
+
+def test_a_drafter_that_the_page_has_never_heard_of_plays_under_its_name(visitor):
+    def rename(route):
+        trace = route.fetch().json()
+        trace["settings"]["drafter"] = "<i>bigram</i>"
+        route.fulfill(json=trace)
+
+    visitor.page.route("**/loses.json", rename)
+    visitor.press("Loses: wild guesses")
+    expect(visitor.part("origin")).to_contain_text("drafts by <i>bigram</i>")
+    expect(visitor.part("noticeText")).to_contain_text("Drafter “<i>bigram</i>”")
+    visitor.scrub(2, beat=0)
+    expect(visitor.part("caption")).to_contain_text("guessed by <i>bigram</i>")
+    visitor.part("bench").locator("[data-token-state]").first.click()
+    expect(visitor.part("inspector")).to_contain_text("Proposed by <i>bigram</i>")

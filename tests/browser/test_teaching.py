@@ -1,23 +1,19 @@
-import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from specviz.ui.resources import RECORDINGS
+from tests.browser.visitor import recording, speedup
 from tests.server import ROOT
 
 AXE = ROOT / ".ci/node_modules/axe-core/axe.min.js"
-
-
-def recording(name):
-    return json.loads((RECORDINGS / f"{name}.json").read_bytes())
+NUM_CARDS = 13
 
 
 def test_a_token_explains_itself_by_click_and_by_keyboard(visitor):
     visitor.press("Great: editing code")
-    expect(visitor.part("asked")).to_contain_text("type hints")
-    visitor.scrub(len(recording("great")["rounds"]))
+    expect(visitor.part("asked")).to_have_text(recording("great")["prompt"])
+    visitor.scrub_to_finish()
     inspector = visitor.part("inspector")
     visitor.part("written").locator(".copied[data-token-state=accepted]").last.click()
     expect(inspector).to_contain_text("would write the same token")
@@ -31,10 +27,10 @@ def test_a_token_explains_itself_by_click_and_by_keyboard(visitor):
 
 def test_under_rejection_the_inspector_shows_p_q_the_draw_and_the_residual(visitor):
     trace = recording("sampled")
-    visitor.open_file(json.dumps(trace).encode())
-    expect(visitor.part("verdict")).to_contain_text("same distribution, different sample")
+    visitor.show(trace)
     number, round_ = next((n, r) for n, r in enumerate(trace["rounds"], 1) if not r["accepted"])
     visitor.scrub(number)
+    expect(visitor.part("match")).to_have_text("Same distribution, different sample.")
     visitor.part("bench").locator("[data-token-state=rejected]").click()
     expect(visitor.part("inspector")).to_contain_text(f"The random draw was {round_['positions'][0]['draw']:.3f}")
     expect(visitor.part("inspector").locator("thead th")).to_have_text(["token", "drafter, q", "model, p", "residual"])
@@ -51,8 +47,8 @@ def test_the_diagram_lights_up_with_the_beat(visitor):
 def test_the_race_runs_on_the_measured_clock(visitor):
     trace = recording("ordinary")
     visitor.tab("Race")
-    plain, ours = visitor.page.locator(".lane .written").all()
-    visitor.part("raceScrub").fill("600")
+    plain, ours = visitor.page.locator(".lane > div").all()
+    visitor.part("raceScrub").fill("500")
     assert len(ours.text_content()) > len(plain.text_content()) > 0
     visitor.part("raceScrub").fill("1000")
     assert ours.text_content() == plain.text_content() == trace["text"]
@@ -69,15 +65,61 @@ def test_the_recorded_sweep_is_there_and_its_best_length_applies(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "live")
 
 
-def test_a_live_sweep_plots_as_it_goes_and_can_be_stopped(visitor):
-    visitor.set(max_new_tokens=16)
+def test_a_sweep_starts_once_advises_only_when_it_can_and_starts_again_from_zero(visitor):
+    verdict = visitor.part("sweepVerdict")
+    visitor.set(max_new_tokens=8)
     visitor.tab("Tune")
-    visitor.press("Sweep my prompt")
-    expect(visitor.part("sweepVerdict")).to_have_text(re.compile(r"run [2-9] of 33, about \d+ s left"))
+    visitor.allow(result=1)
+    visitor.part("sweepStart").dblclick()
+    expect(verdict).to_have_text(re.compile(r"run 1 of \d+, about \d+ s left"))
+    assert [request["kind"] for request in visitor.requests].count("sweep") == 1
     visitor.press("Stop sweep")
-    expect(visitor.part("sweepVerdict")).to_contain_text("Stopped after")
+    expect(verdict).to_have_text(re.compile(r"Stopped after 1 of \d+ runs. That is too few to recommend a length."))
+    expect(visitor.part("sweepApply")).to_be_hidden()
     expect(visitor.part("sweepOrigin")).to_contain_text("live")
-    assert visitor.plot("sweepPlot", "plot.data[0].x.length < 11 && plot.data[0].x")[:2] == [0, 1]
+    assert visitor.plot("sweepPlot", "plot.data[0].x.length === 1 && plot.data[0].x") == [0]
+
+    visitor.allow(result=0)
+    visitor.press("Sweep my prompt")
+    expect(verdict).to_have_text("Sweeping…")
+    expect(visitor.part("sweepPlot").locator("svg")).to_have_count(0)
+    visitor.allow(result=2)
+    expect(verdict).to_contain_text("run 2 of")
+
+
+def test_a_sweep_can_be_brought_back_after_the_lesson(visitor):
+    visitor.set(max_new_tokens=8)
+    visitor.field("prompt").fill("Name a colour, and say why.")
+    visitor.tab("Tune")
+    visitor.allow(result=2)
+    visitor.press("Sweep my prompt")
+    expect(visitor.part("sweepVerdict")).to_contain_text("run 2 of")
+    visitor.press("Lesson")
+    go_to_card(visitor, "Longer is not always better")
+    expect(visitor.part("sweepOrigin")).to_contain_text("recording")
+    visitor.bring_back("sweep ·")
+    expect(visitor.part("sweepOrigin")).to_contain_text("Name a colour")
+    expect(visitor.part("sweepVerdict")).to_contain_text("Stopped after 2 of")
+
+
+def test_the_curves_can_be_read_by_name_from_the_keyboard(visitor):
+    sweep = recording("sweep")
+    visitor.tab("Tune")
+    visitor.press("Large model, GPU")
+    visitor.page.get_by_label("Read the curves at").focus()
+    for key in ("Home", "ArrowRight"):
+        visitor.page.keyboard.press(key)
+    measured, what_if = sweep["points"][1]["speedup"], 1.8 / 1.05
+    pattern = rf"Length 1: measured {measured:.2f}× predicted \d\.\d\d× what if {what_if:.2f}×"
+    expect(visitor.part("reading")).to_have_text(re.compile(pattern))
+
+
+def test_on_a_phone_the_what_if_sliders_are_in_sight_with_their_curve(visit):
+    visitor = visit(width=390, height=664, is_mobile=True, has_touch=True)
+    visitor.tab("Tune")
+    visitor.part("sweepPlot").evaluate("node => node.scrollIntoView()")
+    for part in ("sweepPlot", "knobs"):
+        expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
 
 
 def test_what_if_starts_at_the_measured_values_and_follows_the_formula(visitor):
@@ -97,22 +139,36 @@ def test_what_if_starts_at_the_measured_values_and_follows_the_formula(visitor):
 def test_pinned_runs_share_the_plot(visitor):
     visitor.press("Pin run")
     visitor.press("Loses: wild guesses")
-    expect(visitor.part("verdict")).to_contain_text("slower")
+    expect(visitor.part("asked")).to_have_text(recording("loses")["prompt"])
     visitor.press("Pin run")
-    expect(visitor.part("pins").locator("li")).to_have_text([re.compile("auto · greedy"), re.compile("length 16")])
+    expect(visitor.part("pins").locator("li")).to_have_text(
+        [re.compile("auto · heads · greedy"), re.compile("length 16")]
+    )
     ends = visitor.plot("speedupPlot", "plot.data.length === 4 && plot.data.slice(0, 2).map(line => line.y.at(-1))")
     assert ends == pytest.approx([recording(name)["summary"]["speedup"] for name in ("ordinary", "loses")])
+
+
+def test_pins_never_share_a_colour_and_none_is_dropped_unasked(visitor):
+    pins = visitor.part("pins").locator("li")
+    for name in ("chain", "great", "sampled", "loses", "plain"):
+        visitor.show(recording(name))
+        visitor.press("Pin run")
+    expect(visitor.part("noticeText")).to_contain_text("remove one")
+    expect(pins.first).to_contain_text("length 4")
+    pins.nth(1).get_by_role("button").click()
+    visitor.press("Pin run")
+    assert len(set(pins.evaluate_all("nodes => nodes.map(node => getComputedStyle(node).borderLeftColor)"))) == 4
 
 
 def test_the_lossless_check_passes_the_engine_and_not_the_wrong_rule(visitor):
     visitor.set(seed=1)
     visitor.tab("Lossless?")
-    expect(visitor.part("losslessVerdict")).to_contain_text("No more than chance")
+    expect(visitor.part("losslessVerdict")).to_contain_text("Yes. With drafts, each token comes out as often")
     visitor.press("Sample my prompt")
     expect(visitor.part("losslessOrigin")).to_contain_text("live")
-    expect(visitor.part("losslessVerdict")).to_contain_text("No more than chance. After 4,000 samples")
+    expect(visitor.part("losslessVerdict")).to_contain_text(re.compile("Yes.*After 4,000 samples,"))
     visitor.page.get_by_label("Wrong rule").check()
-    expect(visitor.part("losslessVerdict")).to_contain_text("More than chance explains")
+    expect(visitor.part("losslessVerdict")).to_contain_text("Not with this rule")
 
 
 def test_the_training_tab_plots_every_seed_and_runs_the_byte_model(visitor):
@@ -128,22 +184,72 @@ def test_the_training_tab_plots_every_seed_and_runs_the_byte_model(visitor):
     expect(visitor.part("settingsSummary")).to_contain_text("parallel")
 
 
+def next_card(visitor):
+    count = visitor.part("lessonCount").text_content()
+    visitor.page.keyboard.press("PageDown")
+    expect(visitor.part("lessonCount")).not_to_have_text(count)
+
+
+def go_to_card(visitor, title):
+    expect(visitor.part("lessonCount")).not_to_be_empty()
+    while visitor.part("lessonTitle").text_content() != title:
+        next_card(visitor)
+
+
 def walk_through_the_lesson(visitor):
     views = []
-    for number in range(1, 12):
-        expect(visitor.part("lessonCount")).to_have_text(f"{number} of 11")
+    for number in range(1, NUM_CARDS + 1):
+        expect(visitor.part("lessonCount")).to_have_text(f"{number} of {NUM_CARDS}")
         assert not re.search("\u2013|undefined|NaN|“”", visitor.part("lessonText").text_content())
         views.append(visitor.page.locator("#specviz").get_attribute("data-view"))
         visitor.page.keyboard.press("PageDown")
+    expect(visitor.part("lessonCount")).to_be_visible()  # a click too many loses nothing
+    expect(visitor.part("lessonCount")).to_have_text(f"{NUM_CARDS} of {NUM_CARDS}")
+    visitor.press("Finish")
     expect(visitor.part("lesson")).to_be_hidden()
     return views
+
+
+def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
+    visitor.press("Lesson")
+    for title, name, parts in [
+        ("The bonus token", "chain", ["tokensPerPass"]),
+        ("When it is slower", "loses", ["speedup", "acceptanceRate"]),
+        ("Any model can be sped up", "gpt2", ["speedup", "tokensPerPass"]),
+    ]:
+        go_to_card(visitor, title)
+        expect(visitor.stage).to_have_attribute("data-beat", "keep")
+        expect(visitor.part("speedup")).to_have_text(speedup(recording(name)["rounds"][: visitor.round]))
+        visitor.expect_form(prompt=recording(name)["prompt"])
+        for part in parts:
+            expect(visitor.part("lessonText")).to_contain_text(visitor.part(part).text_content())
+
+
+def test_the_class_votes_on_an_unseen_round_that_is_held_on_draft(visitor):
+    visitor.press("Lesson")
+    expect(visitor.part("lessonCount")).not_to_be_empty()
+    seen = set()
+    while visitor.part("lessonTitle").text_content() != "Your turn":
+        seen.add(visitor.part("asked").text_content())
+        next_card(visitor)
+    assert visitor.part("asked").text_content() not in seen
+    expect(visitor.stage).to_have_attribute("data-beat", "draft")
+    expect(visitor.part("play")).to_have_text("Play")
+    expect(visitor.part("bench").locator(".under:visible")).to_have_count(0)
+    voted_on = visitor.round
+    next_card(visitor)
+    expect(visitor.stage).to_have_attribute("data-beat", "keep")
+    assert visitor.round == voted_on
+    for _ in range(2):  # closing the lesson keeps the place
+        visitor.press("Lesson")
+    expect(visitor.part("lessonTitle")).to_have_text("The model’s verdict")
 
 
 def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visit, tmp_path):
     visitor = visit()
     visitor.press("Lesson")
     views = walk_through_the_lesson(visitor)
-    assert " ".join(views) == "watch watch inside watch watch race inside tune watch watch training"
+    assert " ".join(views) == "watch watch inside watch watch watch watch race inside tune watch watch training"
     visitor.download("Export lesson as HTML").save_as(tmp_path / "lesson.html")
     assert walk_through_the_lesson(visit((tmp_path / "lesson.html").as_uri(), offline=True)) == views
 

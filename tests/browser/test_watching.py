@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -7,22 +6,26 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from specviz import trace_reading
-from specviz.ui.resources import RECORDINGS
-from tests.server import serving
+from tests.browser.visitor import SOURCE, recording, speedup
 
-ORDINARY = json.loads((RECORDINGS / "ordinary.json").read_bytes())
+ORDINARY = recording("ordinary")
 STORY = "Tell me about the history of Rome."
 
 
 def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "recording")
-    expect(visitor.part("origin")).to_contain_text(ORDINARY["hardware"])
+    expect(visitor.part("hardware")).to_contain_text(ORDINARY["hardware"])
+    expect(visitor.part("origin")).to_have_text(re.compile("135M, a tiny model.*the model’s heads · greedy · seed 1"))
+    expect(visitor.page.get_by_role("heading", level=1)).to_have_text("Speculative decoding")
+    expect(visitor.page.get_by_role("link", name="Source")).to_have_attribute("href", SOURCE)
+    expect(visitor.page.get_by_role("link", name="Leviathan")).to_be_visible()
+    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
     visitor.wait_for_finish()
     summary = ORDINARY["summary"]
     assert visitor.text == ORDINARY["text"]
-    expect(visitor.page.locator(".finisher b")).to_have_text(
-        [f"{summary[key]:.2f} s" for key in ("plain_seconds", "decode_seconds")]
-    )
+    expect(visitor.part("oursLane")).to_contain_text(f"{summary['decode_seconds']:.2f} s")
+    expect(visitor.part("plainLane")).to_contain_text(f"{summary['plain_seconds']:.2f} s")
+    expect(visitor.part("scope")).to_contain_text("whole run")
     expect(visitor.part("speedup")).to_have_text(f"{summary['speedup']:.2f}×")
     expect(visitor.part("tokensPerPass")).to_have_text(f"{summary['tokens_per_pass']:.2f}")
     assert visitor.plot(
@@ -44,33 +47,13 @@ def test_a_laptop_shows_everything_without_scrolling(visitor):
 
 def test_a_phone_shows_the_stage_and_its_result_first_and_generate_returns_there(visit):
     visitor = visit(width=390, height=664, is_mobile=True, has_touch=True)
-    expect(visitor.page.locator(".pitch")).to_be_in_viewport(ratio=1)
+    for part in (visitor.page.get_by_text("Try your own prompt"), visitor.part("prompt"), visitor.part("result")):
+        expect(part).to_be_in_viewport(ratio=1)
     expect(visitor.stage).to_be_in_viewport(ratio=1)
-    expect(visitor.part("verdict")).to_have_text(re.compile(r"faster than plain decoding, same text"))
     assert visitor.page.evaluate("document.documentElement.scrollWidth") <= 390
     visitor.page.locator("footer").scroll_into_view_if_needed()
     visitor.generate("Say hello.")
     expect(visitor.stage).to_be_in_viewport(ratio=0.99)
-
-
-def test_a_round_plays_in_three_beats(visitor):
-    visitor.press("Lesson")
-    for _ in range(3):
-        visitor.press("Next")
-    expect(visitor.part("lessonTitle")).to_have_text("Accept, then reject")
-    draft, verify, keep = visitor.part("beats").get_by_role("button").all()
-    bench = visitor.part("bench")
-    draft.click()
-    before = visitor.text
-    expect(bench.locator("[data-token-state=model]")).to_be_hidden()
-    verify.click()
-    expect(bench.locator("[data-token-state=model]")).to_be_visible()
-    assert visitor.text == before
-    keep.click()
-    assert len(visitor.text) > len(before)
-    states = bench.locator("[data-token-state]").evaluate_all("nodes => nodes.map(node => node.dataset.tokenState)")
-    assert set(states) == {"accepted", "rejected", "discarded", "model"}
-    expect(bench.locator("[data-token-state=rejected]")).to_have_css("text-decoration-line", "line-through")
 
 
 def test_step_scrub_and_the_keyboard_move_the_playhead(visitor):
@@ -95,56 +78,72 @@ def test_a_live_run_writes_the_engines_text(visitor, smol):
     assert visitor.text == smol.generate("Repeat: 🦙日本語 שלום", max_new_tokens=24, baseline=False).text.rstrip(
         "\ufffd"
     )
-    expect(visitor.part("status")).to_have_text(re.compile("CPU core, float32"))
-    expect(visitor.part("match")).to_contain_text("matches plain decoding")
+    expect(visitor.part("status")).to_have_text(re.compile("is ready on .*CPU core"))
+    expect(visitor.part("match")).to_contain_text("Same text")
 
 
 def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, smol):
     slider = visitor.page.get_by_label("Draft length")
     visitor.set(max_new_tokens=48)
     visitor.generate(STORY, pace="Teaching pace")
-    expect(visitor.part("counter")).to_have_text(re.compile(r"of \d\d"))
+    expect(visitor.part("counter")).to_have_text(re.compile(r"of \d+$"))
     visitor.scrub(5)
     before = visitor.text
+    visitor.allow(header=0)
     for length in ("9", "1", "7"):  # dragged about: only the last counts
         slider.fill(length)
     assert visitor.text == before
-    expect(visitor.part("bench").locator(".column .chip:not([data-token-state=model])")).to_have_count(7)
+    assert visitor.requests[-1]["paid"] is True
+    visitor.allow()
+    expect(visitor.stage).to_have_attribute("data-round", "6")
+    expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(7)
     visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
     visitor.wait_for_finish()
 
     trace = visitor.saved_trace()
     assert [round_["draft_length"] for round_ in trace["rounds"]] == ["auto"] * 5 + [7] * (len(trace["rounds"]) - 5)
     assert visitor.text == trace["text"] == smol.generate(STORY, max_new_tokens=48, baseline=False).text
-    speedups = [
-        sum(r["plain_seconds"] for r in part) / sum(r["seconds"] for r in part)
-        for part in (trace["rounds"][:5], trace["rounds"][5:])
-    ]
-    labels = [f"auto: {speedups[0]:.2f}×", f"length 7: {speedups[1]:.2f}×"]
+    labels = [f"auto: {speedup(trace['rounds'][:5])}", f"length 7: {speedup(trace['rounds'][5:])}"]
     expect(visitor.part("speedupPlot").locator(".annotation-text")).to_have_text(labels)
 
 
-def test_on_a_recording_the_slider_runs_its_prompt_again(visitor):
-    visitor.page.get_by_label("Prompt").fill("half-typed")
-    visitor.page.get_by_label("Draft length").fill("2")
+def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_had_not_run(visitor):
+    visitor.set(max_new_tokens=12)
+    visitor.page.get_by_label("Draft length").fill("0")
     expect(visitor.stage).to_have_attribute("data-source", "live")
-    expect(visitor.page.get_by_label("Prompt")).to_have_value("half-typed")
-    trace = visitor.saved_trace()
-    assert (trace["prompt"], trace["settings"]["draft_length"]) == (ORDINARY["prompt"], 2)
+    expect(visitor.part("counter")).to_have_text(re.compile(r"of 11$"))
+    visitor.scrub(8)
+    visitor.allow()
+    visitor.page.get_by_label("Auto").check()
+    expect(visitor.stage).to_have_attribute("data-round", "9")
+    expect(visitor.part("counter")).to_have_text(re.compile(r"of \d+$"))
+    assert visitor.requests[-1]["paid"] is False
+    visitor.scrub(7)
+    visitor.set(tree=True)
+    visitor.wait_for_finish()
+    labels = visitor.part("speedupPlot").locator(".annotation-text")
+    expect(labels).to_have_text(["plain decoding", re.compile(r"tree: \d")])
+    label, plot = labels.last.bounding_box(), visitor.part("speedupPlot").bounding_box()
+    assert label["x"] + label["width"] <= plot["x"] + plot["width"]
 
 
 def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
-    visitor.set(max_new_tokens=500)
-    visitor.generate(STORY, pace="Brisk")
-    visitor.page.wait_for_function("() => document.querySelector('[data-round]').dataset.round >= 2")
+    visitor.allow(round=3)
+    visitor.generate(STORY)
+    expect(visitor.part("counter")).to_have_text("round 3 of 3+")
     visitor.press("Stop")
     visitor.wait_for_finish()
+    expect(visitor.part("scope")).to_contain_text("until it was stopped")
+    visitor.allow()
     trace = trace_reading.from_dict(visitor.saved_trace(), "trace")
     assert (trace.finish_reason, trace.text) == ("cancelled", visitor.text)
     visitor.set(max_new_tokens=6)
     visitor.generate("What is rain?")
     visitor.wait_for_finish()
-    assert len(visitor.saved_trace()["token_ids"]) == 6
+    saved = visitor.saved_trace()
+    assert len(saved["token_ids"]) == 6
+    summary = trace_reading.from_dict(saved, "trace").to_dict()["summary"]
+    assert saved["summary"] == {name: pytest.approx(value) for name, value in summary.items()}
 
 
 def test_a_tree_is_drawn_with_its_winning_path_lit(visitor):
@@ -160,8 +159,13 @@ def test_a_tree_is_drawn_with_its_winning_path_lit(visitor):
 
 @pytest.mark.parametrize(
     ("prompt", "settings", "message"),
-    [(" ", {}, "prompt is empty"), ("word " * 3000, {}, "2,048 tokens"), ("Hi", {"top_p": 3}, "top_p must be")],
-    ids=["empty", "long", "setting"],
+    [
+        (" ", {}, "prompt is empty"),
+        ("word " * 3000, {}, "2,048 tokens"),
+        ("Hi", {"top_p": 3}, "Top-p must be"),
+        ("Hi", {"max_new_tokens": 9999}, "New tokens"),
+    ],
+    ids=["empty", "long", "setting", "limit"],
 )
 def test_bad_input_gets_a_message_and_stays_in_its_box(visitor, prompt, settings, message):
     visitor.set(**settings)
@@ -169,6 +173,15 @@ def test_bad_input_gets_a_message_and_stays_in_its_box(visitor, prompt, settings
     visitor.press("Generate")
     expect(visitor.page.get_by_role("alert")).to_contain_text(message)
     expect(visitor.page.get_by_label("Prompt")).to_have_value(prompt)
+    expect(visitor.part("asked")).to_have_text(ORDINARY["prompt"])
+
+
+def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):
+    visitor.page.locator("summary", has_text="Settings").click()
+    visitor.field("top_k").press_sequentially("1e")
+    visitor.press("Generate")
+    expect(visitor.page.get_by_role("alert")).to_have_text("Top-k must be a number; retype it, or clear it.")
+    expect(visitor.field("top_k")).to_have_attribute("aria-invalid", "true")
 
 
 def test_the_generate_route_returns_a_trace_or_the_cause(url, smol):
@@ -178,12 +191,3 @@ def test_the_generate_route_returns_a_trace_or_the_cause(url, smol):
     assert client.predict(STORY, "auto", 2, api_name="/generate")["settings"]["draft_length"] == "auto"
     with pytest.raises(AppError, match="draft_length must be"):
         client.predict(STORY, 99, 12, api_name="/generate")
-
-
-def test_with_no_hub_and_no_cache_the_lesson_still_plays_and_the_page_says_why(visit, tmp_path):
-    with serving(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)) as (address, _):
-        visitor = visit(address)
-        expect(visitor.page.get_by_role("alert")).to_contain_text("not cached and could not be downloaded")
-        visitor.press("Lesson")
-        expect(visitor.part("lessonTitle")).to_have_text("One token a pass is slow")
-        visitor.page.close()

@@ -2,6 +2,35 @@ import json
 
 from playwright.sync_api import expect
 
+from specviz.ui.resources import RECORDINGS
+
+SOURCE = "https://example.org/specviz"
+# Wraps the page's one door to the server: it notes each request, and holds back messages past an allowance.
+TAP = """async () => {
+    const { Server } = await import("/specviz/static/server.js");
+    const work = Server.prototype.work;
+    window.tap = { requests: [], allowance: {} };
+    Server.prototype.work = async function* (request, signal, route) {
+        tap.requests.push(request);
+        for await (const message of work.call(this, request, signal, route)) {
+            while (tap.allowance[message.type] <= 0) {
+                await new Promise((resolve) => setTimeout(resolve, 20));
+                signal?.throwIfAborted();
+            }
+            tap.allowance[message.type] -= 1;
+            yield message;
+        }
+    };
+}"""
+
+
+def recording(name):
+    return json.loads((RECORDINGS / f"{name}.json").read_bytes())
+
+
+def speedup(rounds):
+    return f"{sum(r['plain_seconds'] for r in rounds) / sum(r['seconds'] for r in rounds):.2f}×"
+
 
 class Visitor:
     """The page, in the words that a person would use."""
@@ -9,7 +38,8 @@ class Visitor:
     def __init__(self, page, address):
         self.page, self.problems = page, []
         page.on("pageerror", lambda error: self.problems.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
+        self.network_may_fail = False
+        page.on("console", self._hear)
         page.on("dialog", lambda dialog: (self.problems.append("a script ran"), dialog.dismiss()))
         ours = ("http://127.0.0.1:", "data:", "blob:", "file:")
         page.on("request", lambda request: request.url.startswith(ours) or self.problems.append(request.url))
@@ -17,6 +47,46 @@ class Visitor:
         page.goto(address)
         self.stage = page.locator("[data-source]")
         self.stage.wait_for(state="attached")
+
+    def _hear(self, message):
+        if message.type == "error" and not (self.network_may_fail and "Failed to load resource" in message.text):
+            self.problems.append(message.text)
+
+    def allow(self, **counts):
+        """Let only so many more messages of each type through. With no counts, let all through."""
+        if not self.page.evaluate("Boolean(window.tap)"):
+            self.page.evaluate(TAP)
+        self.page.evaluate("counts => { tap.allowance = counts; }", counts)
+
+    @property
+    def requests(self):
+        """Those made since the first call of `allow`."""
+        return self.page.evaluate("tap.requests")
+
+    def cut_off(self):
+        self.network_may_fail = True
+        self.page.route("**/gradio_api/**", lambda route: route.abort())
+
+    def field(self, name):
+        return self.page.locator(f"#specviz [name={name}]")
+
+    def expect_form(self, **values):
+        for name, value in values.items():
+            if isinstance(value, bool):
+                expect(self.field(name)).to_be_checked(checked=value)
+            else:
+                expect(self.field(name)).to_have_value(str(value))
+
+    def wait_until_ready(self):
+        expect(self.part("status")).to_contain_text("is ready", timeout=180_000)
+
+    def bring_back(self, words):
+        self.page.locator("summary", has_text="Bring back").click()
+        self.part("kept").get_by_role("button", name=words).first.click()
+
+    def show(self, trace):
+        self.open_file(json.dumps(trace).encode())
+        expect(self.part("asked")).to_have_text(trace["prompt"])
 
     def part(self, name):
         return self.page.locator(f"[data-ref={name}]")
@@ -30,10 +100,10 @@ class Visitor:
     def set(self, **settings):
         self.page.locator("summary", has_text="Settings").click()
         for name, value in settings.items():
-            field = self.page.locator(f"[name={name}]")
+            field = self.field(name)
             if isinstance(value, bool):
                 field.set_checked(value)
-            elif name in ("rule", "drafter"):
+            elif name in ("rule", "drafter", "model"):
                 field.select_option(value)
             else:
                 field.fill(str(value))
@@ -49,8 +119,14 @@ class Visitor:
     def wait_for_finish(self):
         expect(self.stage).to_have_attribute("data-beat", "finish")
 
-    def scrub(self, round_):
+    def scrub(self, round_, beat=None):
+        """Go to the end of a round, or to its beat 0, 1 or 2."""
         self.part("scrub").fill(str(round_))
+        if beat is not None:
+            self.part("beats").get_by_role("button").nth(beat).click()
+
+    def scrub_to_finish(self):
+        self.scrub(self.part("scrub").get_attribute("max"))
 
     @property
     def round(self):
@@ -58,14 +134,15 @@ class Visitor:
 
     @property
     def text(self):
-        return "".join(
-            self.part("written").locator("[data-token-state]:not([data-token-state=rejected])").all_text_contents()
-        )
+        return "".join(self.part("words").locator(".word").all_text_contents())
+
+    def share(self, name):
+        self.page.locator("summary", has_text="Share").click()
+        self.press(name)
 
     def download(self, name):
-        self.page.locator("summary", has_text="Share").click()
         with self.page.expect_download() as download:
-            self.press(name)
+            self.share(name)
         return download.value
 
     def saved_trace(self):

@@ -2,12 +2,13 @@
 
 export const root = () => document.getElementById("specviz");
 
-/** The element that page.html marks with this `data-ref`. */
+/** The element that the markup marks with this `data-ref`. */
 export const ref = (name) => root().querySelector(`[data-ref="${name}"]`);
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+    if (typeof value === "function") node[name] = value;
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
   node.append(...children.flat().filter((child) => child !== false && child != null));
   return node;
@@ -22,20 +23,16 @@ export const isShown = (node) => node.offsetParent !== null;
 
 export const prefersStillness = () => matchMedia("(prefers-reduced-motion: reduce)").matches;
 
-/** Show a message until it is dismissed or replaced. No text clears it. */
-export function notify(text = "", kind = "error") {
-  ref("notice").hidden = !text;
-  ref("notice").dataset.kind = kind;
-  ref("noticeText").textContent = text;
-}
+export const bringIntoSight = (node) =>
+  node.scrollIntoView({ block: "nearest", behavior: prefersStillness() ? "instant" : "smooth" });
 
-/** Wrap an event handler so that its failure reaches the visitor. A cancelled request is no failure. */
-export const reporting =
-  (action) =>
-  async (...args) => {
-    try {
-      await action(...args);
-    } catch (error) {
-      if (error.name !== "AbortError") notify(error.message);
-    }
-  };
+/** Something that views draw. It says when it has changed, and they read it afresh. */
+export class Observable extends EventTarget {
+  onChange(listener) {
+    this.addEventListener("change", listener);
+  }
+
+  changed() {
+    this.dispatchEvent(new Event("change"));
+  }
+}

@@ -6,19 +6,18 @@ export const fixed = unlessMissing((value) => value.toFixed(2));
 export const whole = unlessMissing((value) => Math.round(value).toLocaleString("en"));
 export const times = unlessMissing((value) => `${value.toFixed(2)}×`);
 export const seconds = unlessMissing((value) => `${value.toFixed(2)} s`);
-export const millis = unlessMissing((value) => `${(value * 1000).toFixed(value < 0.01 ? 1 : 0)} ms`);
+export const millis = unlessMissing((value) => `${(value * 1000).toFixed(value < 0.01 ? 1 : 0)}\u00a0ms`);
 export const percent = unlessMissing((value) => {
   if (value > 0 && value < 0.001) return "<0.1%";
   return `${(value * 100).toFixed(value > 0 && value < 0.1 ? 1 : 0)}%`;
 });
 
-export const mean = (values) => values.reduce((total, value) => total + value, 0) / values.length;
+export const sum = (items, value = (item) => item) => items.reduce((total, item) => total + value(item), 0);
+export const mean = (values) => sum(values) / values.length;
 
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
 export const modelName = (id) => id.split(/[\\/]/).filter(Boolean).at(-1)?.replace("-Instruct", "") ?? id;
-
-export const lengthName = (length) => (length === "auto" ? "auto" : `length ${length}`);
 
 export const shorten = (text, size) => ([...text].length > size ? `${[...text].slice(0, size).join("")}…` : text);
 
@@ -32,5 +31,11 @@ export function spell(text) {
     .replace(/ /g, "·");
 }
 
+/** A token without the space that leads it, unless only that tells it from `other`. */
+export function bare(text, other = text) {
+  const onlySpaceDiffers = text !== other && text.trim() === other.trim();
+  return spell(onlySpaceDiffers ? text : text.replace(/^ (?=\S)/, ""));
+}
+
 /** A token inside a sentence. */
-export const quote = (text) => `“${text.trim() ? text.trim() : spell(text)}”`;
+export const quote = (text, other) => `“${bare(text, other)}”`;

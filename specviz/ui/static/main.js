@@ -1,101 +1,116 @@
 // Puts the page together. The same code runs behind Gradio and in an exported file, which has no server.
 
-import { Controls } from "./controls.js";
-import { notify, prefersStillness, ref, reporting, root } from "./dom.js";
+import { bringIntoSight, el, ref, root } from "./dom.js";
+import { Engine } from "./engine.js";
+import { Form } from "./form/form.js";
+import { linked } from "./form/link.js";
+import { Keeper } from "./keeper.js";
 import { setUpLesson } from "./lesson/lesson.js";
+import { notify, reporting } from "./notice.js";
+import { setUpCurve } from "./panels/curve.js";
 import { setUpDiagram } from "./panels/diagram.js";
 import { Inspector } from "./panels/inspector.js";
 import { setUpLossless } from "./panels/lossless.js";
 import { setUpRace } from "./panels/race.js";
-import { setUpSpeedup } from "./panels/speedup.js";
 import { setUpSweep } from "./panels/sweep.js";
 import { setUpTraining } from "./panels/training.js";
 import { Player } from "./player.js";
-import { loadPlotly } from "./plots.js";
+import { findPlotlyAt } from "./plots.js";
 import { recordings, Server } from "./server.js";
 import { Session } from "./session.js";
-import { linked, setUpSharing } from "./share.js";
+import { setUpSharing } from "./share.js";
 import { setUpStage } from "./stage/stage.js";
-import { watchStatus } from "./status.js";
-import { closeMenus, setUpViews, showView } from "./views.js";
+import { setUpStatus } from "./status.js";
+import { closeMenus, currentView, setUpViews, showView } from "./views.js";
+import { learnDrafters } from "./words.js";
 
-/** `config` has `root`, `models` and `limits` behind Gradio, and `trace` or `recordings` in an export. */
+/**
+ * `config` has `drafters`. Behind Gradio it also has `root`, `models`, `limits` and `source`;
+ * in an export, `trace` or `recordings`.
+ */
 export async function mount(config) {
-  const server = config.root ? new Server(config.root) : null;
-  const recording = config.trace ? null : recordings(config);
-  const player = new Player();
-  const session = new Session(player, server);
+  learnDrafters(config.drafters);
+  findPlotlyAt(`${config.root}/specviz/plotly.js`);
+  const page = { config, player: new Player(), recording: config.trace ? null : recordings(config) };
+  if (config.root) {
+    page.server = new Server(config.root);
+    page.engine = new Engine(page.server, config.models);
+    page.form = new Form(config, page.engine);
+    page.keeper = new Keeper();
+  }
+  const { player, server, recording } = page;
+  page.session = new Session(page);
   setUpViews({ server, recordings: recording });
-  loadPlotly(`${config.root}/specviz/plotly.js`);
+  if (config.source) ref("sourceLink").append(" · ", el("a", { href: config.source, target: "_blank" }, "Source"));
+  await open(page);
 
-  const opening = config.trace ?? (await recording("ordinary"));
-  session.show(opening);
-  const inspector = new Inspector(player);
-  setUpStage(player, inspector);
+  setUpStage(player);
+  page.inspector = new Inspector(player);
   setUpDiagram(player);
-  setUpSpeedup(player);
+  setUpCurve(page);
   setUpRace(player);
-  const page = { config, server, recording, player, session, inspector };
-  if (server) Object.assign(page, connect(page, opening));
+  if (server) connect(page);
   if (recording) {
     setUpLossless(page);
     setUpTraining(page);
     const lesson = setUpLesson({ ...page, sweep: setUpSweep(page) });
     if (!server) return lesson.open();
   }
-  player.play();
+  if (player.run.started) player.play();
+  else player.changed();
+}
+
+/** What a visitor finds first: an export's trace, a link's prompt, or else a recording. */
+async function open({ config, session, recording, keeper }) {
+  const link = keeper && linked();
+  if (link) {
+    session.open(link);
+    return keeper.forgetCurrent("prompt");
+  }
+  const trace = config.trace ?? (await recording("ordinary"));
+  // Nobody chose this run, so the form takes only its prompt, and keeps the host's defaults.
+  session.show(trace, { request: { prompt: trace.prompt, settings: {} }, quiet: true });
+  keeper?.reopen("prompt");
 }
 
 /** Everything that needs the server. */
-function connect({ config, server, recording, player, session }, opening) {
-  const bringStageIntoSight = () => {
-    notify();
+function connect(page) {
+  const { engine, form, player, recording, session } = page;
+  const showRun = (views = ["watch", "inside", "race"]) => {
     closeMenus();
-    if (ref("stage").hidden && root().dataset.view !== "race") showView("watch");
+    if (!views.includes(currentView())) showView("watch");
+    bringIntoSight(ref(currentView() === "race" ? "race" : "stage"));
   };
-  const scrollToStage = () =>
-    ref("stage").scrollIntoView({ block: "nearest", behavior: prefersStillness() ? "instant" : "smooth" });
-
-  const status = watchStatus(server);
-  const generate = reporting(() => {
-    bringStageIntoSight();
-    scrollToStage();
-    status.expectRun();
-    return session.generate(controls.request);
-  });
-  const retune = reporting(() => {
-    if (ref("stage").hidden) bringStageIntoSight();
-    notify();
-    status.expectRun();
-    return session.retune(controls.drafting, config.models);
-  });
-  const prepare = reporting(() => server.result({ kind: "prepare", model: controls.request.model }));
-  const controls = new Controls(config, { onGenerate: generate, onRetune: retune, onModel: prepare });
-  ref("stop").addEventListener("click", () => session.stop());
-
-  const fill = ({ prompt, settings }) => {
-    const { seed, drafter, max_new_tokens, ...rest } = settings; // those three go back to their defaults
-    controls.fill({ prompt, settings: { ...rest, temperature: rest.temperature || null } });
-  };
-  const play = (trace) => {
-    bringStageIntoSight();
-    scrollToStage();
-    fill(trace);
-    session.show(trace);
+  const play = (trace, options) => {
+    showRun();
+    session.show(trace, options);
     player.play();
   };
+  page.generate = reporting(() => {
+    notify();
+    showRun();
+    return session.generate();
+  });
+  const retune = reporting(() => {
+    notify();
+    if (ref("stage").hidden) showRun([]);
+    return session.retune();
+  });
+  const prepare = reporting(() => engine.prepare(form.request.model));
+
+  form.addEventListener("generate", page.generate);
+  form.addEventListener("retune", retune);
+  form.addEventListener("model", prepare);
+  ref("start").addEventListener("click", page.generate);
+  ref("stop").addEventListener("click", () => session.stop());
+  page.keeper.addEventListener("run", () => showRun());
   for (const button of root().querySelectorAll("[data-example]")) {
     button.addEventListener(
       "click",
       reporting(async () => play(await recording(button.dataset.example))),
     );
   }
-  setUpSharing({ server, player, controls, limits: config.limits, onOpen: play });
-
-  const request = linked();
-  if (request) controls.fill(request);
-  else if (!controls.request.prompt) fill(opening);
-  server.addEventListener("ready", ({ detail }) => controls.learn(detail));
+  setUpSharing(page, (trace) => play(trace, { own: true }));
+  setUpStatus(page);
   prepare();
-  return { controls, generate };
 }

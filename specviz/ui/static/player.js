@@ -3,20 +3,22 @@
 // It counts beats, three to a round: 0 is before the first round, 3r is round r complete, and one
 // past the last round is the finish.
 
+import { Observable } from "./dom.js";
+
 const SHARES = [0.3, 0.33, 0.37]; // of a round's time, for draft, verify and keep
 const TOO_QUICK_FOR_BEATS = 0.5; // seconds a round; any faster and only its result is shown
 const STEPPED_ROUND = 1.8;
 
 /** Seconds on screen for a round, given how many have played since the pace began. */
 const PACES = {
-  tour: (played) => Math.max(3 * 0.66 ** Math.max(played - 2, 0), 0.24 * 0.98 ** played),
+  tour: (played) => Math.max(3.6 * 0.66 ** Math.max(played - 2, 0), 0.24 * 0.98 ** played),
   teaching: () => 5,
   steady: () => 1.6,
   brisk: () => 0.35,
   real: () => 0,
 };
 
-export class Player extends EventTarget {
+export class Player extends Observable {
   run = null;
   beat = 0;
   playing = false;
@@ -43,6 +45,11 @@ export class Player extends EventTarget {
     return Math.floor(this.beat / 3);
   }
 
+  /** The rounds that every figure beside the stage is about. */
+  get played() {
+    return this.run.rounds.slice(0, this.committed);
+  }
+
   get finished() {
     return this.beat > 3 * this.run.rounds.length;
   }
@@ -53,20 +60,14 @@ export class Player extends EventTarget {
   }
 
   get #lastBeat() {
-    return 3 * this.run.rounds.length + (this.run.streaming ? 0 : 1);
+    return 3 * this.run.rounds.length + (this.run.ended ? 1 : 0);
   }
 
-  load(run) {
+  /** Put a run on the stage, paused. Part way in, the pace slows again so that a new draft length can be seen. */
+  load(run, beat = 0) {
     this.run = run;
-    this.beat = this.#paceFrom = 0;
-    this.pause();
-  }
-
-  /** The tail of the run has been dropped. Slow down again, so that the new length can be seen. */
-  restartAt(rounds) {
-    this.beat = 3 * rounds;
-    this.#paceFrom = rounds - 3;
-    this.play();
+    this.#paceFrom = beat ? Math.floor(beat / 3) - 3 : 0;
+    this.seek(beat);
   }
 
   play({ until = Number.POSITIVE_INFINITY, stepping = false } = {}) {
@@ -94,20 +95,14 @@ export class Player extends EventTarget {
     this.pause();
   }
 
-  /** Play the next round, then wait. */
+  /** Play the rest of a paused round, or else the next one, and then wait. */
   step() {
-    const next = this.round + 1;
-    this.seek(3 * next - 2);
-    if (!this.finished) this.play({ until: 3 * next, stepping: true });
+    this.seek(this.playing ? 3 * this.round + 1 : this.beat + 1);
+    if (this.phase < 2) this.play({ until: 3 * this.round, stepping: true });
   }
 
   back() {
     this.seek(3 * (this.finished ? this.round : this.round - 1));
-  }
-
-  /** Tell the views that the playhead or the run has changed. */
-  changed() {
-    this.dispatchEvent(new Event("change"));
   }
 
   #roundSeconds() {

@@ -1,8 +1,8 @@
 // A run as the browser holds it: a trace whose rounds may still be arriving, and what follows from them.
 
-const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+import { sum } from "./format.js";
 
-/** The same figures as the summary of a trace, over any stretch of rounds. */
+/** What the page reports about any stretch of rounds. */
 export function measure(rounds) {
   const tokens = sum(rounds, (round) => round.token_ids.length);
   const seconds = sum(rounds, (round) => round.seconds);
@@ -14,6 +14,7 @@ export function measure(rounds) {
     speedup: plainSeconds / seconds,
     tokensPerPass: tokens / rounds.length,
     acceptanceRate: sum(rounds, (round) => round.num_accepted) / sum(rounds, (round) => round.draft_ids.length),
+    isPlain: rounds.length > 0 && rounds.every((round) => round.draft_length === 0),
     compared: rounds.every((round) => round.matches_plain !== null),
     divergence: rounds.find((round) => round.divergence)?.divergence,
   };
@@ -70,30 +71,70 @@ export const replaced = (tokens) => {
 
 export const isChain = (round) => round.draft_parents.every((parent, index) => parent === index - 1);
 
+/** A trace's summary, as docs/formats.md defines it. Saving must work with the server gone. */
+function summarise(rounds) {
+  const { seconds, plainSeconds, speedup, tokensPerPass, acceptanceRate, compared, divergence } = measure(rounds);
+  const tokens = rounds.map(tokensOf);
+  const accepted = sum(rounds, (round) => round.num_accepted);
+  const depth = Math.max(0, ...tokens.flat().map((token) => (token.state === "model" ? 0 : token.depth + 1)));
+  return {
+    speedup,
+    tokens_per_pass: tokensPerPass,
+    acceptance_rate: acceptanceRate,
+    acceptance_by_position: Array.from(
+      { length: depth },
+      (_, position) => rounds.filter((round) => round.num_accepted > position).length / rounds.length,
+    ),
+    alpha: accepted / (accepted + tokens.filter(replaced).length),
+    matches_plain: compared ? !divergence : null,
+    decode_seconds: seconds,
+    plain_seconds: plainSeconds,
+    divergence: divergence ?? null,
+  };
+}
+
 export class Run {
-  /** `source` is "recording" or "live". */
-  constructor(trace, source) {
-    this.trace = trace;
+  /** Whether more rounds are on their way. */
+  streaming = false;
+  /** Whether it ended by a failure, and not by the visitor's or the model's choice. */
+  broken = false;
+
+  /**
+   * `source` is "recording", "live", or "waiting" for a prompt that has no tokens yet.
+   * `request` is the form that would run it again. `own` is whether the visitor made it or brought it.
+   */
+  constructor({ trace, source, request = null, own = false }) {
+    Object.assign(this, { trace, source, request, own });
     this.rounds = [...trace.rounds];
-    this.source = source;
-    this.streaming = false;
   }
 
-  get tokenIds() {
-    return [this.trace.token_ids[0], ...this.rounds.flatMap((round) => round.token_ids)];
+  static awaiting(request) {
+    return new Run({ trace: { ...request, rounds: [] }, source: "waiting", request });
   }
 
-  /** Drop the rounds after `count`. */
-  cut(count) {
-    if (count >= this.rounds.length && !this.streaming) return;
-    this.rounds = this.rounds.slice(0, count);
-    const text = this.trace.first_text + this.rounds.flatMap((round) => round.texts).join("");
-    this.trace = { ...this.trace, text, finish_reason: "cancelled" };
+  get started() {
+    return this.source !== "waiting";
+  }
+
+  get ended() {
+    return this.started && !this.streaming;
+  }
+
+  /** The first token, and those of the first `count` rounds. */
+  tokenIds(count = this.rounds.length) {
+    return [this.trace.token_ids[0], ...this.rounds.slice(0, count).flatMap((round) => round.token_ids)];
   }
 
   toTrace() {
-    const snapshot = Object.assign(new Run(this.trace, this.source), this);
-    snapshot.cut(this.rounds.length);
-    return { ...snapshot.trace, token_ids: this.tokenIds, rounds: this.rounds };
+    const { trace, rounds } = this;
+    if (rounds.length === trace.rounds.length) return trace;
+    const written = trace.first_text + rounds.flatMap((round) => round.texts).join("");
+    return {
+      ...trace,
+      rounds,
+      token_ids: this.tokenIds(),
+      text: trace.finish_reason === "cancelled" ? written : trace.text,
+      summary: { ...trace.summary, ...summarise(rounds) },
+    };
   }
 }

@@ -1,7 +1,10 @@
 // Talking to the app through Gradio's HTTP API, and fetching recordings.
 
+import { Observable } from "./dom.js";
+
 const UNREACHABLE = "The server cannot be reached; check the connection and try again.";
 const BUSY = "The page is full right now; watch a recording and try again in a minute.";
+const SILENCE = 6000; // ms; a working server speaks at least once a second
 
 /** Embedded in a Space, the parent page holds the token that a visitor's GPU quota goes by. */
 function quotaHeaders() {
@@ -15,8 +18,8 @@ function quotaHeaders() {
 }
 
 async function reach(url, options) {
-  const response = await fetch(url, options);
-  if (!response.ok) throw new Error(response.status === 503 ? BUSY : UNREACHABLE);
+  const response = await fetch(url, options).catch(() => null);
+  if (!response?.ok) throw new Error(response?.status === 503 ? BUSY : UNREACHABLE);
   return response;
 }
 
@@ -33,57 +36,72 @@ async function* serverSentEvents(response) {
   }
 }
 
-export class Server extends EventTarget {
-  #open = 0;
+/** The transport: a route's batches of messages, empty ones included. */
+async function* batches(url, request, signal) {
+  const headers = { "Content-Type": "application/json", ...(await quotaHeaders()) };
+  // The job is opened even if aborted meanwhile: only a stream that closes tells the server to stop.
+  const joined = await reach(url, { method: "POST", headers, body: JSON.stringify({ data: [request] }) });
+  const closer = new AbortController();
+  const response = await reach(`${url}/${(await joined.json()).event_id}`, { signal: closer.signal });
+  signal?.addEventListener("abort", () => closer.abort());
+  if (signal?.aborted) closer.abort();
+  let streamed = false;
+  for await (const [name, data] of serverSentEvents(response)) {
+    if (name === "error") break;
+    streamed ||= name === "generating";
+    // A stream's last event repeats its last batch.
+    yield name === "generating" || (name === "complete" && !streamed) ? data[0] : [];
+    if (name === "complete") return;
+  }
+  throw new Error(UNREACHABLE);
+}
+
+export class Server extends Observable {
+  /** "ok", "silent" or "lost", as of the latest request. */
+  connection = "ok";
 
   constructor(root) {
     super();
     this.root = root;
   }
 
-  /**
-   * Yield a request's messages, and throw its error. Aborting `signal` cancels the work.
-   * What concerns the whole page (`status`, `queued`, `ready`) is dispatched as an event instead.
-   */
+  /** Yield a request's messages, and throw its error, with the `setting` at fault. Aborting `signal` cancels it. */
   async *work(request, signal, route = "work") {
-    const url = `${this.root}/gradio_api/call/${route}`;
-    this.#open += 1;
+    const watchForSilence = () => setTimeout(() => this.#setConnection("silent"), SILENCE);
+    let timer = watchForSilence();
     try {
-      const headers = { "Content-Type": "application/json", ...(await quotaHeaders()) };
-      // The job is opened even if aborted meanwhile: only a stream that closes tells the server to stop.
-      const joined = await reach(url, { method: "POST", headers, body: JSON.stringify({ data: [request] }) });
-      const closer = new AbortController();
-      const response = await reach(`${url}/${(await joined.json()).event_id}`, { signal: closer.signal });
-      signal?.addEventListener("abort", () => closer.abort());
-      if (signal?.aborted) closer.abort();
-      let streamed = false;
-      for await (const [name, data] of serverSentEvents(response)) {
-        if (name === "error") throw new Error(UNREACHABLE);
-        streamed ||= name === "generating";
-        // A stream's last event repeats its last batch.
-        const messages = name === "generating" || (name === "complete" && !streamed) ? data[0] : [];
+      for await (const messages of batches(`${this.root}/gradio_api/call/${route}`, request, signal)) {
+        clearTimeout(timer);
+        timer = watchForSilence();
+        this.#setConnection("ok");
         for (const message of messages) {
           signal?.throwIfAborted();
-          if (message.type === "error") throw new Error(message.text);
-          this.dispatchEvent(new CustomEvent(message.type, { detail: message }));
-          if (!["status", "queued", "ready"].includes(message.type)) yield message;
+          if (message.type === "error") throw Object.assign(new Error(message.text), { setting: message.setting });
+          yield message;
         }
-        if (name === "complete") return signal?.throwIfAborted();
       }
-      throw new Error(UNREACHABLE);
+      signal?.throwIfAborted();
     } catch (error) {
       signal?.throwIfAborted();
-      throw error instanceof TypeError ? new Error(UNREACHABLE) : error;
+      if (error.name === "Error" && error.message !== UNREACHABLE) throw error;
+      this.#setConnection("lost");
+      throw new Error(UNREACHABLE);
     } finally {
-      if (--this.#open === 0) this.dispatchEvent(new Event("idle"));
+      clearTimeout(timer);
     }
   }
 
-  /** For a request with one result, or none. */
+  /** For a request with one result. */
   async result(request, route) {
     let result;
     for await (const message of this.work(request, undefined, route)) result = message.result;
     return result;
+  }
+
+  #setConnection(connection) {
+    if (connection === this.connection) return;
+    this.connection = connection;
+    this.changed();
   }
 }
 

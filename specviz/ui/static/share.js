@@ -1,26 +1,11 @@
 // Taking things away: links, trace files and offline pages.
 
-import { el, notify, ref, reporting } from "./dom.js";
+import { el, ref } from "./dom.js";
+import { linkTo } from "./form/link.js";
+import { notify, reporting } from "./notice.js";
 import { closeMenus } from "./views.js";
 
-const LINK_FORMAT = 1;
 const MAX_LINK_LENGTH = 7000; // proxies refuse longer addresses
-
-function linkTo({ model, prompt, settings }) {
-  const values = Object.entries({ v: LINK_FORMAT, prompt, model, ...settings });
-  const url = new URL(location.pathname, location.href);
-  url.search = new URLSearchParams(values.filter(([, value]) => value != null && value !== false));
-  return url.href;
-}
-
-/** The request that this page's address carries, if any. */
-export function linked() {
-  const { v, prompt, model, tree, ...settings } = Object.fromEntries(new URLSearchParams(location.search));
-  if (prompt === undefined) return null;
-  if (Number(v) > LINK_FORMAT)
-    notify("This link is from a newer specviz; some of its settings may be missing.", "note");
-  return { model, prompt, settings: { ...settings, tree: tree === "true" } };
-}
 
 function download(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));
@@ -36,33 +21,34 @@ const toBase64 = (blob) =>
     reader.readAsDataURL(blob);
   });
 
-export function setUpSharing({ server, player, controls, limits, onOpen }) {
-  // The server is the one reader of traces. It also works out the summary of one that we put together.
+export function setUpSharing({ config, server, player, form, session }, onOpen) {
+  // The server is the one reader of traces.
   const convert = async (to, blob) => server.result({ to, file: await toBase64(blob) }, "convert");
-  const current = () => new Blob([JSON.stringify(player.run.toTrace())]);
+
+  function currentTrace() {
+    if (!player.run.started) throw new Error("This prompt has not run yet; generate first.");
+    return JSON.stringify(player.run.toTrace());
+  }
 
   const actions = {
     async copyLink() {
-      const { request } = controls;
-      const { trace } = player.run;
+      const request = form.checked();
       // A sampled text repeats only with the seed that was drawn for it.
-      if (trace.prompt === request.prompt && request.settings.temperature)
-        request.settings.seed ??= trace.settings.seed;
+      if (session.formMatchesRun && request.settings.temperature)
+        request.settings.seed = player.run.trace.settings.seed;
       const link = linkTo(request);
       if (link.length > MAX_LINK_LENGTH) throw new Error("The prompt is too long for a link; save the trace instead.");
       history.replaceState(null, "", link);
       try {
         await navigator.clipboard.writeText(link);
-        notify("Link copied. It carries the prompt and the settings.", "note");
+        notify("Link copied. It carries the prompt and the settings.");
       } catch {
-        notify(`Copy this link: ${link}`, "note");
+        notify(`Copy this link: ${link}`);
       }
     },
-    async saveTrace() {
-      download("specviz-trace.json", "application/json", JSON.stringify(await convert("trace", current())));
-    },
+    saveTrace: () => download("specviz-trace.json", "application/json", currentTrace()),
     async exportRun() {
-      download("specviz-run.html", "text/html", await convert("page", current()));
+      download("specviz-run.html", "text/html", await convert("page", new Blob([currentTrace()])));
     },
     async exportLesson() {
       download("specviz-lesson.html", "text/html", await server.result({ to: "lesson" }, "convert"));
@@ -80,8 +66,9 @@ export function setUpSharing({ server, player, controls, limits, onOpen }) {
     const [file] = target.files;
     target.value = ""; // so that the same file can be chosen again
     if (!file) return;
-    if (file.size > limits.max_trace_mb * 1e6) {
-      throw new Error(`This page opens traces of up to ${limits.max_trace_mb} MB; use \`specviz export\` instead.`);
+    const limit = config.limits.max_trace_mb;
+    if (file.size > limit * 1e6) {
+      throw new Error(`This page opens traces of up to ${limit} MB; use \`specviz export\` instead.`);
     }
     onOpen(await convert("trace", file));
   }

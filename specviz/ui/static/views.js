@@ -1,11 +1,14 @@
 // The tabs, the theme and the menus. A "redraw" event tells panels that they may have come into sight.
 
-import { notify, ref, root } from "./dom.js";
+import { ref, root } from "./dom.js";
+import { notify } from "./notice.js";
 
 const redraw = () => root().dispatchEvent(new Event("redraw"));
-const tabs = () => [...ref("tabs").children].filter((tab) => !tab.hidden);
+const tabs = () => [...ref("tabs").children].filter((tab) => !tab.matches(".absent"));
 
 export const onRedraw = (listener) => root().addEventListener("redraw", listener);
+
+export const currentView = () => root().dataset.view;
 
 export function showView(name) {
   root().dataset.view = name;
@@ -21,12 +24,12 @@ export function showView(name) {
 
 export function setUpViews({ server, recordings }) {
   for (const node of root().querySelectorAll("[data-needs]")) {
-    if (!{ server, recordings }[node.dataset.needs]) node.hidden = true;
+    node.classList.toggle("absent", !{ server, recordings }[node.dataset.needs]);
   }
   for (const tab of tabs()) tab.addEventListener("click", () => showView(tab.dataset.tab));
   ref("tabs").addEventListener("keydown", (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!move) return;
+    if (!move || event.shiftKey) return;
     event.preventDefault();
     const next = tabs().at((tabs().indexOf(event.target) + move) % tabs().length);
     next.focus();

@@ -1,5 +1,5 @@
-// The lesson: one idea a card. Each finds its moment in a recording and quotes that recording's own
-// numbers, so the cards stay true when the recordings are remade.
+// The lesson: one idea a card. Each finds its moment in a recording and quotes the figures that the page
+// shows at that moment, so the cards stay true when the recordings are remade.
 //
 // A card reads a `recording` (a trace, for the stage), an `experiment` (a panel's) or stored `results`.
 // It gives `text`, and what to show: a `view`, a `round` (its index), the `beats` of it to play
@@ -9,22 +9,32 @@ import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times 
 import { findings } from "../panels/training.js";
 import { measure, replaced, tokensOf } from "../run.js";
 
-/** The first round that passes the most demanding test that any passes. */
-function find({ rounds }, ...tests) {
-  const indices = tests.map((test) =>
-    rounds.findIndex((round) =>
-      test(
-        tokensOf(round).map((t) => t.state),
-        round,
-      ),
-    ),
-  );
-  const index = indices.find((found) => found >= 0) ?? 0;
-  return { index, round: rounds[index], tokens: tokensOf(rounds[index]) };
+/** The rounds that pass the most demanding test that any passes, each with the figures as of its end. */
+function moments({ rounds }, ...tests) {
+  const all = rounds.map((round, index) => {
+    const tokens = tokensOf(round);
+    const fates = new Set(tokens.map((token) => token.state));
+    return { index, round, tokens, fates, soFar: measure(rounds.slice(0, index + 1)) };
+  });
+  return [...tests.map((test) => all.filter(test)), all].find((passing) => passing.length);
 }
 
-const withRejection = (states) => states.includes("rejected");
-const withAllFates = (states) => ["accepted", "rejected", "discarded"].every((state) => states.includes(state));
+const withRejection = ({ fates }) => fates.has("rejected");
+const withAllFates = ({ fates }) => fates.size === 4;
+const withBonus = ({ fates }) => fates.size === 2 && fates.has("accepted") && fates.has("model");
+const plainPass = (round) => round.plain_seconds / round.token_ids.length;
+
+/** One round serves cards 2 to 4: an early one that shows every fate, and whose times are typical of the run. */
+function specimen(trace) {
+  const cost = (round) => round.verify_seconds / plainPass(round);
+  const typical = mean(trace.rounds.map(cost));
+  const isTypical = ({ round }) => Math.abs(cost(round) / typical - 1) < 0.1;
+  const isLater = ({ index }) => index > 0; // the first round also pays for the prompt
+  return moments(trace, (each) => [withAllFates, isTypical, isLater].every((test) => test(each)), withRejection)[0];
+}
+
+/** A round that a class can reason about: some way into a text that no other card shows. */
+const ballot = (trace) => moments(trace, (each) => each.index > 0 && withAllFates(each), withRejection)[0];
 
 export const CARDS = [
   {
@@ -32,7 +42,7 @@ export const CARDS = [
     recording: "plain",
     scene({ rounds }) {
       const { tokens, seconds: total } = measure(rounds);
-      const text = `To write one token, a model reads every one of its weights from memory. Here that pass takes ${millis(total / tokens)}, and this answer needs ${tokens} of them, one after another: ${seconds(total)}.`;
+      const text = `This is plain decoding. To write one token, a model reads every one of its weights from memory. That pass averages ${millis(total / tokens)} here, and the whole answer needs ${tokens} of them, one after another: ${seconds(total)}.`;
       return { text, round: 0, beats: [0, Number.POSITIVE_INFINITY] };
     },
   },
@@ -40,11 +50,8 @@ export const CARDS = [
     title: "Checking several costs about the same",
     recording: "chain",
     scene(trace) {
-      const { tokens, plainSeconds } = measure(trace.rounds);
-      const { index, round } = find(trace, withAllFates, withRejection);
-      const size = round.draft_ids.length;
-      const passes = trace.rounds.filter((each) => each.draft_ids.length === size).map((each) => each.verify_seconds);
-      const text = `Fetching the weights is the slow part, and once fetched they can serve several tokens. In this run a pass that also checks ${size} guesses averages ${millis(mean(passes))}, against ${millis(plainSeconds / tokens)} for one token alone.`;
+      const { index, round } = specimen(trace);
+      const text = `Fetching the weights is the slow part, and once fetched they can serve several tokens. This pass also checks ${plural(round.draft_ids.length, "guess")}, and takes ${millis(round.verify_seconds)}, against ${millis(plainPass(round))} for one token alone.`;
       return { text, round: index, beats: [0, 1] };
     },
   },
@@ -52,7 +59,7 @@ export const CARDS = [
     title: "The model drafts for itself",
     recording: "chain",
     scene(trace) {
-      const { index, round } = find(trace, withAllFates, withRejection);
+      const { index, round } = specimen(trace);
       const text = `The guesses come from a small head on top of the model’s trunk. It starts from the state that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
       return { text, view: "inside", round: index, beats: [0, 0], token: 0 };
     },
@@ -61,8 +68,9 @@ export const CARDS = [
     title: "Accept, then reject",
     recording: "chain",
     scene(trace) {
-      const { index, round, tokens } = find(trace, withAllFates, withRejection);
-      const text = `Drafts are accepted for as long as they are the model’s own choice: ${round.num_accepted} here. ${quote(replaced(tokens)?.text ?? "")} is not, so the model’s ${quote(tokens.at(-1).text)} takes its place. The drafts after it built on a mistake, and are discarded.`;
+      const { index, round, tokens } = specimen(trace);
+      const [wrong, own] = [replaced(tokens)?.text ?? "", tokens.at(-1).text];
+      const text = `Drafts are accepted for as long as they are the model’s own choice: ${round.num_accepted} here. ${quote(wrong, own)} is not, so the model’s ${quote(own, wrong)} takes its place. Any drafts after it built on a mistake, and are discarded.`;
       return { text, round: index, beats: [0, 2] };
     },
   },
@@ -70,12 +78,28 @@ export const CARDS = [
     title: "The bonus token",
     recording: "chain",
     scene(trace) {
-      const { index, round, tokens } = find(
-        trace,
-        (states) => states.length > 1 && states.at(-1) === "model" && !withRejection(states),
-      );
-      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free: ${plural(round.token_ids.length, "token")} from one pass. A round never yields less than one, and this run averages ${fixed(measure(trace.rounds).tokensPerPass)}.`;
+      const [{ index, round, tokens, soFar }] = moments(trace, withBonus);
+      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free: ${plural(round.token_ids.length, "token")} from one pass. A round never yields less than one. With this one, the run averages ${fixed(soFar.tokensPerPass)} so far.`;
       return { text, round: index, beats: [0, 2] };
+    },
+  },
+  {
+    title: "Your turn",
+    recording: "vote",
+    scene(trace) {
+      const { index, round } = ballot(trace);
+      const text = `A new text, and ${plural(round.draft_ids.length, "draft")} that the model has not checked yet. How many will it accept? Remember that the first miss ends the round. Take a vote, then go on.`;
+      return { text, round: index, beats: [0, 0] };
+    },
+  },
+  {
+    title: "The model’s verdict",
+    recording: "vote",
+    scene(trace) {
+      const { index, round, tokens } = ballot(trace);
+      const [wrong, own] = [replaced(tokens)?.text ?? "", tokens.at(-1).text];
+      const text = `It accepts ${round.num_accepted || "none"}, and writes ${quote(own, wrong)} where the draft had ${quote(wrong, own)}. Sounding right is not enough: a draft has to be the very token that the model would write.`;
+      return { text, round: index, beats: [1, 2] };
     },
   },
   {
@@ -83,7 +107,7 @@ export const CARDS = [
     recording: "chain",
     scene({ rounds }) {
       const { seconds: ours, plainSeconds } = measure(rounds);
-      const text = `Every token that is kept is the one the model would have chosen anyway, so a bad draft costs time and never quality. Both decoders really ran, and their tokens were compared. Only the clock differs: ${seconds(ours)} against ${seconds(plainSeconds)}.`;
+      const text = `Every token that is kept is the one the model would have chosen anyway, so a bad draft costs time and never quality. Both decoders really ran, and their tokens were compared. Only the clock differs: ${seconds(ours)} against ${seconds(plainSeconds)} for the whole run.`;
       return { text, view: "race" };
     },
   },
@@ -91,13 +115,10 @@ export const CARDS = [
     title: "Sampling is unchanged too",
     recording: "sampled",
     scene(trace) {
-      const { index, tokens } = find(
-        trace,
-        (states, round) =>
-          states[0] === "rejected" &&
-          round.positions[0].candidates.some((c) => c.id === round.draft_ids[0] && c.model > 0.05),
-        withRejection,
-      );
+      const isPlausibleMiss = ({ tokens: [first] }) =>
+        first.state === "rejected" &&
+        first.position.candidates.some(({ id, model }) => id === first.id && model > 0.05);
+      const [{ index, tokens }] = moments(trace, isPlausibleMiss, withRejection);
       const text =
         "When the model samples, the textbook rule keeps a draft with chance p/q: the model’s probability over the drafter’s. Otherwise it draws from what is left, the residual. Together these give exactly p. The Lossless tab puts that to the test.";
       return { text, view: "inside", round: index, beats: [2, 2], token: replaced(tokens)?.index };
@@ -107,28 +128,28 @@ export const CARDS = [
     title: "Longer is not always better",
     experiment: "sweep",
     scene({ acceptance_by_position: shares, points, best }) {
-      const at = (length) => times(points.find((point) => point.draft_length === length).speedup);
-      const text = `A draft counts only if all before it were right: the first survives in ${percent(shares[0])} of rounds, the fifth in ${percent(shares[4])}. But each one is paid for. So the speedup peaks, here at ${at(best)} for length ${best}, and is ${at(16)} at 16.`;
+      const [peak, longest] = [points.find((point) => point.draft_length === best), points.at(-1)];
+      const text = `A draft counts only if all before it were right: the first survives in ${percent(shares[0])} of rounds, the fifth in ${percent(shares[4])}. But each one is paid for. So the speedup peaks, here at ${times(peak.speedup)} for length ${best}, and is ${times(longest.speedup)} at ${longest.draft_length}.`;
       return { text, view: "tune" };
     },
   },
   {
     title: "When it is slower",
     recording: "loses",
-    scene({ rounds, settings }) {
-      const { acceptanceRate, speedup } = measure(rounds);
-      const text = `At temperature ${settings.temperature} the text is hard to guess, and this run insists on ${settings.draft_length} drafts a round. Only ${percent(acceptanceRate)} are accepted, and it runs at ${times(speedup)} the speed of plain decoding. Auto avoids this by drafting only what is likely to pay.`;
-      return { text, round: Math.max(rounds.length - 12, 0), beats: [0, 2] };
+    scene(trace) {
+      const { temperature, draft_length: length } = trace.settings;
+      const { index, soFar } = moments(trace, ({ round }) => round.draft_ids.length === length).at(-1);
+      const text = `At temperature ${temperature} the text is hard to guess, and this run insists on ${length} drafts a round. So far only ${percent(soFar.acceptanceRate)} are accepted, and it runs ${times(soFar.speedup)} as fast as plain decoding. Auto avoids this by drafting only what is likely to pay.`;
+      return { text, round: index, beats: [2, 2] };
     },
   },
   {
     title: "Any model can be sped up",
     recording: "gpt2",
     scene(trace) {
-      const { tokensPerPass, speedup } = measure(trace.rounds);
-      const { index } = find(trace, withAllFates, withRejection);
-      const text = `Checking needs nothing special of the model, only someone to guess. This is ${modelName(trace.model)}, from 2019, with no heads: its drafts are copied from its own text, which repeats itself a lot. It makes ${fixed(tokensPerPass)} tokens a pass, at ${times(speedup)} the speed. Text that repeats less needs trained heads.`;
-      return { text, round: index, beats: [0, 2] };
+      const { index, soFar } = moments(trace, ({ round }) => round.num_accepted > 2).at(-1);
+      const text = `Checking needs nothing special of the model, only someone to guess. This is ${modelName(trace.model)}, from 2019, with no heads: its drafts are copied from its own text, which repeats itself a lot. So far it makes ${fixed(soFar.tokensPerPass)} tokens a pass, at ${times(soFar.speedup)} the speed. Text that repeats less needs trained heads.`;
+      return { text, round: index, beats: [2, 2] };
     },
   },
   {

@@ -1,18 +1,19 @@
 // Walks through the cards, driving the page to each one's moment. It needs no model.
 
-import { notify, ref, reporting, root } from "../dom.js";
+import { ref, root } from "../dom.js";
+import { notify, reporting } from "../notice.js";
 import { showView } from "../views.js";
 import { CARDS } from "./cards.js";
 
 export function setUpLesson(page) {
   const { recording, session, player, inspector } = page;
-  let current = null;
+  let [isOpen, current] = [false, 0];
 
   const show = reporting(async (index) => {
     current = index;
     const card = CARDS[index];
     const data = await (page[card.experiment]?.showRecording() ?? recording(card.recording ?? card.results));
-    if (current !== index) return;
+    if (!isOpen || current !== index) return;
     const { text, view = "watch", round, beats, token } = card.scene(data);
     ref("lessonCount").textContent = `${index + 1} of ${CARDS.length}`;
     ref("lessonTitle").textContent = card.title;
@@ -20,7 +21,8 @@ export function setUpLesson(page) {
     ref("lessonPrevious").disabled = index === 0;
     ref("lessonNext").textContent = index + 1 < CARDS.length ? "Next" : "Finish";
 
-    if (card.recording) session.show(data);
+    if (card.recording) session.show(data, { quiet: true });
+    else player.pause();
     showView(view);
     if (beats) {
       const [from, to] = beats.map((phase) => 3 * round + 1 + phase);
@@ -30,24 +32,31 @@ export function setUpLesson(page) {
     if (token !== undefined) inspector.select(round, token);
   });
 
+  /** Closing keeps the place. */
   function setOpen(open) {
-    current = null;
-    notify();
+    isOpen = open;
+    if (open) notify();
     ref("lesson").hidden = !open;
     ref("lessonToggle").setAttribute("aria-pressed", open);
     root().classList.toggle("in-lesson", open);
-    if (open) show(0);
+    if (open) show(current);
   }
 
-  ref("lessonToggle").addEventListener("click", () => setOpen(current === null));
-  ref("lessonPrevious").addEventListener("click", () => show(current - 1));
-  ref("lessonNext").addEventListener("click", () => (current + 1 < CARDS.length ? show(current + 1) : setOpen(false)));
+  for (const kind of ["prompt", "run"]) page.keeper?.addEventListener(kind, () => isOpen && setOpen(false));
+  const move = (by) => CARDS[current + by] && show(current + by);
+  ref("lessonToggle").addEventListener("click", () => setOpen(!isOpen));
+  ref("lessonPrevious").addEventListener("click", () => move(-1));
+  ref("lessonNext").addEventListener("click", () => {
+    if (move(1)) return;
+    setOpen(false);
+    current = 0;
+  });
   // A presenter's clicker sends these two keys.
   document.addEventListener("keydown", (event) => {
-    const button = { PageUp: "lessonPrevious", PageDown: "lessonNext" }[event.key];
-    if (!button || current === null) return;
+    const by = { PageUp: -1, PageDown: 1 }[event.key];
+    if (!by || !isOpen) return;
     event.preventDefault();
-    ref(button).click();
+    move(by);
   });
   return { open: () => setOpen(true) };
 }

@@ -1,12 +1,14 @@
 // The trunk and its heads. The part that is working in this beat lights up.
 
 import { isShown, ref, svg } from "../dom.js";
-import { plural, shorten, spell } from "../format.js";
+import { bare, plural, shorten } from "../format.js";
 import { tokensOf } from "../run.js";
 import { onRedraw } from "../views.js";
 
 const SLOTS = 3;
-const NAMES = { heads: "head", lookup: "lookup", "early-exit": "first layers", model: "small model" };
+const NAMES = new Map(Object.entries({ heads: "head", "early-exit": "first layers", model: "small model" }));
+const READ_STATE = ["heads", "parallel", "mtp", "eagle3", "dflash"];
+const ALL_AT_ONCE = ["parallel", "dflash"];
 
 const label = (x, y, text, kind = "") => svg("text", { x, y, class: kind }, text);
 const box = (x, y, width, height) => svg("rect", { x, y, width, height, rx: 7 });
@@ -15,7 +17,8 @@ const arrow = (d) => svg("path", { d, "marker-end": "url(#sv-arrow)" });
 function draw({ run, round: number, phase, finished }) {
   const round = finished ? null : run.rounds[number - 1];
   const { drafter } = run.trace.settings;
-  const parallel = drafter === "parallel";
+  const parallel = ALL_AT_ONCE.includes(drafter);
+  const name = NAMES.get(drafter) ?? shorten(drafter ?? "drafter", 10);
   const drafts = round ? tokensOf(round).slice(0, round.draft_ids.length) : [];
   const part = (beat, lit, ...children) =>
     svg("g", { class: round && lit && phase === beat ? "lit" : "" }, ...children);
@@ -29,15 +32,15 @@ function draw({ run, round: number, phase, finished }) {
       // A chained head hears from the one before it. Parallel heads all hear from the trunk.
       arrow(parallel && depth ? `M166 62V38H${x + 38}V43` : `M${x - (depth ? 18 : 46)} 62H${x - 3}`),
       box(x, 46, 76, 32),
-      label(x + 38, 66, parallel ? `head ${depth + 1}` : NAMES[drafter]),
+      label(x + 38, 66, drafter === "parallel" ? `head ${depth + 1}` : name),
       arrow(`M${x + 38} 78V92`),
-      label(x + 38, 107, level.length ? shorten(spell(level[0].text), 9) + more : "", "token"),
+      label(x + 38, 107, level.length ? shorten(bare(level[0].text), 9) + more : "", "token"),
     );
   });
   const layers = [0, 1, 2, 3].map((layer) =>
     svg("rect", { x: 20, y: 68 + 9 * layer, width: 100, height: 5, rx: 2, class: "layer" }),
   );
-  const checked = drafts.length ? `${plural(drafts.length, "draft")} go back through in one pass` : "one token a pass";
+  const checked = drafts.length ? `one pass checks ${plural(drafts.length, "draft")}` : "one token a pass";
   return svg(
     "svg",
     {
@@ -60,7 +63,7 @@ function draw({ run, round: number, phase, finished }) {
       label(220, 144, round ? checked : ""),
     ),
     heads,
-    label(148, 54, parallel || drafter === "heads" ? "state" : "text"),
+    label(148, 54, READ_STATE.includes(drafter) ? "state" : "text"),
     part(
       2,
       true,
@@ -77,6 +80,6 @@ function draw({ run, round: number, phase, finished }) {
 
 export function setUpDiagram(player) {
   const render = () => isShown(ref("diagram")) && ref("diagram").replaceChildren(draw(player));
-  player.addEventListener("change", render);
+  player.onChange(render);
   onRedraw(render);
 }

@@ -1,27 +1,22 @@
 // Why a token fared as it did: the candidates on both sides, where it came from, and the decision.
 
-import { el, ref } from "../dom.js";
+import { bringIntoSight, el, ref } from "../dom.js";
 import { percent, quote, spell } from "../format.js";
-import { candidate, replaced, tokensOf } from "../run.js";
+import { candidate, tokensOf } from "../run.js";
+import { currentView, showView } from "../views.js";
+import { drafter } from "../words.js";
 
-const PROPOSERS = {
-  heads: "the model’s heads",
-  parallel: "one of the parallel heads",
-  lookup: "lookup",
-  "early-exit": "the model’s first layers",
-  model: "the small model",
-};
 const MAX_ROWS = 7;
 const number = (value) => String(Number(value.toPrecision(2)));
 
 function origin(token, trace) {
   if (token.state === "model") return ["Chosen by the model itself, in the verifying pass."];
-  const proposed = `Proposed by ${PROPOSERS[trace.settings.drafter]}`;
+  const proposed = `Proposed by ${drafter(trace.settings.drafter).label}`;
   if (!token.source) return [`${proposed}, ${token.depth + 1} ahead of the text.`];
   const where = token.source.position < trace.prompt_token_ids.length ? "the prompt" : "earlier in the answer";
   return [
     `${proposed}, copied from ${where}: `,
-    el("q", { dir: "auto" }, `…${token.source.before}`, el("mark", {}, token.text)),
+    el("q", { dir: "auto" }, token.source.before && `…${token.source.before}`, el("mark", {}, token.text)),
   ];
 }
 
@@ -35,24 +30,37 @@ function ruling(token) {
   return `${given}, so it is kept with chance p/q = ${number(p / q)}. The random draw was ${draw.toFixed(3)}: ${outcome}.`;
 }
 
+function whyDiscarded(token, tokens) {
+  const lastKept = tokens.findLast((each) => each.state === "accepted");
+  const follows = (each) => each.parent >= 0 && (each.parent === lastKept?.index || follows(tokens[each.parent]));
+  if (tokens.at(-1).state !== "model" && follows(token)) {
+    return `The text had already ended, at ${quote(lastKept.text)}, so there was no place for it. It is not judged.`;
+  }
+  return "It follows a draft that did not stand, so it was a guess about a text that never came. It is not judged.";
+}
+
+function whyOwn(token, tokens) {
+  const rejected = tokens.filter((each) => each.state === "rejected");
+  const wrong = rejected.filter((each) => each.parent === token.parent).map((each) => quote(each.text, token.text));
+  if (wrong.length && token.position.draw != null) {
+    return `It replaces ${wrong[0]}, and was drawn from the residual: what the model wants more than the drafter did.`;
+  }
+  if (wrong.length) return `It corrects ${wrong.join(", ")}. The pass that caught the mistake already knew the answer.`;
+  if (rejected.length) {
+    return "A bonus: other branches were rejected, but one held to its tip, and the same pass gave one token more.";
+  }
+  return tokens.length > 1
+    ? "A bonus: the drafts held, and the same pass gave one token more."
+    : "Nothing was drafted: a plain step.";
+}
+
 function decision(token, tokens, settings) {
-  const chosen = quote(candidate(token.position, token.position.choice)?.text ?? "");
+  if (token.state === "discarded") return whyDiscarded(token, tokens);
+  if (token.state === "model") return whyOwn(token, tokens);
+  if (token.position.draw != null) return ruling(token);
+  const chosen = quote(candidate(token.position, token.position.choice)?.text ?? "", token.text);
   const how = settings.temperature ? "sampled" : "would write";
   const noise = settings.temperature && settings.rule === "coupled" ? " Both used the same random noise." : "";
-  if (token.state === "discarded") {
-    return "It follows a draft that did not stand, so it was a guess about a text that never came. It is not judged.";
-  }
-  if (token.state === "model") {
-    const wrong = replaced(tokens);
-    if (wrong && token.position.draw !== null) {
-      return `It replaces ${quote(wrong.text)}, and was drawn from the residual: what the model wants more than the drafter did.`;
-    }
-    if (wrong) return `It corrects ${quote(wrong.text)}. The pass that caught the mistake already knew the answer.`;
-    return tokens.length > 1
-      ? "A bonus: the drafts held, and the same pass gave one token more."
-      : "Nothing was drafted: a plain step.";
-  }
-  if (token.position.draw !== null) return ruling(token);
   if (token.state === "accepted") return `The model ${how} the same token here, so the draft stays.${noise}`;
   return `The model ${how} ${chosen} here instead, so the draft goes, with all that follows it.${noise}`;
 }
@@ -91,13 +99,29 @@ export class Inspector {
   constructor(player) {
     this.#player = player;
     this.#clear();
+    player.onChange(() => this.#markSelection());
+
+    // Focus alone never changes the view: a visitor may only be passing through with Tab.
+    const on = (type, applies) =>
+      ref("written").addEventListener(type, (event) => {
+        const { at } = event.target.closest("[data-at]")?.dataset ?? {};
+        if (!at || !applies(event)) return;
+        event.preventDefault();
+        player.pause();
+        showView("inside");
+        this.select(...at.split(":").map(Number));
+        if (type !== "focusin") bringIntoSight(ref("inspector"));
+      });
+    on("click", () => true);
+    on("keydown", ({ key }) => key === "Enter" || key === " ");
+    on("focusin", ({ relatedTarget }) => currentView() === "inside" && relatedTarget?.matches("[data-at]"));
   }
 
   select(roundIndex, tokenIndex) {
     const { run } = this.#player;
     const round = run.rounds[roundIndex];
     this.#selected = { run, round, roundIndex, at: `${roundIndex}:${tokenIndex}` };
-    this.markSelection();
+    this.#markSelection();
     const title = (state, text, note) =>
       el(
         "h3",
@@ -122,7 +146,7 @@ export class Inspector {
   }
 
   /** Outline the selected token on the stage, or let go of it if it is no longer in the run. */
-  markSelection() {
+  #markSelection() {
     if (!this.#selected) return;
     const { run, round, roundIndex, at } = this.#selected;
     for (const node of ref("stage").querySelectorAll(".selected")) node.classList.remove("selected");

@@ -44,26 +44,33 @@ function figure(result) {
   };
 }
 
-function verdict({ distance, chance, samples, accepted }) {
-  const within = distance[rule()] <= chance.rarely_above;
-  const kept = rule() === "engine" ? ` ${percent(accepted / samples)} of the drafts were accepted.` : "";
-  return [
-    el("b", { class: within ? "good" : "bad" }, within ? "No more than chance. " : "More than chance explains. "),
-    `After ${whole(samples)} samples the distance (total variation) is ${distance[rule()].toFixed(3)}. Chance alone `,
-    `gives about ${chance.typical.toFixed(3)}, and exceeds ${chance.rarely_above.toFixed(3)} only once in a hundred tries.${kept}`,
-  ];
+/** The answer to the tab's question in plain words, and then the evidence. */
+function verdict({ distance, chance, samples, total, accepted }) {
+  const [wrong, within] = [rule() !== "engine", distance[rule()] <= chance.rarely_above];
+  const [answer, meaning] = {
+    "false true": ["Yes.", "With drafts, each token comes out as often as the model alone would write it."],
+    "false false": ["Not in this sample.", "A sound rule misses by this much once in a hundred tries: sample again."],
+    "true false": ["Not with this rule.", "Accepting every draft gives the drafter’s tokens, not the model’s."],
+    "true true": ["Too close to tell.", "Here the drafter is so like the model that even the wrong rule passes."],
+  }[`${wrong} ${within}`];
+  const kept = wrong ? "" : ` ${percent(accepted / samples)} of the drafts were accepted.`;
+  const evidence =
+    `After ${whole(samples)} samples${samples < total ? " so far" : ""}, the bars differ by ` +
+    `${distance[rule()].toFixed(3)} (total variation). Chance alone gives about ${chance.typical.toFixed(3)}, and ` +
+    `exceeds ${chance.rarely_above.toFixed(3)} only once in a hundred tries.${kept}`;
+  return [el("b", { class: within ? "good" : "bad" }, answer), ` ${meaning}`, el("small", {}, evidence)];
 }
 
 export function setUpLossless(page) {
   const redraw = plot(ref("losslessPlot"), () => check.result && figure(check.result));
-  const check = new Experiment("lossless", page, ref("losslessPlot"), ({ result, running, origin }) => {
-    ref("losslessOrigin").textContent = `${origin}, temperature ${result.settings.temperature}`;
-    ref("losslessContext").textContent = `What comes after “${result.before.slice(-110)}”?`;
-    ref("losslessVerdict").replaceChildren(...verdict(result));
-    ref("losslessStart").disabled = running;
-    redraw();
+  const check = new Experiment("lossless", page, {
+    title: (result) => `…${result.before.slice(-50)}`,
+    render({ result, origin }) {
+      ref("losslessOrigin").textContent = result ? `${origin}, temperature ${result.settings.temperature}` : "";
+      ref("losslessContext").textContent = result ? `What comes after “${result.before.slice(-110)}”?` : "";
+      ref("losslessVerdict").replaceChildren(...(result ? verdict(result) : ["Looking for a place to sample…"]));
+      redraw();
+    },
   });
-  ref("wrongRule").addEventListener("change", check.render);
-  ref("losslessStart").addEventListener("click", check.start);
-  ref("stop").addEventListener("click", () => check.stop());
+  ref("wrongRule").addEventListener("change", () => check.render());
 }

@@ -1,7 +1,9 @@
-// Plain and speculative decoding write the same text side by side, on the clock that was measured.
+// Plain and speculative decoding side by side, on the clock that was measured.
 
 import { el, isShown, prefersStillness, ref, svg } from "../dom.js";
-import { plural, seconds } from "../format.js";
+import { modelName, plural, seconds, shorten, sum } from "../format.js";
+import { onPlaybackKeys } from "../keys.js";
+import { measure } from "../run.js";
 import { onRedraw } from "../views.js";
 
 /** For each decoder, its passes: when each ended, what it wrote, and how its time was split. */
@@ -10,18 +12,36 @@ function passesOf(rounds) {
     let end = 0;
     return passes.map((pass) => {
       const start = end;
-      end += Object.values(pass.parts).reduce((total, part) => total + part, 0);
+      end += sum(Object.values(pass.parts));
       return { ...pass, start, end };
     });
   };
   const plain = rounds.flatMap((round) =>
     (round.plain_token_seconds ?? []).map((time, i) => ({ text: round.texts[i], parts: { plain: time } })),
   );
-  const ours = rounds.map(({ texts, seconds: all, draft_seconds: drafting, verify_seconds: verifying }) => ({
-    text: texts.join(""),
-    parts: { drafting, verifying, keeping: Math.max(all - drafting - verifying, 0) },
-  }));
+  const ours = rounds.map((round) => {
+    const { drafter_prefill_seconds: reading, draft_seconds: drafting, verify_seconds: verifying } = round;
+    const parts = { ...(reading && { reading }), drafting, verifying };
+    const keeping = Math.max(round.seconds - sum(Object.values(parts)), 0);
+    return { text: round.texts.join(""), parts: { ...parts, keeping } };
+  });
   return [clocked(plain), clocked(ours)];
+}
+
+/** The title, and what each lane is. Plain decoding is timed on the run's own tokens, whatever it would have chosen. */
+function billing(run) {
+  const { compared, divergence, plainSeconds, isPlain } = measure(run.rounds);
+  const ours = isPlain ? "Plain decoding again: length 0" : "Speculative decoding";
+  const timedOn = (title, why) => [title, ["Plain decoding, timed on the same tokens", ours], why];
+  if (!run.rounds.length) return [run.ended ? "No round was run" : "Waiting for a run", ["Plain decoding", ours], ""];
+  if (Number.isNaN(plainSeconds)) return ["Only one decoder was timed", ["Plain decoding", ours], ""];
+  if (divergence) {
+    const why = `Left to itself, plain decoding would have chosen differently at token ${divergence.position + 1}.`;
+    return timedOn("One text, timed both ways", why);
+  }
+  if (compared) return ["The same text, on the measured clock", ["Plain decoding", ours], ""];
+  const why = "Under the rejection rule, plain decoding would draw another sample from the same distribution.";
+  return timedOn("One sample, timed both ways", why);
 }
 
 function timeline(lanes, duration) {
@@ -41,43 +61,45 @@ function timeline(lanes, duration) {
 class Lane {
   #shown = -1;
 
-  constructor(name, passes, first) {
-    Object.assign(this, {
-      passes,
-      first,
-      count: el("span"),
-      text: el("div", { class: "written", dir: "auto", tabindex: 0 }),
-    });
+  constructor(name, passes, run) {
+    Object.assign(this, { passes, run, count: el("span"), text: el("div", { dir: "auto", tabindex: 0 }) });
     this.node = el("div", { class: "lane" }, el("h3", {}, name, this.count), this.text);
   }
 
+  get end() {
+    return this.passes.at(-1)?.end ?? 0;
+  }
+
   show(time) {
-    const { passes } = this;
+    const { passes, run } = this;
     const done = passes.findLastIndex((pass) => pass.end <= time) + 1;
     if (done === this.#shown) return;
     this.#shown = done;
-    const texts = [this.first, ...passes.slice(0, done).map((pass) => pass.text)];
-    const finished = done === passes.length;
+    const texts = [run.trace.first_text ?? "", ...passes.slice(0, done).map((pass) => pass.text)];
+    const finished = run.ended && done === passes.length;
     this.text.replaceChildren(texts.slice(0, -1).join(""), el(finished ? "span" : "mark", {}, texts.at(-1)));
     this.text.scrollTop = this.text.scrollHeight;
     this.node.classList.toggle("finished", finished);
-    const result = passes.length ? `${plural(done, "pass")}, done in ${seconds(passes.at(-1).end)}` : "not timed";
-    this.count.textContent = finished ? result : plural(done, "pass");
+    const result = passes.length ? `${plural(done, "pass")}, done in ${seconds(this.end)}` : "not timed";
+    this.count.textContent = finished ? result : `${plural(done, "pass")} so far`;
   }
 }
 
 export function setUpRace(player) {
   const [scrub, cover] = [ref("raceScrub"), el("i")];
-  let [lanes, raced, duration, time, playing, frame] = [[], null, 1, 0, false, 0];
+  let [lanes, raced, duration, time, playing, frame] = [[], [], 1, 0, false, 0];
 
   function show(at) {
-    time = Math.min(at, duration);
+    // While rounds still arrive, the clock waits for them.
+    const known = player.run.ended ? duration : Math.min(...lanes.map((lane) => lane.end || duration));
+    time = Math.min(at, known);
     for (const lane of lanes) lane.show(time);
     cover.style.left = `${(100 * time) / duration}%`;
     scrub.value = (1000 * time) / duration;
     ref("raceClock").textContent = seconds(time);
-    playing &&= time < duration;
-    ref("racePlay").textContent = playing ? "Pause" : time < duration ? "Play" : "Replay";
+    const over = time >= duration && !player.run.streaming;
+    playing &&= !over;
+    ref("racePlay").textContent = playing ? "Pause" : over ? "Replay" : "Play";
   }
 
   function play(from) {
@@ -99,19 +121,25 @@ export function setUpRace(player) {
     if (playing) play(time < duration ? time : 0);
   }
 
-  /** Set the race up afresh whenever it is in sight and the run is not the one last raced. */
+  /** Race whatever run is on the stage, from the start whenever it is a new one or the race comes into sight. */
   function prepare() {
     const { run } = player;
-    if (!isShown(scrub)) raced = null;
-    if (!isShown(scrub) || run.streaming || raced === run.trace) return;
-    raced = run.trace;
-    const names = ["Plain decoding", "Speculative decoding"];
-    lanes = passesOf(run.rounds).map((passes, i) => new Lane(names[i], passes, run.trace.first_text));
-    duration = Math.max(1e-6, ...lanes.map(({ passes }) => passes.at(-1)?.end ?? 0));
-    ref("raceOrigin").textContent = `${run.source}, ${run.trace.hardware}`;
+    const [before, state] = [raced, isShown(scrub) ? [run, run.rounds.length, run.ended] : []];
+    raced = state;
+    if (state.every((value, index) => value === before[index])) return;
+    const [title, names, why] = billing(run);
+    const { prompt, model, hardware } = run.trace;
+    lanes = passesOf(run.rounds).map((passes, i) => new Lane(names[i], passes, run));
+    duration = Math.max(1e-6, ...lanes.map((lane) => lane.end));
+    const origin = run.started ? `${run.source}: ${modelName(model)} on ${hardware}, ` : "";
+    ref("raceTitle").textContent = title;
+    ref("raceOrigin").textContent = `${origin}“${shorten(prompt, 60)}” ${why}`;
     ref("raceLanes").replaceChildren(...lanes.map((lane) => lane.node));
     ref("raceTimeline").replaceChildren(timeline(lanes, duration), cover);
-    play(prefersStillness() ? duration : 0);
+    ref("raceReading").hidden = !run.rounds.some((round) => round.drafter_prefill_seconds);
+    if (prefersStillness()) show(duration);
+    else if (run === before[0]) show(time);
+    else play(0);
   }
 
   ref("racePlay").addEventListener("click", toggle);
@@ -119,11 +147,7 @@ export function setUpRace(player) {
     playing = false;
     show((scrub.valueAsNumber / 1000) * duration);
   });
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== " " || event.target !== document.body || !isShown(scrub)) return;
-    event.preventDefault();
-    toggle();
-  });
-  player.addEventListener("change", prepare);
+  onPlaybackKeys(ref("race"), { " ": toggle });
+  player.onChange(prepare);
   onRedraw(prepare);
 }

@@ -1,6 +1,6 @@
 // Speedup against draft length, beside the two curves that explain its peak.
 
-import { ref } from "../dom.js";
+import { el, ref } from "../dom.js";
 import { shorten, times } from "../format.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
 import { Experiment } from "./experiment.js";
@@ -12,10 +12,41 @@ function predicted({ alpha, draft_cost: draft, passes, plain_pass_seconds: plain
   return { x, y: x.map((k, i) => expectedTokens(alpha, k) / (passes[i].seconds / plain + k * draft)) };
 }
 
+const readingAt = () => ref("readAt").valueAsNumber;
+
+const readingLine = () => ({
+  type: "line",
+  layer: "below",
+  x0: readingAt(),
+  x1: readingAt(),
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  line: { color: colour("line"), width: 2 },
+});
+
+/** The three curves' values at one length, by name. */
+function reading(result, whatIf) {
+  const length = readingAt();
+  const { x, y } = predicted(result);
+  const values = [
+    ["measured", "accepted", result.points.find((point) => point.draft_length === length)?.speedup],
+    ["predicted", "model", y[x.indexOf(length)]],
+    ["what if", "violet", speedupInTheory(whatIf.values, length)],
+  ];
+  const named = ([name, tone, value]) =>
+    el("span", { style: `--swatch: var(--${tone})` }, value ? ` ${name} ${times(value)}` : ` not ${name}`);
+  return [el("b", {}, `Length ${length}:`), ...values.map(named)];
+}
+
+/** Lengths take turns, so a sweep that has not been round them all once has nothing to recommend. */
+const hasAdvice = ({ done, total, points }) => done === total || done > points.length;
+
 function speedupFigure(result, whatIf) {
-  const { points, best, tied } = result;
+  const { points } = result;
+  const { best, tied } = hasAdvice(result) ? result : { tied: [] };
   const measured = {
-    name: "measured, with range",
+    name: "measured",
     x: points.map((point) => point.draft_length),
     y: points.map((point) => point.speedup),
     error_y: {
@@ -41,14 +72,16 @@ function speedupFigure(result, whatIf) {
   return {
     data: [
       measured,
-      theory("predicted (theory)", predicted(result), "model", "dash"),
-      theory("what if (theory)", imagined, "violet", "dot"),
-    ].map((line) => ({ ...line, hovertemplate: "length %{x}: %{y:.2f}×<extra></extra>" })),
+      theory("predicted", predicted(result), "model", "dash"),
+      theory("what if", imagined, "violet", "dot"),
+    ].map((line) => ({ ...line, hovertemplate: "%{y:.2f}×" })),
     layout: {
       ...LEGEND,
+      hovermode: "x unified",
+      hoverlabel: { bgcolor: colour("paper"), font: { color: colour("ink") } },
       xaxis: axis("draft length", { range: [-0.5, 16.5], dtick: 2, showgrid: false }),
       yaxis: axis("", { rangemode: "tozero", ticksuffix: "×" }),
-      shapes: [levelLine(1, "plain decoding")],
+      shapes: [levelLine(1, "plain decoding", "middle"), readingLine()],
     },
   };
 }
@@ -85,13 +118,16 @@ const costFigure = ({ passes }) => ({
   },
 });
 
-function verdict({ result, running, source }) {
-  if (running && (source !== "live" || result.done === result.total)) return "Sweeping…";
-  if (running) return `Sweeping: run ${result.done} of ${result.total}, about ${Math.ceil(result.seconds_left)} s left`;
-  const top = times(result.points.find((point) => point.draft_length === result.best).speedup);
-  const partial = result.done < result.total ? `Stopped after ${result.done} of ${result.total} runs. ` : "";
-  if (!result.tied.length) return `${partial}Length ${result.best} is fastest, at ${top}`;
-  return `${partial}Lengths ${[result.best, ...result.tied].sort((a, b) => a - b).join(", ")} tie, at about ${top}`;
+function verdict({ result, running }) {
+  if (!result) return "Sweeping…";
+  const { done, total, best, tied, points } = result;
+  if (running) return `Sweeping: run ${done} of ${total}, about ${Math.ceil(result.seconds_left)} s left`;
+  const partial = done < total ? `Stopped after ${done} of ${total} runs. ` : "";
+  if (!hasAdvice(result)) return `${partial}That is too few to recommend a length.`;
+  if (best === 0) return `${partial}No draft length beats plain decoding`;
+  const top = times(points.find((point) => point.draft_length === best).speedup);
+  if (!tied.length) return `${partial}Length ${best} is fastest, at ${top}`;
+  return `${partial}Lengths ${[best, ...tied].sort((a, b) => a - b).join(", ")} tie, at about ${top}`;
 }
 
 export function setUpSweep(page) {
@@ -99,22 +135,28 @@ export function setUpSweep(page) {
   const redraws = Object.entries(figures).map(([name, figure]) =>
     plot(ref(name), () => sweep.result && figure(sweep.result, whatIf)),
   );
-  const whatIf = new WhatIf(redraws[0]);
-  const sweep = new Experiment("sweep", page, ref("sweepPlot"), ({ result, running, origin }) => {
-    ref("sweepVerdict").textContent = verdict(sweep);
-    ref("sweepOrigin").textContent = `${origin}, “${shorten(result.prompt, 36)}”, one request at a time`;
-    ref("sweepApply").textContent = `Use length ${result.best}`;
-    if (page.server) {
-      ref("sweepStart").hidden = ref("sweepApply").hidden = running;
-      ref("sweepStop").hidden = !running;
-    }
-    whatIf.measure({ alpha: result.alpha, draft: result.draft_cost, verify: result.verify_cost });
-    for (const redraw of redraws) redraw();
+  function read() {
+    ref("reading").replaceChildren(...(sweep.result ? reading(sweep.result, whatIf) : []));
+    redraws[0]();
+  }
+  const whatIf = new WhatIf(read);
+  const sweep = new Experiment("sweep", page, {
+    title: (result) => result.prompt,
+    render({ result, running, origin }) {
+      ref("sweepVerdict").textContent = verdict(sweep);
+      ref("sweepOrigin").textContent = result
+        ? `${origin}, “${shorten(result.prompt, 36)}”, one request at a time`
+        : "";
+      ref("sweepApply").hidden = running || !result || !hasAdvice(result);
+      ref("sweepApply").textContent = `Use length ${result?.best}`;
+      if (result) whatIf.measure({ alpha: result.alpha, draft: result.draft_cost, verify: result.verify_cost });
+      read();
+      for (const redraw of redraws) redraw();
+    },
   });
-  ref("sweepStart").addEventListener("click", sweep.start);
-  for (const name of ["sweepStop", "stop"]) ref(name).addEventListener("click", () => sweep.stop());
+  ref("readAt").addEventListener("input", read);
   ref("sweepApply").addEventListener("click", () => {
-    page.controls.setLength(sweep.result.best);
+    page.form.setLength(sweep.result.best);
     page.generate();
   });
   return sweep;

@@ -1,7 +1,8 @@
 // Stored results on training heads: what several heads do to a model's quality, and to its speed.
 
-import { isShown, ref, reporting } from "../dom.js";
+import { isShown, ref } from "../dom.js";
 import { mean, modelName, percent, plural, whole } from "../format.js";
+import { reporting } from "../notice.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
 import { onRedraw } from "../views.js";
 
@@ -10,7 +11,7 @@ const PAPER = { heads: [4, 8], tokensPerPass: [3.5, 7.04], speedup: [3.05, 6.39]
 const BYTE_EXAMPLE = {
   model: "specviz-bytes",
   prompt: "class Reader:\n\n    def __init__(self, name, mode):\n",
-  settings: { drafter: "parallel", draft_length: 7 },
+  settings: { draft_length: 7 },
 };
 
 /** How the most heads did against one. A difference counts only where the seeds' ranges do not overlap. */
@@ -96,7 +97,7 @@ const ablationFigure = ({ tokens_per_pass: scores, draft_length: length }) => ({
   },
 });
 
-export function setUpTraining({ config, recording, controls, generate }) {
+export function setUpTraining({ config, recording, session, generate }) {
   let results = null;
   const figures = {
     lossPlot: ({ experiment: { heads, text_loss } }) => seedsFigure(heads, text_loss, axis("nats a byte")),
@@ -123,7 +124,7 @@ export function setUpTraining({ config, recording, controls, generate }) {
 
   ref("tryBytes").hidden = !config.models?.includes(BYTE_EXAMPLE.model);
   ref("tryBytes").addEventListener("click", () => {
-    controls.fill(BYTE_EXAMPLE);
+    session.propose(BYTE_EXAMPLE);
     generate();
   });
 }

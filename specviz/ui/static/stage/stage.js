@@ -1,82 +1,126 @@
-// The stage: the text so far, the round on the bench, and the result in plain words.
+// The stage: one picture of the text so far, with the round on screen at its end.
+//
+// This folder, with stage.html, needs only a player. It knows nothing of the form, the tabs or Plotly.
+// A round is laid out whole; the stage's `data-beat` and the style sheet decide how much of it shows yet.
 
 import { el, ref } from "../dom.js";
-import { modelName, times } from "../format.js";
-import { measure } from "../run.js";
-import { onRedraw, showView } from "../views.js";
-import { Bench } from "./bench.js";
-import { Written } from "./text.js";
+import { modelName, plural, sum } from "../format.js";
+import { isChain, measure, tokensOf } from "../run.js";
+import { drafter, modelCaveat, samplingName } from "../words.js";
+import { captions } from "./captions.js";
+import { chain } from "./chain.js";
+import { plainProgress, setUpResult } from "./result.js";
+import { Words } from "./text.js";
+import { moveAmongTokens } from "./token.js";
 import { setUpTransport } from "./transport.js";
+import { tree } from "./tree.js";
 
-/** How the text compares with plain decoding's. */
-export function sameness({ compared, divergence, plainSeconds }) {
-  if (Number.isNaN(plainSeconds)) return "plain decoding was not run";
-  if (divergence) {
-    return `differs from plain decoding at token ${divergence.position + 1}, by ${divergence.margin.toPrecision(2)} in logits`;
-  }
-  return compared ? "same text" : "same distribution, different sample";
+const BEATS = ["draft", "verify", "keep"];
+const INDENTED = /\n(\t| {2,})\S/; // a prompt with code is answered with code, which needs its columns
+const CLOSE_UP = { characters: 110, drafts: 8 }; // the type is larger while there is no more than this to show
+
+/** What ran, or is about to. */
+function origin({ trace }) {
+  const { model, settings, messages } = trace;
+  const drafts =
+    settings.draft_length === 0 ? "no drafts" : settings.drafter && `drafts by ${drafter(settings.drafter).label}`;
+  const parts = [
+    model && [modelName(model), modelCaveat(model)].filter(Boolean).join(", "),
+    drafts,
+    samplingName(settings),
+    settings.seed !== null && `seed ${settings.seed}`,
+    messages && `a chat of ${plural(messages.length, "message")}`,
+  ];
+  return parts.filter(Boolean).join(" · ");
 }
 
-function verdict(run) {
-  if (!run.rounds.length) return [run.streaming ? "Writing…" : "No round was run."];
-  const figures = measure(run.rounds);
-  if (Number.isNaN(figures.speedup)) return ["Plain decoding was not timed."];
-  const faster = figures.speedup >= 1;
-  const claim = faster ? `${times(figures.speedup)} faster` : `${times(1 / figures.speedup)} slower`;
-  const lead = run.streaming ? "So far: " : "Whole run: ";
-  return [lead, el("b", { class: faster ? "good" : "bad" }, claim), ` than plain decoding, ${sameness(figures)}`];
+function isCloseUp({ run, round, finished }) {
+  const { draft_length: length, tree: isTree } = run.trace.settings;
+  const before = run.rounds.slice(0, finished ? round : Math.max(round - 1, 0)).flatMap((each) => each.texts);
+  const size = sum(before, (text) => text.length + (text.includes("\n") ? 30 : 0));
+  return size < CLOSE_UP.characters && !isTree && !(length > CLOSE_UP.drafts);
 }
 
-export function setUpStage(player, inspector) {
-  const stage = ref("stage");
-  const [written, bench] = [new Written(), new Bench()];
-  let described = {};
+/** Flag the last token that plain decoding has written by now, if the text has got that far. */
+function flagPlain(player, flag) {
+  flag.remove();
+  const { tokens, isPlain, plainSeconds } = measure(player.played);
+  const count = plainProgress(player);
+  if (!plainSeconds || isPlain || count > tokens) return;
+  const kept = [...ref("written").querySelectorAll("[data-token-state=accepted], [data-token-state=model]")];
+  const token = kept.filter((node) => node.offsetParent).sort(inTextOrder)[count];
+  token?.append(flag);
+  const [at, page] = [flag, ref("page")].map((node) => node.getBoundingClientRect());
+  flag.classList.toggle("flipped", at.left > (page.left + page.right) / 2);
+}
 
-  function describe({ trace, rounds, source, streaming }) {
-    const state = { trace, rounds, count: rounds.length, streaming };
-    if (Object.keys(state).every((key) => state[key] === described[key])) return;
-    described = state;
-    stage.dataset.source = source;
-    ref("source").textContent = source;
-    ref("origin").textContent = `${modelName(trace.model)} on ${trace.hardware}, ${trace.dtype}`;
-    ref("asked").textContent = trace.prompt.slice(0, 400);
-    ref("verdict").replaceChildren(...verdict(player.run));
-  }
+/** A branch's tokens have rising indices, and the model's own comes last. */
+function inTextOrder(a, b) {
+  const [first, second] = [a, b].map((node) => node.dataset.at.split(":").map(Number));
+  return first[0] - second[0] || first[1] - second[1];
+}
+
+/** Scroll only as far as it takes to have the end of the text and the round in sight. */
+function follow() {
+  const written = ref("written");
+  const [frame, page, bench] = [written, ref("page"), ref("bench")].map((node) => node.getBoundingClientRect());
+  const margin = Number.parseFloat(getComputedStyle(written).fontSize);
+  const [above, below] = [frame.top + margin - bench.top, page.bottom + margin / 3 - frame.bottom];
+  if (page.height + margin <= frame.height) written.scrollTop = 0;
+  else if (above > 0 || below > 0) written.scrollTop += Math.min(below, -above);
+}
+
+export function setUpStage(player) {
+  const [stage, words, flag] = [ref("stage"), new Words(ref("words")), el("i", { class: "flag" })];
+  let [described, benched, layout, drawn] = [null, null, null, []];
 
   function render() {
-    describe(player.run);
-    stage.dataset.round = player.round;
-    stage.dataset.beat = player.finished ? "finish" : ["draft", "verify", "keep"][player.phase];
-    stage.classList.toggle("hurried", player.hurried);
-    bench.show(player);
-    written.show(player.run, player.committed);
-    inspector.markSelection();
-  }
-  player.addEventListener("change", render);
-  onRedraw(() => written.follow());
+    const { run, round: number, phase, finished, hurried } = player;
+    if (run.trace !== described) {
+      described = run.trace;
+      stage.dataset.source = run.source;
+      ref("source").textContent = run.source;
+      ref("origin").textContent = origin(run);
+      ref("hardware").textContent = run.started ? `· ${run.trace.hardware}, ${run.trace.dtype}` : "";
+      ref("asked").textContent = run.trace.prompt;
+      stage.classList.toggle("code", INDENTED.test(run.trace.prompt));
+    }
+    const round = finished || hurried ? null : run.rounds[number - 1];
+    stage.dataset.round = number;
+    stage.dataset.beat = finished ? "finish" : number ? BEATS[phase] : "start";
+    stage.classList.toggle("hurried", hurried);
+    stage.classList.toggle("close-up", isCloseUp(player));
+    [ref("caption").textContent, ref("gloss").textContent] = captions(player);
 
-  const inspect = ({ target }) => {
-    const { at } = target.closest("[data-at]")?.dataset ?? {};
-    if (!at) return;
-    player.pause();
-    showView("inside");
-    inspector.select(...at.split(":").map(Number));
-  };
-  stage.addEventListener("focusin", (event) => event.target.matches(":focus-visible") && inspect(event));
-  stage.addEventListener("click", (event) => {
-    inspect(event);
-    if (event.target.closest("[data-at]")) ref("inspector").scrollIntoView({ block: "nearest" });
+    words.show(run, player.committed);
+    if (round !== benched) {
+      benched = round;
+      layout = round && (isChain(round) ? chain : tree)(tokensOf(round), number - 1);
+      ref("bench").replaceChildren(...(layout ? [layout.node] : []));
+    }
+    fit();
+  }
+
+  function fit() {
+    layout?.arrange?.(player.phase, ref("page"));
+    flagPlain(player, flag);
+    follow();
+  }
+
+  // Rounds that arrive beyond the playhead change nothing here, and must not move what a visitor is reading.
+  player.onChange(() => {
+    const { run, beat, hurried } = player;
+    const state = [run, run.trace, run.streaming, beat, hurried];
+    if (state.some((value, index) => value !== drawn[index])) render();
+    drawn = state;
   });
-  // All the tokens of the text, or of the bench, make one tab stop. The arrows move among them.
-  stage.addEventListener("keydown", (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!move || !event.target.matches("[data-at]")) return;
-    event.preventDefault();
-    const tokens = [...event.target.closest(".written, .bench").querySelectorAll("[data-at]")];
-    const shown = tokens.filter((token) => token.offsetParent);
-    shown[shown.indexOf(event.target) + move]?.focus();
+  new ResizeObserver(fit).observe(ref("written"));
+  ref("bench").addEventListener("transitionend", follow);
+  ref("misses").addEventListener("change", ({ target }) => {
+    stage.classList.toggle("all-misses", target.checked);
+    fit();
   });
-  ref("misses").addEventListener("change", ({ target }) => stage.classList.toggle("no-misses", !target.checked));
+  moveAmongTokens(ref("written"));
   setUpTransport(player);
-  render();
+  setUpResult(player);
 }

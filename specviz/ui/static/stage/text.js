@@ -1,17 +1,18 @@
 // The text so far. Rounds are added and removed at the end only, so a long run costs no more a frame than a short one.
 
-import { el, ref } from "../dom.js";
-import { spell } from "../format.js";
+import { el } from "../dom.js";
+import { bare } from "../format.js";
 import { replaced, tokensOf } from "../run.js";
 import { tokenElement } from "./token.js";
 
 function word(token, roundIndex) {
-  // A rejected token is not part of the text, so it must not break the line.
-  const text = token.state === "rejected" ? spell(token.text.replace(/^ (?=\S)/, "")) : token.piece;
-  const node = tokenElement(token, roundIndex, "word", text);
-  if (/^[ \t]*\r?\n/.test(text)) node.classList.add("newline");
-  if (text === "" && !token.text.includes("…")) node.classList.add("end");
-  return node;
+  if (token.state === "rejected") return tokenElement(token, roundIndex, "miss", el("s", {}, bare(token.text)));
+  // The space before a run of accepted tokens stays outside its highlight.
+  const lead = token.depth === 0 && /^ \S/.test(token.piece) ? " " : "";
+  const ink = el("span", {}, token.piece.slice(lead.length));
+  if (token.state === "accepted" && /^[ \t]*\r?\n/.test(token.piece)) ink.className = "newline";
+  if (token.piece === "" && !token.text.includes("…")) ink.className = "end";
+  return tokenElement(token, roundIndex, "word", lead, ink);
 }
 
 function roundElement(round, index) {
@@ -24,31 +25,27 @@ function roundElement(round, index) {
   );
 }
 
-export class Written {
-  #node = ref("written");
+export class Words {
+  #node;
   #run = null;
-  #rounds = [];
 
+  constructor(node) {
+    this.#node = node;
+  }
+
+  /** Show the first token and `count` rounds. */
   show(run, count) {
     const node = this.#node;
     if (run !== this.#run) {
-      [this.#run, this.#rounds] = [run, []];
+      this.#run = run;
+      node.replaceChildren();
+      if (!run.started) return;
       const first = word({ index: 0, state: "model", piece: run.trace.first_text, text: "…" }, -1);
-      first.tabIndex = 0;
-      node.replaceChildren(first);
+      node.append(Object.assign(first, { tabIndex: 0 }));
     }
-    const shown = this.#rounds;
-    const stale = () => shown.length > count || shown.at(-1) !== run.rounds[shown.length - 1];
-    if (shown.length === count && !stale()) return;
-    while (stale()) {
-      shown.pop();
-      node.lastChild.remove();
+    while (node.children.length > count + 1) node.lastChild.remove();
+    for (let index = node.children.length - 1; run.started && index < count; index++) {
+      node.append(roundElement(run.rounds[index], index));
     }
-    for (const round of run.rounds.slice(shown.length, count)) node.append(roundElement(round, shown.push(round) - 1));
-    this.follow();
-  }
-
-  follow() {
-    this.#node.scrollTop = this.#node.scrollHeight;
   }
 }

@@ -1,14 +1,7 @@
 // Play, pause, step, scrub and speed, by button and by keyboard.
 
 import { ref } from "../dom.js";
-
-/** Whether a key belongs to the control that has the focus. */
-function isTaken(event) {
-  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return true;
-  const { target } = event;
-  if (target.closest("textarea, select, input")) return true;
-  return event.key === " " && Boolean(target.closest("button, summary, a"));
-}
+import { onPlaybackKeys } from "../keys.js";
 
 export function setUpTransport(player) {
   const [scrub, beats] = [ref("scrub"), [...ref("beats").children]];
@@ -18,28 +11,24 @@ export function setUpTransport(player) {
   scrub.addEventListener("input", () => player.seek(3 * scrub.valueAsNumber));
   ref("pace").addEventListener("change", ({ target }) => {
     player.pace = target.value;
+    player.changed();
   });
   beats.forEach((button, phase) => {
     button.addEventListener("click", () => player.seek(3 * Math.max(player.round, 1) - 2 + phase));
   });
-
-  document.addEventListener("keydown", (event) => {
-    const action = {
-      " ": () => player.toggle(),
-      ArrowRight: () => (event.shiftKey ? player.seek(player.beat + 1) : player.step()),
-      ArrowLeft: () => (event.shiftKey ? player.seek(player.beat - 1) : player.back()),
-    }[event.key];
-    if (!action || isTaken(event) || ref("stage").hidden) return;
-    event.preventDefault();
-    action();
+  onPlaybackKeys(ref("stage"), {
+    " ": () => player.run.started && player.toggle(),
+    ArrowRight: ({ shiftKey }) => (shiftKey ? player.seek(player.beat + 1) : player.step()),
+    ArrowLeft: ({ shiftKey }) => (shiftKey ? player.seek(player.beat - 1) : player.back()),
   });
 
-  player.addEventListener("change", () => {
+  player.onChange(() => {
     const { run, round, finished } = player;
+    for (const control of [ref("play"), ref("step"), ref("back"), scrub, ...beats]) control.disabled = !run.started;
     ref("play").textContent = player.playing ? "Pause" : finished ? "Replay" : "Play";
-    scrub.max = run.rounds.length + !run.streaming;
+    scrub.max = run.rounds.length + run.ended;
     scrub.value = round + finished;
-    ref("counter").textContent = `round ${round} of ${run.rounds.length}${run.streaming ? "+" : ""}`;
+    ref("counter").textContent = run.started ? `round ${round} of ${run.rounds.length}${run.streaming ? "+" : ""}` : "";
     beats.forEach((button, phase) => {
       button.setAttribute("aria-pressed", round > 0 && !finished && !player.hurried && phase === player.phase);
     });

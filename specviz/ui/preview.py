@@ -1,0 +1,59 @@
+"""The card that a link to the page unfolds into. Gradio's template has its own, and crawlers run no script."""
+
+from __future__ import annotations
+
+import html
+import os
+import re
+from typing import Any
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+TITLE = "specviz: watch speculative decoding"
+DESCRIPTION = (
+    "A real language model guesses a few tokens ahead, checks them in one pass, and writes the same text sooner. "
+    "Every round is animated, and the speedup is measured."
+)
+_GRADIOS_TAGS = re.compile(rb'<meta\s+(?:property="og:|name="twitter:)[^>]*>\s*')
+
+
+def tags(address: str) -> str:
+    shared = {"title": TITLE, "description": DESCRIPTION, "image": f"{address}specviz/static/preview.png"}
+    properties = {f"og:{key}": value for key, value in {**shared, "type": "website"}.items()}
+    names = {f"twitter:{key}": value for key, value in {**shared, "card": "summary_large_image"}.items()}
+    return "".join(
+        f'<meta {attribute}="{key}" content="{html.escape(value)}">'
+        for attribute, values in (("property", properties), ("name", {**names, "description": DESCRIPTION}))
+        for key, value in values.items()
+    )
+
+
+class LinkPreview:
+    """ASGI middleware that swaps those tags on the front page, and leaves every other response alone."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or (scope["method"], scope["path"]) != ("GET", "/"):
+            return await self._app(scope, receive, send)
+        space = os.environ.get("SPACE_HOST", "").split(",")[0]
+        ours = tags(f"https://{space}/" if space else str(Request(scope).base_url)).encode()
+        start: Any = None
+        body = b""
+
+        async def rewrite(message: Message) -> None:
+            nonlocal start, body
+            if message["type"] == "http.response.start":
+                start = message
+                return
+            body += message.get("body", b"")
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                body = _GRADIOS_TAGS.sub(b"", body).replace(b"<base ", ours + b"<base ", 1)
+                MutableHeaders(scope=start)["content-length"] = str(len(body))
+                await send(start)
+                await send({"type": "http.response.body", "body": body})
+
+        await self._app(scope, receive, rewrite)

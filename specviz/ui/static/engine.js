@@ -1,0 +1,99 @@
+// What the page knows of the server's engine: which models are ready, with which drafters, and what it is doing.
+
+import { Observable } from "./dom.js";
+import { modelName } from "./format.js";
+import { notify } from "./notice.js";
+
+export class Engine extends Observable {
+  #server;
+  #models;
+  #ready = new Map(); // from a model's name, or null for the host's default, to its `ready` message
+  #preparing = new Map();
+  #jobs = new Set(); // the requests under way, each with the latest `status` and `queued` that it was sent
+  #told = new Set();
+
+  constructor(server, models) {
+    super();
+    [this.#server, this.#models] = [server, models];
+    server.onChange(() => this.changed());
+  }
+
+  /** A model's `ready` message, if it has loaded. */
+  about(model) {
+    return this.#ready.get(model);
+  }
+
+  /** The request with the defaults spelled out, and a drafter that its model has, as far as those are known. */
+  resolve(request) {
+    const about = this.about(request.model);
+    if (!about) return request;
+    const { drafter } = request.settings;
+    const settings = { ...request.settings, drafter: about.drafters.includes(drafter) ? drafter : about.drafters[0] };
+    return { ...request, model: about.model, settings };
+  }
+
+  /** Load a model. Stopping a run does not stop this, so the next run need not start over. */
+  async prepare(model) {
+    if (this.about(model)) return;
+    if (!this.#preparing.has(model)) {
+      const loading = this.#job({ kind: "prepare", model }).next();
+      this.#preparing.set(
+        model,
+        loading.finally(() => this.#preparing.delete(model)),
+      );
+    }
+    await this.#preparing.get(model);
+  }
+
+  /** Yield the messages that are a request's own: headers, rounds and results. */
+  async *work(request, signal) {
+    if (request.settings.drafter) await this.prepare(request.model); // only a loaded model can say if it has that one
+    signal.throwIfAborted();
+    yield* this.#job(this.resolve(request), signal);
+  }
+
+  /** One line on how things stand for a model. `share` is null for a wait of unknown length, and absent for none. */
+  status(model) {
+    const { connection } = this.#server;
+    if (connection === "lost") return { text: "The server cannot be reached." };
+    if (connection === "silent") return { text: "The server is not answering.", share: null };
+    const jobs = [...this.#jobs];
+    const queued = jobs.find((job) => job.queued)?.queued;
+    if (queued) return { text: `Busy: you are number ${queued.place} in the queue.`, share: null };
+    const about = this.about(model);
+    const activity = jobs.findLast((job) => job.status?.text)?.status;
+    if (activity) return activity;
+    if (about) return { text: `${modelName(about.model)} is ready on ${about.hardware}` };
+    if (jobs.length) return { text: "Getting the model ready", share: null };
+    return { text: `${model ? modelName(model) : "The model"} is not loaded; Generate loads it.` };
+  }
+
+  async *#job(request, signal) {
+    const job = {};
+    const close = () => this.#jobs.delete(job) && this.changed();
+    this.#jobs.add(job);
+    signal?.addEventListener("abort", close);
+    this.changed();
+    try {
+      for await (const message of this.#server.work(request, signal)) {
+        if (message.type === "ready") this.#learn(request.model, message);
+        else if (["status", "queued"].includes(message.type)) job[message.type] = message;
+        else {
+          if (job.queued) delete job.queued;
+          yield message;
+        }
+        if (message.type !== "round") this.changed();
+      }
+    } finally {
+      close();
+    }
+  }
+
+  #learn(asked, ready) {
+    const model = asked ?? (this.#models.includes(ready.model) ? ready.model : this.#models[0]);
+    for (const name of [asked, model]) this.#ready.set(name, { ...ready, model });
+    const news = ready.notes.filter((note) => !this.#told.has(note));
+    for (const note of news) this.#told.add(note);
+    if (news.length) notify(news.join(" "));
+  }
+}

@@ -1,0 +1,50 @@
+// Whole runs, pinned to the speedup plot for comparison.
+
+import { el, ref } from "../dom.js";
+import { plural, shorten } from "../format.js";
+import { notify } from "../notice.js";
+import { runLabel } from "../words.js";
+
+const STYLES = [
+  { tone: "model", dash: "dot" },
+  { tone: "rejected", dash: "dash" },
+  { tone: "violet", dash: "dashdot" },
+  { tone: "ink", dash: "longdash" },
+];
+
+/** Return a function that gives the pins: {label, curve, tone, dash}. */
+export function setUpPins({ player, keeper }, curveOf, onChange) {
+  let pins = [];
+
+  function set(kept) {
+    pins = kept;
+    const remove = (pin) => () => set(pins.filter((each) => each !== pin));
+    const item = (pin) =>
+      el(
+        "li",
+        { style: `--swatch: var(--${pin.tone})`, title: pin.label },
+        el("span", {}, pin.label),
+        el("button", { type: "button", "aria-label": "Remove pin", onclick: remove(pin) }, "×"),
+      );
+    ref("pins").replaceChildren(...pins.map(item));
+    onChange();
+  }
+
+  ref("pin").addEventListener("click", () => {
+    const { run } = player;
+    const curve = curveOf(run.rounds);
+    if (pins.some((pin) => pin.curve.y.at(-1) === curve.y.at(-1))) return notify("This run is pinned already.");
+    const style = STYLES.find(({ tone }) => pins.every((pin) => pin.tone !== tone));
+    if (!style) return notify(`The plot holds ${STYLES.length} pins; remove one to make room.`);
+    set([...pins, { label: `Whole run: ${runLabel(run)} · ${shorten(run.trace.prompt, 40)}`, curve, ...style }]);
+  });
+  player.onChange(() => {
+    ref("pin").disabled = !player.run.ended || !player.run.rounds[0]?.plain_seconds;
+  });
+  keeper?.register("pins", {
+    current: () => pins.length && { title: plural(pins.length, "pinned run"), detail: "pins", data: pins },
+    restore: set,
+  });
+  keeper?.reopen("pins");
+  return () => pins;
+}

@@ -1,0 +1,65 @@
+// The result, as of the round on screen: the one speedup, and how far each decoder has got in the same time.
+
+import { ref } from "../dom.js";
+import { plural, seconds, times } from "../format.js";
+import { measure } from "../run.js";
+import { sameness, scope } from "../words.js";
+
+/** How many tokens plain decoding had written when the rounds played so far were done. */
+export function plainProgress({ run, played }) {
+  let left = measure(played).seconds;
+  const passes = run.rounds.flatMap((round) => round.plain_token_seconds ?? []);
+  const unfinished = passes.findIndex((time) => {
+    left -= time;
+    return left < 0;
+  });
+  return unfinished < 0 ? passes.length : unfinished;
+}
+
+function headline({ speedup, isPlain }, played) {
+  if (isPlain) return ["Plain decoding", "one token a pass, nothing drafted"];
+  if (!played.length) return ["–", "speedup over plain decoding"];
+  if (Number.isNaN(speedup)) return ["Not timed", "no speedup without the baseline"];
+  return [times(speedup), speedup < 1 ? "as fast as plain decoding (slower)" : "faster than plain decoding"];
+}
+
+function showLane(name, share, note) {
+  ref(name).querySelector("i").style.width = `${100 * share}%`;
+  ref(name).querySelector("span").textContent = note;
+}
+
+export function setUpResult(player) {
+  let shown = [];
+  player.onChange(() => {
+    const { run, played, finished } = player;
+    const state = [run, played.length, finished, run.streaming && run.rounds.length];
+    if (state.every((value, index) => value === shown[index])) return;
+    shown = state;
+
+    const [figures, all] = [measure(played), measure(run.rounds)];
+    const isPlain = played.length ? figures.isPlain : all.isPlain;
+    const [figure, claim] = headline({ ...figures, isPlain }, played);
+    ref("result").dataset.outcome = !figures.speedup || isPlain ? "none" : figures.speedup < 1 ? "loss" : "gain";
+    ref("speedup").textContent = figure;
+    ref("claim").textContent = claim;
+    ref("scope").textContent = played.length && !isPlain ? `, ${scope(player)}` : "";
+    ref("match").textContent = played.length && !isPlain ? sameness(figures) : "";
+
+    const length = Math.max(run.streaming ? run.trace.settings.max_new_tokens : all.tokens, 1);
+    const progress = (tokens, passes) => `${plural(tokens, "token")} in ${plural(passes, "pass")}`;
+    const total = (time) => `${plural(all.tokens, "token")} in ${seconds(time)}`;
+    showLane(
+      "oursLane",
+      figures.tokens / length,
+      finished ? total(all.seconds) : progress(figures.tokens, played.length),
+    );
+    ref("oursLane").classList.toggle("plain", isPlain);
+    ref("oursLane").querySelector("b").textContent = isPlain ? "Plain" : "Speculative";
+
+    const plain = plainProgress(player);
+    const behind = `${plain} by then; all in ${seconds(all.plainSeconds)}`;
+    const ending = plain < all.tokens ? behind : total(all.plainSeconds);
+    showLane("plainLane", plain / length, finished ? ending : progress(plain, plain));
+    ref("plainLane").hidden = isPlain || Number.isNaN(all.plainSeconds);
+  });
+}

@@ -1,0 +1,67 @@
+// A tree of drafts, branching from the end of the text. A branch that reaches the edge wraps, as a line would.
+
+import { el, svg } from "../dom.js";
+import { bare } from "../format.js";
+import { tokenElement } from "./token.js";
+
+const [GAP, ROW] = [0.95, 1.62]; // in em
+
+/**
+ * Give each token a place, depth first. x runs from the caret, between `left` and `right`.
+ * Return {token, x, row, from} for each, where `from` is the end of its parent.
+ */
+function layOut(tokens, widthOf, { left, right, gap, ownLine }) {
+  const children = (parent) => tokens.filter((token) => token.parent === parent);
+  const reach = (parent) => Math.max(0, ...children(parent).map((token) => gap + widthOf(token) + reach(token.index)));
+  const placed = [];
+  let row = 0;
+  function place(parent, from) {
+    children(parent).forEach((token, order) => {
+      const fits = from.x + gap + widthOf(token) <= right;
+      if (order > 0 || !fits) row += 1;
+      const x = (fits ? from.x : left) + gap;
+      placed.push({ token, x, row, from });
+      place(token.index, { x: x + widthOf(token), row });
+    });
+  }
+  // Late in a line, a tree that would not fit starts on the next.
+  if (ownLine || (reach(-1) > right && -left > right / 2)) row = 1;
+  place(-1, { x: row ? left : 0, row });
+  return placed;
+}
+
+function edge({ token, x, row, from }, pitch, gap) {
+  const [y0, y1] = [from.row, row].map((each) => (each + 0.5) * pitch);
+  const [out, turn] = [from.x + gap / 3, x - gap / 1.5];
+  const d =
+    x > from.x
+      ? `M${from.x} ${y0}H${out}V${Math.max(y0, y1 - gap / 2)}Q${out} ${y1} ${x} ${y1}`
+      : `M${from.x} ${y0}H${out}V${y1 - pitch / 2}H${turn}V${y1}H${x}`;
+  return svg("path", { class: token.state, d });
+}
+
+export function tree(tokens, roundIndex) {
+  const chips = tokens.map((token) => tokenElement(token, roundIndex, "chip", bare(token.text)));
+  for (const token of tokens) chips[token.index].style.setProperty("--order", token.depth / 6);
+  const edges = svg("svg", { "aria-hidden": "true" });
+  const node = el("span", { class: "tree" }, edges, chips);
+  const isKept = (token) => ["accepted", "model"].includes(token.state);
+
+  /** The model's own token has no place until the pass, and then the kept branch moves up into the line. */
+  function arrange(phase, page) {
+    const style = getComputedStyle(node);
+    const em = Number.parseFloat(style.fontSize);
+    const [gap, pitch] = [GAP * em, ROW * em];
+    const [caret, box] = [node.getBoundingClientRect().left, page.getBoundingClientRect()];
+    const room = { left: box.left - caret, right: box.right - caret, gap, ownLine: style.direction === "rtl" };
+    const shown = [tokens.filter((token) => token.state !== "model"), tokens][Math.min(phase, 1)];
+    const ordered = phase === 2 ? shown.toSorted((a, b) => isKept(b) - isKept(a)) : shown;
+    const placed = layOut(ordered, (token) => chips[token.index].offsetWidth, room);
+    for (const { token, x, row } of placed) {
+      Object.assign(chips[token.index].style, { left: `${x}px`, top: `${(row + 0.5) * pitch}px` });
+    }
+    edges.replaceChildren(...placed.map((each) => edge(each, pitch, gap)));
+    node.style.height = `${(placed.at(-1).row + 1) * pitch}px`;
+  }
+  return { node, arrange };
+}

@@ -1,0 +1,58 @@
+// How the page speaks of a run. Every view takes its wording from here, so no two can disagree.
+
+import { modelName, times } from "./format.js";
+import { measure } from "./run.js";
+
+let drafters = {};
+
+/** `described` is {name: {label, explanation}}, from Python. */
+export function learnDrafters(described) {
+  drafters = described;
+}
+
+/** A drafter that nobody described, such as a user's own function, goes by its name. */
+export const drafter = (name) => (Object.hasOwn(drafters, name) ? drafters[name] : { label: name, explanation: "" });
+
+export function modelCaveat(id) {
+  if (id === "specviz-bytes") return "a tiny model that does not chat, but continues Python a byte at a time";
+  return /SmolLM2-(135|360)M/.test(id) ? "a tiny model that often talks nonsense" : "";
+}
+
+/** How a round was told to draft. */
+export function draftingName({ draft_length: length, tree }) {
+  if (tree) return "tree";
+  return { auto: "auto", 0: "plain decoding" }[length] ?? `length ${length}`;
+}
+
+export const roundDrafting = (round, { settings }) =>
+  draftingName({
+    draft_length: round.draft_length,
+    tree: round.tree ?? (settings.tree && round.draft_length === "auto"),
+  });
+
+export const samplingName = ({ temperature }) => (temperature ? `temperature ${temperature}` : "greedy");
+
+/** A line that tells a run from the visitor's others. */
+export function runLabel({ trace, rounds }) {
+  const { speedup, isPlain } = measure(rounds);
+  const lengths = [...new Set(rounds.map((round) => roundDrafting(round, trace)))].join(" then ");
+  const drafting = isPlain ? [lengths] : [speedup && times(speedup), lengths, trace.settings.drafter];
+  return [...drafting, samplingName(trace.settings), modelName(trace.model)].filter(Boolean).join(" · ");
+}
+
+/** Which rounds the figures beside the stage cover. */
+export function scope({ run, finished }) {
+  if (!finished) return "so far";
+  if (run.trace.finish_reason !== "cancelled") return "whole run";
+  return run.broken ? "until it broke off" : "until it was stopped";
+}
+
+/** How the text compares with plain decoding's, given what `measure` found. */
+export function sameness({ compared, divergence, plainSeconds }) {
+  if (Number.isNaN(plainSeconds)) return "Plain decoding was not run beside it.";
+  if (divergence) {
+    const margin = divergence.margin.toPrecision(2);
+    return `Plain decoding would differ at token ${divergence.position + 1}, by ${margin} in logits.`;
+  }
+  return compared ? "Same text, token for token." : "Same distribution, different sample.";
+}

@@ -1,0 +1,188 @@
+"""The one picture: where a round is drawn, what it says, and that it fits every screen."""
+
+import json
+from itertools import accumulate
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.visitor import recording, speedup
+from tests.conftest import FIXTURES
+
+CHAIN = recording("chain")
+
+
+def made_up(*rounds, finish_reason="length"):
+    """A greedy trace. Each round is its drafts as (text, parent), the accepted indices, and the model's own token."""
+    trace = json.loads((FIXTURES / "trace-1.json").read_bytes())
+    trace["settings"] |= {"temperature": 0, "rule": "coupled", "draft_length": "auto"}
+    ids, made = {}, []
+
+    def position(text):
+        token = ids.setdefault(text, len(ids))
+        return {"choice": token, "candidates": [{"id": token, "text": text, "model": 1.0, "draft": 0.0}]}
+
+    for drafts, accepted, own in rounds:
+        texts = [drafts[index][0] for index in accepted] + [own] * bool(own)
+        chosen = dict(zip([-1, *accepted], texts, strict=False))
+        made.append({
+            "draft_length": "auto", "draft_ids": [position(text)["choice"] for text, _ in drafts],
+            "draft_texts": [text for text, _ in drafts], "draft_parents": [parent for _, parent in drafts],
+            "draft_sources": [None] * len(drafts), "accepted": accepted, "num_accepted": len(accepted),
+            "texts": texts, "token_ids": [position(text)["choice"] for text in texts],
+            "positions": [position(chosen.get(index, " so")) for index in range(-1, len(drafts))],
+            "seconds": 0.012, "draft_seconds": 0.001, "verify_seconds": 0.01, "matches_plain": True,
+            "plain_seconds": 0.01 * len(texts), "plain_token_seconds": [0.01] * len(texts),
+        })  # fmt: skip
+    token_ids = [0, *(token for round_ in made for token in round_["token_ids"])]
+    return trace | {"first_text": "The", "rounds": made, "token_ids": token_ids, "finish_reason": finish_reason}
+
+
+def chained(*texts):
+    return [(text, index - 1) for index, text in enumerate(texts)]
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["y"] + box["height"] / 2
+
+
+def test_drafts_appear_at_the_end_of_the_text_and_the_kept_ones_join_it_there(visit):
+    visitor = visit(reduced_motion="reduce")
+    visitor.show(made_up((chained(" cat", " sat", " in", " a"), [0, 1], " on")))
+    first = visitor.part("words").locator(".word").first
+    token = {state: visitor.part("bench").locator(f"[data-token-state={state}]").first for state in
+             ("accepted", "rejected", "discarded", "model")}  # fmt: skip
+    visitor.scrub(1, beat=0)
+    line, word = middle(first), first.bounding_box()
+    assert 0 <= token["accepted"].bounding_box()["x"] - word["x"] - word["width"] < 20
+    assert middle(token["accepted"]) == pytest.approx(line, abs=3)
+    expect(token["model"]).to_be_hidden()
+    expect(visitor.part("gloss")).to_contain_text("heads", ignore_case=True)
+
+    visitor.scrub(1, beat=1)
+    assert middle(token["model"]) > line + 20
+    assert token["model"].bounding_box()["x"] == pytest.approx(token["rejected"].bounding_box()["x"], abs=1)
+    expect(visitor.part("gloss")).to_contain_text("A pass is")
+    assert visitor.text == "The"
+
+    visitor.scrub(1, beat=2)
+    assert [middle(token[state]) for state in ("accepted", "model")] == pytest.approx([line, line], abs=3)
+    assert min(middle(token[state]) for state in ("rejected", "discarded")) > line + 20
+    assert visitor.text == "The cat sat on"
+
+
+def test_a_rejection_is_a_mark_that_opens_on_hover_on_focus_and_by_the_switch(visitor):
+    visitor.show(made_up((chained(" dog"), [], " cat"), (chained(" ran"), [], " sat")))
+    visitor.scrub_to_finish()
+    marks, open_ones = (visitor.part("words").locator(f"[data-token-state=rejected]{s}") for s in ("", " s:visible"))
+    expect(open_ones).to_have_count(0)
+    marks.first.hover()
+    expect(open_ones).to_have_text(["dog"])
+    visitor.page.mouse.move(0, 0)
+    marks.last.focus()
+    expect(open_ones).to_have_text(["ran"])
+    visitor.page.get_by_label("Show rejections").check()
+    expect(open_ones).to_have_text(["dog", "ran"])
+
+
+def test_the_stage_shows_where_plain_decoding_is_at_the_same_moment_and_needs_no_plotly(visit):
+    visitor = visit()
+    visitor.network_may_fail = True
+    visitor.page.route("**/plotly.js", lambda route: route.abort())
+    visitor.page.reload()
+    visitor.show(made_up((chained(" cat", " sat"), [0, 1], " on"), (chained(" the", " red"), [0, 1], " mat")))
+    visitor.scrub(2)
+    expect(visitor.part("oursLane")).to_contain_text("6 tokens in 2 passes")
+    expect(visitor.part("plainLane")).to_contain_text("2 tokens in 2 passes")
+    expect(visitor.page.locator("[data-token-state]:has(.flag)")).to_have_text("sat")
+    expect(visitor.part("speedup")).to_have_text("2.50×")
+    expect(visitor.page.locator(".plot.unavailable")).to_be_visible()
+
+
+def test_the_lanes_follow_a_recordings_clock(visitor):
+    visitor.show(CHAIN)
+    visitor.scrub(10)
+    elapsed = sum(round_["seconds"] for round_ in CHAIN["rounds"][:10])
+    ends = accumulate(time for round_ in CHAIN["rounds"] for time in round_["plain_token_seconds"])
+    expect(visitor.part("plainLane")).to_contain_text(f"{sum(end <= elapsed for end in ends)} tokens")
+    expect(visitor.part("speedup")).to_have_text(speedup(CHAIN["rounds"][:10]))
+
+
+def test_length_0_is_called_plain_decoding(visitor):
+    visitor.show(recording("plain"))
+    for move in (lambda: visitor.scrub(5), visitor.scrub_to_finish):
+        move()
+        expect(visitor.part("speedup")).to_have_text("Plain decoding")
+        assert "×" not in visitor.part("result").inner_text()
+
+
+def test_the_inspector_gives_the_true_reason(visitor):
+    branches = [(" cat", -1), (" dog", -1), (" ran", 1)]
+    forks = [(" in", -1), (" at", -1)]
+    trace = made_up((branches, [0], " sat"), (forks, [], " on"), (chained("<end>", " it", " was"), [0], None))
+    visitor.show(trace | {"finish_reason": "eos"})
+    for number, state, reason in [
+        (1, "model", "other branches were rejected"),
+        (1, "discarded", "follows a draft that did not stand"),
+        (2, "model", "It corrects “in”, “at”"),
+        (3, "discarded", "The text had already ended, at “<end>”"),
+    ]:
+        visitor.scrub(number)
+        visitor.part("bench").locator(f"[data-token-state={state}]").last.click()
+        expect(visitor.part("inspector")).to_contain_text(reason)
+
+
+def test_the_drafters_pass_over_the_prompt_is_shown_apart(visitor):
+    def charge(route):
+        trace = made_up((chained(" cat"), [0], " sat"))
+        trace["rounds"][0] |= {"seconds": 0.052, "drafter_prefill_seconds": 0.04}
+        route.fulfill(json=trace)
+
+    visitor.page.route("**/great.json", charge)
+    visitor.press("Great: editing code")
+    expect(visitor.part("counter")).to_contain_text("of 1")
+    visitor.scrub(1, beat=0)
+    expect(visitor.part("caption")).to_contain_text("in 1.0 ms, after 40 ms on the prompt")
+    visitor.tab("Race")
+    widths = visitor.page.locator(".timeline rect:not(.plain)").evaluate_all(
+        "nodes => nodes.map(node => [node.classList[0], parseFloat(node.getAttribute('width')) * 0.52])"
+    )
+    assert dict(widths) == pytest.approx({"reading": 40, "drafting": 1, "verifying": 10, "keeping": 1})
+
+
+# Text that is cut off, a chip that is small or out of reach, or a page wider than its screen.
+FAULTS = """() => {
+    const frame = document.querySelector("[data-ref=written]").getBoundingClientRect();
+    const chips = [...document.querySelectorAll(".bench :is(.chip, .choice)")].filter((node) => node.offsetWidth);
+    const isLost = (node) => {
+        const box = node.getBoundingClientRect();
+        return box.left < frame.left || box.right > frame.right || parseFloat(getComputedStyle(node).fontSize) < 13;
+    };
+    const lines = [...document.querySelectorAll(".narration p, .track, .transport, .masthead, .headline")];
+    const pace = document.querySelector("[data-ref=pace]");
+    const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font: getComputedStyle(pace).font });
+    return [
+        ...chips.filter(isLost),
+        ...lines.filter((node) => node.scrollWidth > node.clientWidth + 1),
+        ...(pen.measureText(pace.selectedOptions[0].text).width + 20 > pace.clientWidth ? [pace] : []),
+        ...(document.documentElement.scrollWidth > innerWidth ? [document.body] : []),
+    ].map((node) => node.outerHTML.slice(0, 120));
+}"""
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 664), (800, 600), (1024, 768), (1920, 1080)])
+def test_every_beat_fits(visit, width, height):
+    visitor = visit(width=width, height=height, reduced_motion="reduce")
+    long = chained(*[" extraordinary"] * 16)
+    short = chained(" cat", " sat", " in", " a")
+    visitor.show(made_up((short, [0, 1], " on"), (long, [0, 1], " cat"), ([*long, (" other", -1)], [0, 1], " cat")))
+    visitor.press("Dismiss")
+    visitor.page.evaluate("scrollTo(0, 0)")
+    visitor.scrub(1, beat=1)
+    expect(visitor.part("bench").locator("[data-token-state=model]")).to_be_in_viewport(ratio=1)
+    expect(visitor.part("play")).to_be_in_viewport(ratio=1)
+    for number in (1, 2, 3):
+        for beat in range(3):
+            visitor.scrub(number, beat)
+            assert visitor.page.evaluate(FAULTS) == []

@@ -1,0 +1,119 @@
+"""With the server gone, slow or without its model, the page says how things really stand."""
+
+import os
+import signal
+
+from playwright.sync_api import expect
+
+from specviz import trace_reading
+from specviz.assets import BYTE_MODEL
+from specviz.models import hub
+from tests.browser.visitor import recording
+from tests.server import serving
+
+# The server's stream ends after the second round, as it does when its process is killed.
+BREAK_OFF = """() => {
+    const fetch = window.fetch;
+    window.fetch = async (url, options) => {
+        const response = await fetch(url, options);
+        if (!/call\\/work\\/./.test(url)) return response;
+        const events = (await response.text()).split("\\n\\n").filter((event) => event.startsWith("event: generating"));
+        const messages = events.flatMap((event) => JSON.parse(event.split("data: ")[1])[0]);
+        const sent = messages.slice(0, messages.findIndex(({ type }) => type === "round") + 2);
+        return new Response(`event: generating\\ndata: ${JSON.stringify([sent])}\\n\\n`);
+    };
+}"""
+
+
+def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(visitor):
+    visitor.wait_until_ready()
+    visitor.set(max_new_tokens=24)
+    visitor.page.evaluate(BREAK_OFF)
+    visitor.generate("Tell me about the history of Rome.")
+    visitor.wait_for_finish()
+    visitor.cut_off()
+    expect(visitor.part("status")).to_have_text("The server cannot be reached.")
+    expect(visitor.part("scope")).to_contain_text("until it broke off")
+    trace = trace_reading.from_dict(visitor.saved_trace(), "trace")
+    assert (len(trace.rounds), trace.text) == (2, visitor.text)
+
+    visitor.press("Dismiss")
+    visitor.page.route("**/loses.json", lambda route: route.abort())
+    visitor.press("Loses: wild guesses")
+    expect(visitor.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
+
+
+def test_a_suspended_server_is_said_not_to_answer_and_the_run_goes_on_when_it_does(visitor, server):
+    visitor.wait_until_ready()
+    visitor.set(max_new_tokens=4)
+    os.kill(server[1].pid, signal.SIGSTOP)
+    try:
+        visitor.press("Generate")
+        for part in ("status", "wait"):
+            expect(visitor.part(part)).to_have_text("The server is not answering.")
+    finally:
+        os.kill(server[1].pid, signal.SIGCONT)
+    visitor.wait_for_finish()
+    visitor.wait_until_ready()
+
+
+def test_stop_while_a_model_loads_withdraws_the_run_and_the_promise(visitor):
+    visitor.wait_until_ready()
+    visitor.allow(ready=0)
+    visitor.set(model=BYTE_MODEL)
+    visitor.field("prompt").fill("def main():")
+    visitor.press("Generate")
+    expect(visitor.part("asked")).to_have_text("def main():")
+    expect(visitor.part("wait")).to_be_visible()
+    expect(visitor.part("status")).not_to_contain_text("is ready")
+    visitor.press("Stop")
+    expect(visitor.part("wait")).to_be_hidden()
+    visitor.allow()
+    expect(visitor.part("status")).to_contain_text("specviz-bytes is ready")
+    expect(visitor.part("asked")).to_have_text(recording("ordinary")["prompt"])
+    visitor.expect_form(prompt="def main():")
+
+
+def test_a_notice_comes_into_sight_in_a_frame_as_tall_as_the_page(browser, url):
+    page = browser.new_page(viewport={"width": 390, "height": 500})
+    page.set_default_timeout(90_000)
+    parent = f'<iframe src="{url}" style="width: 370px; height: 1500px"></iframe>'
+    page.route(f"{url}/parent", lambda route: route.fulfill(body=parent, content_type="text/html"))
+    page.goto(f"{url}/parent")
+    frame = page.frame_locator("iframe")
+    frame.locator("[data-source]").wait_for()
+    page.evaluate("scrollTo(0, 1000)")
+    frame.locator("[data-ref=traceFile]").set_input_files({"name": "a.json", "mimeType": "text/csv", "buffer": b"a,b"})
+    expect(frame.get_by_role("alert")).to_contain_text("not a specviz trace")
+    expect(frame.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    page.close()
+
+
+def test_a_download_reports_one_rising_count_against_its_whole_size(monkeypatch, tmp_path):
+    class File:
+        will_download, file_size = True, 500
+
+    def snapshot_download(name, tqdm_class, dry_run=False, **options):
+        if dry_run:
+            return [File(), File()]
+        received, written = tqdm_class(total=0, unit="B"), tqdm_class(total=0, unit="B")
+        for _ in range(2):
+            received.total = written.total = received.total + 500
+            for bar, count in [(received, 200), (written, 100), (received, 300), (written, 400)]:
+                bar.update(count)
+        return tmp_path
+
+    reports = []
+    monkeypatch.setattr(hub, "snapshot_download", snapshot_download)
+    hub.fetch("made-up/two-files", progress=lambda *report: reports.append(report))
+    assert reports == [(done, 1000) for done in (200, 200, 500, 500, 700, 700, 1000, 1000)]
+
+
+def test_with_no_hub_and_no_cache_the_lesson_still_plays_and_the_page_says_why(visit, tmp_path):
+    with serving(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)) as (address, _):
+        visitor = visit(address)
+        expect(visitor.page.get_by_role("alert")).to_contain_text("not cached and could not be downloaded")
+        expect(visitor.part("status")).to_contain_text("is not loaded")
+        visitor.press("Lesson")
+        expect(visitor.part("lessonTitle")).to_have_text("One token a pass is slow")
+        visitor.page.close()
