@@ -72,6 +72,21 @@ def test_drafts_appear_at_the_end_of_the_text_and_the_kept_ones_join_it_there(vi
     assert visitor.text == "The cat sat on"
 
 
+def test_a_tree_branches_from_the_end_of_the_text_and_its_kept_branch_moves_into_the_line(visit):
+    visitor = visit(reduced_motion="reduce")
+    visitor.show(made_up(([(" dog", -1), (" cat", -1), (" ran", 0), (" sat", 1)], [1, 3], " on")))
+    first, chips = visitor.part("words").locator(".word").first, visitor.part("bench").locator(".chip:visible")
+
+    def in_line():
+        return [chip.text_content() for chip in chips.all() if abs(middle(chip) - middle(first)) < 4]
+
+    visitor.scrub(1, beat=0)
+    assert (chips.count(), in_line()) == (4, ["dog", "ran"])
+    visitor.scrub(1, beat=2)
+    assert (chips.count(), in_line()) == (5, ["cat", "sat", "on"])
+    expect(visitor.page.locator(".tree path.accepted")).to_have_count(2)
+
+
 def test_a_rejection_is_a_mark_that_opens_on_hover_on_focus_and_by_the_switch(visitor):
     visitor.show(made_up((chained(" dog"), [], " cat"), (chained(" ran"), [], " sat")))
     visitor.scrub_to_finish()

@@ -176,6 +176,9 @@ def test_the_training_tab_plots_every_seed_and_runs_the_byte_model(visitor):
     visitor.tab("Training")
     for plot, scores in (("lossPlot", "text_loss"), ("starPlot", "star_accuracy")):
         assert visitor.plot(plot, "plot.data[0].y") == [score for seeds in experiment[scores] for score in seeds]
+    assert visitor.plot("starPlot", "plot.data[2].y") == [
+        s for seeds in recording("planning")["accuracy"] for s in seeds
+    ]
     assert visitor.plot("bytePlot", "plot.data[1].y[7]") == recording("byte-speed")["ways"]["8"]["speedup"]
     assert visitor.plot("ablationPlot", "plot.data[0].x") == list(recording("ablation")["tokens_per_pass"].values())
     visitor.press("Run the eight-head byte model")

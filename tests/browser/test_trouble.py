@@ -29,6 +29,8 @@ def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(vi
     visitor.wait_until_ready()
     visitor.set(max_new_tokens=24)
     visitor.page.evaluate(BREAK_OFF)
+    visitor.network_may_fail = True
+    visitor.page.route("**/static/icon.svg", lambda route: route.abort())
     visitor.generate("Tell me about the history of Rome.")
     visitor.wait_for_finish()
     visitor.cut_off()
@@ -38,9 +40,27 @@ def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(vi
     assert (len(trace.rounds), trace.text) == (2, visitor.text)
 
     visitor.press("Dismiss")
-    visitor.page.route("**/loses.json", lambda route: route.abort())
     visitor.press("Loses: wild guesses")
     expect(visitor.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
+
+
+def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visitor):
+    visitor.wait_until_ready()
+    visitor.cut_off()
+    expect(visitor.part("status")).to_have_text("The server cannot be reached.")
+    visitor.page.unroute_all()
+    expect(visitor.part("status")).to_have_text("The server can be reached again.")
+
+
+def test_a_prompt_typed_before_the_page_has_started_stays(visitor):
+    held = []
+    visitor.page.route("**/ordinary.json", lambda route: held.append(route))
+    with visitor.page.expect_request("**/ordinary.json"):
+        visitor.page.reload()
+    visitor.field("prompt").fill("quick fingers")
+    held[0].continue_()
+    expect(visitor.stage).to_have_attribute("data-source", "recording")
+    visitor.expect_form(prompt="quick fingers")
 
 
 def test_a_suspended_server_is_said_not_to_answer_and_the_run_goes_on_when_it_does(visitor, server):

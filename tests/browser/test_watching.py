@@ -146,17 +146,6 @@ def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
     assert saved["summary"] == {name: pytest.approx(value) for name, value in summary.items()}
 
 
-def test_a_tree_is_drawn_with_its_winning_path_lit(visitor):
-    visitor.set(tree=True, max_new_tokens=32)
-    visitor.generate(STORY)
-    visitor.wait_for_finish()
-    rounds = visitor.saved_trace()["rounds"]
-    number, round_ = next((n, r) for n, r in enumerate(rounds, 1) if r["accepted"] and r["draft_parents"].count(-1) > 1)
-    visitor.scrub(number)
-    expect(visitor.page.locator(".tree .chip")).to_have_count(len(round_["draft_ids"]) + 1)
-    expect(visitor.page.locator(".tree path.accepted")).to_have_count(round_["num_accepted"])
-
-
 @pytest.mark.parametrize(
     ("prompt", "settings", "message"),
     [

@@ -65,7 +65,7 @@ class Visitor:
 
     def cut_off(self):
         self.network_may_fail = True
-        self.page.route("**/gradio_api/**", lambda route: route.abort())
+        self.page.route("**/*", lambda route: route.abort())
 
     def field(self, name):
         return self.page.locator(f"#specviz [name={name}]")
@@ -85,6 +85,8 @@ class Visitor:
         self.part("kept").get_by_role("button", name=words).first.click()
 
     def show(self, trace):
+        self.stage.wait_for(state="attached")
+        self.part("asked").evaluate("node => node.replaceChildren()")  # the last run may have had the same prompt
         self.open_file(json.dumps(trace).encode())
         expect(self.part("asked")).to_have_text(trace["prompt"])
 

@@ -32,6 +32,16 @@ export class Observable extends EventTarget {
     this.addEventListener("change", listener);
   }
 
+  /** Like `onChange`, but only for a change in one of the values that `select` lists. */
+  watch(select, listener) {
+    let before = [];
+    this.onChange(() => {
+      const [then, now] = [before, select(this)];
+      before = now;
+      if (now.some((value, index) => value !== then[index])) listener(this);
+    });
+  }
+
   changed() {
     this.dispatchEvent(new Event("change"));
   }

@@ -11,11 +11,15 @@ export class Engine extends Observable {
   #preparing = new Map();
   #jobs = new Set(); // the requests under way, each with the latest `status` and `queued` that it was sent
   #told = new Set();
+  #mayHaveRestarted = false;
 
   constructor(server, models) {
     super();
     [this.#server, this.#models] = [server, models];
-    server.onChange(() => this.changed());
+    server.onChange(() => {
+      this.#mayHaveRestarted ||= server.connection === "lost";
+      this.changed();
+    });
   }
 
   /** A model's `ready` message, if it has loaded. */
@@ -63,6 +67,7 @@ export class Engine extends Observable {
     const about = this.about(model);
     const activity = jobs.findLast((job) => job.status?.text)?.status;
     if (activity) return activity;
+    if (this.#mayHaveRestarted && !jobs.length) return { text: "The server can be reached again." };
     if (about) return { text: `${modelName(about.model)} is ready on ${about.hardware}` };
     if (jobs.length) return { text: "Getting the model ready", share: null };
     return { text: `${model ? modelName(model) : "The model"} is not loaded; Generate loads it.` };
@@ -90,6 +95,7 @@ export class Engine extends Observable {
   }
 
   #learn(asked, ready) {
+    this.#mayHaveRestarted = false;
     const model = asked ?? (this.#models.includes(ready.model) ? ready.model : this.#models[0]);
     for (const name of [asked, model]) this.#ready.set(name, { ...ready, model });
     const news = ready.notes.filter((note) => !this.#told.has(note));

@@ -32,6 +32,7 @@ export async function mount(config) {
   learnDrafters(config.drafters);
   findPlotlyAt(`${config.root}/specviz/plotly.js`);
   const page = { config, player: new Player(), recording: config.trace ? null : recordings(config) };
+  const opening = await findOpening(page);
   if (config.root) {
     page.server = new Server(config.root);
     page.engine = new Engine(page.server, config.models);
@@ -42,7 +43,7 @@ export async function mount(config) {
   page.session = new Session(page);
   setUpViews({ server, recordings: recording });
   if (config.source) ref("sourceLink").append(" · ", el("a", { href: config.source, target: "_blank" }, "Source"));
-  await open(page);
+  open(page, opening);
 
   setUpStage(player);
   page.inspector = new Inspector(player);
@@ -60,17 +61,27 @@ export async function mount(config) {
   else player.changed();
 }
 
-/** What a visitor finds first: an export's trace, a link's prompt, or else a recording. */
-async function open({ config, session, recording, keeper }) {
-  const link = keeper && linked();
-  if (link) {
+/** What a visitor finds first: an export's trace, a link's request, or else a recording. */
+async function findOpening({ config, recording }) {
+  const link = config.root && linked();
+  if (link) return link;
+  try {
+    return { trace: config.trace ?? (await recording("ordinary")) };
+  } catch (error) {
+    return { request: { prompt: ref("prompt").value, settings: {} }, remarks: [error.message] };
+  }
+}
+
+function open({ session, keeper }, { trace, ...link }) {
+  if (!trace) {
     session.open(link);
     return keeper.forgetCurrent("prompt");
   }
-  const trace = config.trace ?? (await recording("ordinary"));
+  const typedEarly = ref("prompt").value;
   // Nobody chose this run, so the form takes only its prompt, and keeps the host's defaults.
   session.show(trace, { request: { prompt: trace.prompt, settings: {} }, quiet: true });
   keeper?.reopen("prompt");
+  if (typedEarly) session.propose({ prompt: typedEarly, settings: {} });
 }
 
 /** Everything that needs the server. */

@@ -50,6 +50,12 @@ export class Player extends Observable {
     return this.run.rounds.slice(0, this.committed);
   }
 
+  /** All that those figures depend on, for `watch`. */
+  get standing() {
+    const { run } = this;
+    return [run, run.rounds.length, run.streaming, this.committed, this.finished];
+  }
+
   get finished() {
     return this.beat > 3 * this.run.rounds.length;
   }

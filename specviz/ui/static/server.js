@@ -5,6 +5,7 @@ import { Observable } from "./dom.js";
 const UNREACHABLE = "The server cannot be reached; check the connection and try again.";
 const BUSY = "The page is full right now; watch a recording and try again in a minute.";
 const SILENCE = 6000; // ms; a working server speaks at least once a second
+const PULSE = { ok: 15_000, silent: 3000, lost: 3000 }; // ms between checks on a server that is asked nothing
 
 /** Embedded in a Space, the parent page holds the token that a visitor's GPU quota goes by. */
 function quotaHeaders() {
@@ -57,8 +58,10 @@ async function* batches(url, request, signal) {
 }
 
 export class Server extends Observable {
-  /** "ok", "silent" or "lost", as of the latest request. */
+  /** "ok", "silent" or "lost". */
   connection = "ok";
+  #open = 0;
+  #pulse = 0;
 
   constructor(root) {
     super();
@@ -69,6 +72,7 @@ export class Server extends Observable {
   async *work(request, signal, route = "work") {
     const watchForSilence = () => setTimeout(() => this.#setConnection("silent"), SILENCE);
     let timer = watchForSilence();
+    this.#open += 1;
     try {
       for await (const messages of batches(`${this.root}/gradio_api/call/${route}`, request, signal)) {
         clearTimeout(timer);
@@ -88,6 +92,7 @@ export class Server extends Observable {
       throw new Error(UNREACHABLE);
     } finally {
       clearTimeout(timer);
+      this.#open -= 1;
     }
   }
 
@@ -98,7 +103,16 @@ export class Server extends Observable {
     return result;
   }
 
+  async #takePulse() {
+    if (this.#open || document.hidden) return this.#setConnection(this.connection);
+    const options = { method: "HEAD", cache: "no-store", signal: AbortSignal.timeout(SILENCE) };
+    const answered = await reach(`${this.root}/specviz/static/icon.svg`, options).catch(() => null);
+    this.#setConnection(answered ? "ok" : options.signal.aborted ? "silent" : "lost");
+  }
+
   #setConnection(connection) {
+    clearTimeout(this.#pulse);
+    this.#pulse = setTimeout(() => this.#takePulse(), PULSE[connection]);
     if (connection === this.connection) return;
     this.connection = connection;
     this.changed();

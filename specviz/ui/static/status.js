@@ -6,7 +6,7 @@ export function setUpStatus({ engine, form, player }) {
   function render() {
     const { text, share } = engine.status(form.request.model);
     const { started, streaming } = player.run;
-    ref("status").textContent = text;
+    if (ref("status").textContent !== text) ref("status").textContent = text; // or it is read aloud again
     ref("progress").hidden = share === undefined;
     if (share == null) ref("progress").removeAttribute("value");
     else ref("progress").value = share;
@@ -15,11 +15,7 @@ export function setUpStatus({ engine, form, player }) {
     ref("wait").hidden = started || !streaming;
     ref("wait").textContent = share === undefined ? "Reading the prompt" : text;
   }
-  let [run, streaming] = [];
-  player.onChange(() => {
-    if (run !== player.run || streaming !== run.streaming) render();
-    [run, streaming] = [player.run, player.run.streaming];
-  });
+  player.watch(({ run }) => [run, run.streaming], render);
   engine.onChange(render);
   form.onChange(render);
 }

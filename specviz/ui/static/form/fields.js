@@ -38,7 +38,8 @@ export function inFormWords(text, setting) {
   const labelled = (name, at) => {
     const field = FIELDS.find((each) => each.name === name);
     const isName = name.includes("_") || (at === 0 && name === setting);
-    return field && isName ? field.label : name;
+    if (!field || !isName) return name;
+    return at === 0 ? field.label : `“${field.label}”`;
   };
   return text.replace(/\b[a-z_]+\b/g, labelled);
 }

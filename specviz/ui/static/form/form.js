@@ -48,9 +48,7 @@ export class Form extends Observable {
       const fits = value === null || accepts(value, field);
       this.#set(name, fits ? (value ?? usual(field)) : usual(field));
       if (fits) continue;
-      changes.push(
-        `${field.label} “${shorten(String(value), 40)}” is not ${wants(field)}, so the form has its default.`,
-      );
+      changes.push(`${field.label} “${shorten(String(value), 40)}” is not ${wants(field)}, so the default is used.`);
       if (name === "model") given.drafter = null;
     }
     if (given.tree === true && !this.#treeFits) changes.push("Tree is off: it needs Auto and the coupled rule.");
@@ -121,14 +119,13 @@ export class Form extends Observable {
       if (target.name === "model") announce("model");
       if (["length", "auto", "tree"].includes(target.name)) announce("retune");
     });
-    let about;
-    this.#engine.onChange(() => {
-      const known = this.#engine.about(this.#get("model"));
-      if (known?.drafters.join() === about?.drafters.join() && (!known || this.#get("drafter"))) return;
-      about = known;
-      this.#reconcile();
-      this.changed();
-    });
+    this.#engine.watch(
+      () => [this.#get("model"), this.#engine.about(this.#get("model"))?.drafters.join()],
+      () => {
+        this.#reconcile();
+        this.changed();
+      },
+    );
     onFailure((error) => {
       error.message = inFormWords(error.message, error.setting);
       this.#controls[error.setting]?.input.setAttribute("aria-invalid", true);

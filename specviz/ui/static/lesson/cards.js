@@ -34,7 +34,13 @@ function specimen(trace) {
 }
 
 /** A round that a class can reason about: some way into a text that no other card shows. */
-const ballot = (trace) => moments(trace, (each) => each.index > 0 && withAllFates(each), withRejection)[0];
+const ballot = (trace) =>
+  moments(
+    trace,
+    (each) => each.index > 0 && withAllFates(each) && each.round.num_accepted > 1,
+    withAllFates,
+    withRejection,
+  )[0];
 
 export const CARDS = [
   {
@@ -154,9 +160,9 @@ export const CARDS = [
   },
   {
     title: "What multi-token training does to quality",
-    results: "experiment",
-    scene(experiment) {
-      const text = `Heads on a frozen model never change its output. Training the whole model with several heads does. ${findings(experiment)} These models are tiny: in the paper too the smallest got worse at code, and only large ones gained.`;
+    results: ["experiment", "planning"],
+    scene(results) {
+      const text = `Heads on a frozen model never change its output. Training the whole model with several heads does. ${findings(...results)} These models are tiny; in the paper too, only large ones gained at code.`;
       return { text, view: "training" };
     },
   },

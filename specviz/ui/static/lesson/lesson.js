@@ -9,10 +9,15 @@ export function setUpLesson(page) {
   const { recording, session, player, inspector } = page;
   let [isOpen, current] = [false, 0];
 
+  function load(card) {
+    if (card.experiment) return page[card.experiment].showRecording();
+    return card.results ? Promise.all(card.results.map(recording)) : recording(card.recording);
+  }
+
   const show = reporting(async (index) => {
     current = index;
     const card = CARDS[index];
-    const data = await (page[card.experiment]?.showRecording() ?? recording(card.recording ?? card.results));
+    const data = await load(card);
     if (!isOpen || current !== index) return;
     const { text, view = "watch", round, beats, token } = card.scene(data);
     ref("lessonCount").textContent = `${index + 1} of ${CARDS.length}`;

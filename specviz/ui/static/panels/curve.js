@@ -74,7 +74,10 @@ function figure({ run, played }, pins) {
       { ...tip, marker: { color: colour("accepted"), size: 8 } },
     ],
     layout: {
-      xaxis: axis("tokens written", { range: [0, longest], showgrid: false }),
+      xaxis: axis(ref("speedupPlot").clientHeight > 130 ? "tokens written" : "", {
+        range: [0, longest],
+        showgrid: false,
+      }),
       yaxis: axis("", { range: [0, Math.ceil(highest * 2.3) / 2], ticksuffix: "×", nticks: 5 }),
       shapes: [levelLine(1, "plain decoding"), ...marks.shapes],
       annotations: marks.annotations,
@@ -86,19 +89,17 @@ export function setUpCurve(page) {
   const { player } = page;
   const redraw = plot(ref("speedupPlot"), () => figure(player, pins()));
   const pins = setUpPins(page, curve, redraw);
-  let shown = [];
-  player.onChange(() => {
-    const { run, played, finished } = player;
-    const state = [run, played.length, finished, run.rounds.length, run.streaming];
-    if (state.every((value, index) => value === shown[index])) return;
-    shown = state;
+  player.watch(() => player.standing, render);
+
+  function render() {
+    const { played } = player;
     const figures = measure(played);
     ref("curveScope").textContent = scope(player);
     ref("tokensPerPass").textContent = fixed(figures.tokensPerPass);
     ref("acceptanceRate").textContent = percent(figures.acceptanceRate);
-    ref("rate").textContent = whole(figures.tokens / figures.seconds);
     const plainRate = !figures.isPlain && figures.tokens / figures.plainSeconds;
-    ref("plainRate").textContent = plainRate ? `, plain ${whole(plainRate)}` : "";
+    ref("rate").textContent = whole(figures.tokens / figures.seconds) + (plainRate ? ` vs ${whole(plainRate)}` : "");
+    ref("plainRate").textContent = plainRate ? " vs plain" : "";
     redraw();
-  });
+  }
 }

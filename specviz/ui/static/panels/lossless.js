@@ -7,6 +7,18 @@ import { Experiment } from "./experiment.js";
 
 const rule = () => (ref("wrongRule").checked ? "accept_all" : "engine");
 
+/** For each rule, what it means when the samples are within chance of the exact distribution, and when they are not. */
+const ANSWERS = {
+  engine: {
+    within: ["Yes.", "With drafts, each token comes out as often as the model alone would write it."],
+    beyond: ["Not in this sample.", "A sound rule misses by this much once in a hundred tries: sample again."],
+  },
+  accept_all: {
+    within: ["Too close to tell.", "Here the drafter is so like the model that even the wrong rule passes."],
+    beyond: ["Not with this rule.", "Accepting every draft gives the drafter’s tokens, not the model’s."],
+  },
+};
+
 function figure(result) {
   const wrong = rule() !== "engine";
   const x = result.exact.map((_, index) => index);
@@ -30,6 +42,7 @@ function figure(result) {
     ],
     layout: {
       ...LEGEND,
+      uniformtext: { minsize: 10, mode: "hide" },
       xaxis: axis("next token", {
         showgrid: false,
         tickvals: x,
@@ -47,12 +60,7 @@ function figure(result) {
 /** The answer to the tab's question in plain words, and then the evidence. */
 function verdict({ distance, chance, samples, total, accepted }) {
   const [wrong, within] = [rule() !== "engine", distance[rule()] <= chance.rarely_above];
-  const [answer, meaning] = {
-    "false true": ["Yes.", "With drafts, each token comes out as often as the model alone would write it."],
-    "false false": ["Not in this sample.", "A sound rule misses by this much once in a hundred tries: sample again."],
-    "true false": ["Not with this rule.", "Accepting every draft gives the drafter’s tokens, not the model’s."],
-    "true true": ["Too close to tell.", "Here the drafter is so like the model that even the wrong rule passes."],
-  }[`${wrong} ${within}`];
+  const [answer, meaning] = ANSWERS[rule()][within ? "within" : "beyond"];
   const kept = wrong ? "" : ` ${percent(accepted / samples)} of the drafts were accepted.`;
   const evidence =
     `After ${whole(samples)} samples${samples < total ? " so far" : ""}, the bars differ by ` +

@@ -1,7 +1,7 @@
 // Stored results on training heads: what several heads do to a model's quality, and to its speed.
 
 import { isShown, ref } from "../dom.js";
-import { mean, modelName, percent, plural, whole } from "../format.js";
+import { mean, modelName, percent, plural } from "../format.js";
 import { reporting } from "../notice.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
 import { onRedraw } from "../views.js";
@@ -22,25 +22,29 @@ function compare(scores, format, lowerIsBetter) {
   return `${verdict} (${format(mean(many))} against ${format(mean(one))})`;
 }
 
-export function findings({ heads, text_loss: loss, star_accuracy: accuracy }) {
+export function findings({ heads, text_loss: loss, star_accuracy: accuracy }, planning) {
   const text = compare(loss, (value) => value.toFixed(3), true);
-  return `With ${heads.at(-1)} heads instead of 1, loss on unseen text is ${text}, and finding a path through a graph is ${compare(accuracy, percent, false)}.`;
+  const [layers, linear] = [accuracy, planning.accuracy].map((scores) => compare(scores, percent, false));
+  return `With ${heads.at(-1)} heads instead of 1, loss on unseen text is ${text}. Finding a path through a graph is ${linear} with linear heads, and ${layers} with a layer for each head.`;
 }
 
-function seedsFigure(heads, scores, yaxis, shapes = []) {
+/** A ring for each seed, and a line through their means. */
+function study(name, heads, scores, tone) {
   const seeds = {
-    name: "each seed",
     x: heads.flatMap((n, i) => scores[i].map((_, seed) => n + 0.07 * (seed - 1))),
     y: scores.flat(),
     mode: "markers",
-    marker: { color: colour("accepted"), size: 9, symbol: "circle-open", line: { width: 2 } },
+    marker: { color: colour(tone), size: 9, symbol: "circle-open", line: { width: 2 } },
+    showlegend: false,
   };
-  const means = { name: "mean", x: heads, y: scores.map(mean), mode: "lines", line: { color: colour("accepted") } };
-  return {
-    data: [seeds, means].map((line) => ({ ...line, hoverinfo: "y" })),
-    layout: { ...LEGEND, xaxis: axis("heads in training", { tickvals: heads, showgrid: false }), yaxis, shapes },
-  };
+  const means = { name, x: heads, y: scores.map(mean), mode: "lines", line: { color: colour(tone) } };
+  return [seeds, means].map((line) => ({ ...line, hoverinfo: "y" }));
 }
+
+const studiesFigure = (heads, studies, yaxis, shapes = []) => ({
+  data: studies.flat(),
+  layout: { ...LEGEND, xaxis: axis("heads in training", { tickvals: heads, showgrid: false }), yaxis, shapes },
+});
 
 function speedFigure({ ways }) {
   const heads = Object.keys(ways).map(Number).filter(Boolean);
@@ -75,7 +79,7 @@ function speedFigure({ ways }) {
   };
 }
 
-const ablationFigure = ({ tokens_per_pass: scores, draft_length: length }) => ({
+const ablationFigure = ({ tokens_per_pass: scores }) => ({
   data: [
     {
       type: "bar",
@@ -90,8 +94,8 @@ const ablationFigure = ({ tokens_per_pass: scores, draft_length: length }) => ({
     },
   ],
   layout: {
-    xaxis: axis(`tokens per pass, ${plural(length, "draft")}`, {
-      range: [0, 1.15 * Math.max(...Object.values(scores))],
+    xaxis: axis("tokens a pass", {
+      range: [0, 1.35 * Math.max(...Object.values(scores))],
     }),
     yaxis: axis("", { autorange: "reversed", ticksuffix: " " }),
   },
@@ -100,24 +104,33 @@ const ablationFigure = ({ tokens_per_pass: scores, draft_length: length }) => ({
 export function setUpTraining({ config, recording, session, generate }) {
   let results = null;
   const figures = {
-    lossPlot: ({ experiment: { heads, text_loss } }) => seedsFigure(heads, text_loss, axis("nats a byte")),
-    starPlot: ({ experiment: { heads, star_accuracy, star_chance } }) =>
-      seedsFigure(heads, star_accuracy, axis("", { tickformat: ".0%", range: [0, 1.08] }), [
-        levelLine(star_chance, "guessing"),
-      ]),
+    lossPlot: ({ experiment: { heads, text_loss } }) =>
+      studiesFigure(heads, [study("a layer each", heads, text_loss, "accepted")], axis("nats a byte")),
+    starPlot: ({ experiment: { heads, star_accuracy, star_chance }, planning }) =>
+      studiesFigure(
+        heads,
+        [
+          study("a layer each", heads, star_accuracy, "accepted"),
+          study("linear", planning.heads, planning.accuracy, "model"),
+        ],
+        axis("", { tickformat: ".0%", range: [0, 1.08] }),
+        [levelLine(star_chance, "guessing")],
+      ),
     bytePlot: ({ speed }) => speedFigure(speed),
     ablationPlot: ({ ablation }) => ablationFigure(ablation),
   };
   const redraws = Object.entries(figures).map(([name, figure]) => plot(ref(name), () => results && figure(results)));
 
   async function load() {
-    const [experiment, speed, ablation] = await Promise.all(["experiment", "byte-speed", "ablation"].map(recording));
-    results = { experiment, speed, ablation };
-    ref("trainingVerdict").textContent = findings(experiment);
+    const names = ["experiment", "planning", "byte-speed", "ablation"];
+    const [experiment, planning, speed, ablation] = await Promise.all(names.map(recording));
+    results = { experiment, planning, speed, ablation };
+    ref("trainingVerdict").textContent = findings(experiment, planning);
     ref("trainingOrigin").textContent =
-      `stored runs: ${whole(experiment.parameters)} parameters, with equal data and steps, and ${plural(experiment.seeds.length, "seed")} each`;
+      `stored runs of tiny models, with equal data and steps; a ring for each of ${plural(experiment.seeds.length, "seed")}. The linear setting was found by trying several.`;
     ref("byteOrigin").textContent = `${speed.hardware}; text before the first loop`;
-    ref("ablationOrigin").textContent = `${modelName(ablation.model)}, ${ablation.fit_seconds} s of fitting each`;
+    ref("ablationOrigin").textContent =
+      `${modelName(ablation.model)}, ${plural(ablation.draft_length, "draft")}, ${ablation.fit_seconds} s of fitting each`;
     for (const redraw of redraws) redraw();
   }
   onRedraw(reporting(() => isShown(ref("lossPlot")) && !results && load()));

@@ -19,7 +19,7 @@ export function chain(tokens, roundIndex) {
     return el(
       "span",
       {
-        class: `place ${draft?.state ?? "bonus"}${kept.text.startsWith(" ") ? " spaced" : ""}`,
+        class: `place ${draft?.state ?? "bonus"}${kept.text.startsWith(" ") ? " spaced" : ""}${depth ? "" : " first"}`,
         style: `--order: ${depth / Math.max(drafts.length, 3)}`,
       },
       // The bonus token stands under nothing. Its blank has a character, to give the row its baseline.

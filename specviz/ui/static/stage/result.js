@@ -29,13 +29,10 @@ function showLane(name, share, note) {
 }
 
 export function setUpResult(player) {
-  let shown = [];
-  player.onChange(() => {
-    const { run, played, finished } = player;
-    const state = [run, played.length, finished, run.streaming && run.rounds.length];
-    if (state.every((value, index) => value === shown[index])) return;
-    shown = state;
+  player.watch(() => player.standing, render);
 
+  function render() {
+    const { run, played, finished } = player;
     const [figures, all] = [measure(played), measure(run.rounds)];
     const isPlain = played.length ? figures.isPlain : all.isPlain;
     const [figure, claim] = headline({ ...figures, isPlain }, played);
@@ -58,8 +55,12 @@ export function setUpResult(player) {
 
     const plain = plainProgress(player);
     const behind = `${plain} by then; all in ${seconds(all.plainSeconds)}`;
-    const ending = plain < all.tokens ? behind : total(all.plainSeconds);
-    showLane("plainLane", plain / length, finished ? ending : progress(plain, plain));
+    const unfinished = finished ? behind : progress(plain, plain);
+    showLane(
+      "plainLane",
+      plain / length,
+      run.ended && plain && plain === all.tokens ? total(all.plainSeconds) : unfinished,
+    );
     ref("plainLane").hidden = isPlain || Number.isNaN(all.plainSeconds);
-  });
+  }
 }

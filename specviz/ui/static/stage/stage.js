@@ -3,13 +3,14 @@
 // This folder, with stage.html, needs only a player. It knows nothing of the form, the tabs or Plotly.
 // A round is laid out whole; the stage's `data-beat` and the style sheet decide how much of it shows yet.
 
-import { el, ref } from "../dom.js";
+import { ref } from "../dom.js";
 import { modelName, plural, sum } from "../format.js";
-import { isChain, measure, tokensOf } from "../run.js";
+import { isChain, tokensOf } from "../run.js";
 import { drafter, modelCaveat, samplingName } from "../words.js";
 import { captions } from "./captions.js";
 import { chain } from "./chain.js";
-import { plainProgress, setUpResult } from "./result.js";
+import { flagPlain } from "./flag.js";
+import { setUpResult } from "./result.js";
 import { Words } from "./text.js";
 import { moveAmongTokens } from "./token.js";
 import { setUpTransport } from "./transport.js";
@@ -41,38 +42,19 @@ function isCloseUp({ run, round, finished }) {
   return size < CLOSE_UP.characters && !isTree && !(length > CLOSE_UP.drafts);
 }
 
-/** Flag the last token that plain decoding has written by now, if the text has got that far. */
-function flagPlain(player, flag) {
-  flag.remove();
-  const { tokens, isPlain, plainSeconds } = measure(player.played);
-  const count = plainProgress(player);
-  if (!plainSeconds || isPlain || count > tokens) return;
-  const kept = [...ref("written").querySelectorAll("[data-token-state=accepted], [data-token-state=model]")];
-  const token = kept.filter((node) => node.offsetParent).sort(inTextOrder)[count];
-  token?.append(flag);
-  const [at, page] = [flag, ref("page")].map((node) => node.getBoundingClientRect());
-  flag.classList.toggle("flipped", at.left > (page.left + page.right) / 2);
-}
-
-/** A branch's tokens have rising indices, and the model's own comes last. */
-function inTextOrder(a, b) {
-  const [first, second] = [a, b].map((node) => node.dataset.at.split(":").map(Number));
-  return first[0] - second[0] || first[1] - second[1];
-}
-
 /** Scroll only as far as it takes to have the end of the text and the round in sight. */
 function follow() {
   const written = ref("written");
   const [frame, page, bench] = [written, ref("page"), ref("bench")].map((node) => node.getBoundingClientRect());
   const margin = Number.parseFloat(getComputedStyle(written).fontSize);
-  const [above, below] = [frame.top + margin - bench.top, page.bottom + margin / 3 - frame.bottom];
+  const [above, below] = [frame.top + 1.2 * margin - bench.top, page.bottom + margin / 3 - frame.bottom];
   if (page.height + margin <= frame.height) written.scrollTop = 0;
   else if (above > 0 || below > 0) written.scrollTop += Math.min(below, -above);
 }
 
 export function setUpStage(player) {
-  const [stage, words, flag] = [ref("stage"), new Words(ref("words")), el("i", { class: "flag" })];
-  let [described, benched, layout, drawn] = [null, null, null, []];
+  const [stage, words] = [ref("stage"), new Words(ref("words"))];
+  let [described, benched, layout] = [null, null, null];
 
   function render() {
     const { run, round: number, phase, finished, hurried } = player;
@@ -103,19 +85,15 @@ export function setUpStage(player) {
 
   function fit() {
     layout?.arrange?.(player.phase, ref("page"));
-    flagPlain(player, flag);
+    flagPlain(player);
     follow();
   }
 
   // Rounds that arrive beyond the playhead change nothing here, and must not move what a visitor is reading.
-  player.onChange(() => {
-    const { run, beat, hurried } = player;
-    const state = [run, run.trace, run.streaming, beat, hurried];
-    if (state.some((value, index) => value !== drawn[index])) render();
-    drawn = state;
-  });
+  player.watch(({ run, beat, hurried }) => [run, run.trace, run.streaming, beat, hurried], render);
   new ResizeObserver(fit).observe(ref("written"));
   ref("bench").addEventListener("transitionend", follow);
+  ref("written").addEventListener("scroll", ({ target }) => target.classList.toggle("scrolled", target.scrollTop > 0));
   ref("misses").addEventListener("change", ({ target }) => {
     stage.classList.toggle("all-misses", target.checked);
     fit();
