@@ -76,7 +76,7 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
         config: Any = {
             "models": host.models,
             "limits": asdict(host.limits),
-            "drafters": resources.drafters(),
+            "drafters": resources.drafters(host.functions),
             "source": _source_address(),
         }
         gr.HTML(config, html_template=resources.markup(), js_on_load=_START, apply_default_css=False)

@@ -1,10 +1,13 @@
 """The files and facts that the page is made of, for serving and for export alike."""
 
 import base64
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
 from specviz.assets import ASSETS
+from specviz.drafters.catalogue import KINDS
+from specviz.drafters.function import Function
 
 STATIC = Path(__file__).parent / "static"
 RECORDINGS = ASSETS / "recordings"
@@ -20,16 +23,10 @@ def styles() -> str:
     return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sorted(STATIC.glob("css/*.css")))])
 
 
-def drafters() -> dict[str, dict[str, str]]:
-    """What the page says of each drafter. A label completes "guessed by ..."."""
-    described = {
-        "heads": ("the model’s heads", "Heads are small add-ons that read the model’s state and guess ahead."),
-        "parallel": ("parallel heads", "Each head is a small add-on that guesses one fixed distance ahead."),
-        "lookup": ("lookup", "Lookup finds the last few tokens earlier in the text, and guesses what came next."),
-        "early-exit": ("the model’s first layers", "The first layers draft alone, which seldom pays untrained."),
-        "model": ("a smaller model", "A second, smaller model with the same tokenizer drafts."),
-    }
-    return {name: {"label": label, "explanation": sentence} for name, (label, sentence) in described.items()}
+def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, str]]:
+    """What the page says of each kind of drafter, and of the host's own `functions`, by name."""
+    own = {name: {"label": name, "explanation": Function.explanation} for name in functions}
+    return own | {name: {"label": kind.label, "explanation": kind.explanation} for name, kind in KINDS.items()}
 
 
 def _text(name: str | Path) -> str:

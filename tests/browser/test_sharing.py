@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from specviz.cli import main
+from tests.browser.visitor import recording
 from tests.conftest import FIXTURES
 
 STORED = (FIXTURES / "trace-1.json").read_bytes()
@@ -88,11 +89,11 @@ def test_a_bad_trace_says_which_kind_of_bad(visitor, data, message):
 def test_a_link_carries_the_prompt_and_settings(visit):
     first, prompt = visit(), f"{MARKUP} & 🦙\n#2"
     first.page.get_by_label("Prompt").fill(prompt)
-    first.set(temperature=0.7, tree=True, drafter="lookup", stop="a\\nb\nEND", baseline=False)
+    first.set(temperature=0.7, tree=True, drafter="lookup", stop="a\\nb\nEND", baseline=False, system="Be brief.")
     first.share("Copy link")
     assert parse_qs(urlsplit(first.page.url).query)["stop"] == ["a\nb", "END"]
     second = visit(first.page.url)
-    second.expect_form(prompt=prompt, stop="a\\nb\nEND", baseline=False)
+    second.expect_form(prompt=prompt, stop="a\\nb\nEND", baseline=False, system="Be brief.", raw=False)
     expect(second.part("settingsSummary")).to_contain_text("lookup · tree · temperature 0.7")
     expect(second.part("notice")).to_be_hidden()
 
@@ -111,13 +112,13 @@ def test_a_format_1_link_opens_whole(visit):
 
 
 def test_a_link_puts_its_prompt_on_the_stage_one_click_from_running(visit):
-    visitor = visit("/?v=1&prompt=Say+hello.&max_new_tokens=5&draft_length=2")
+    visitor = visit("/?v=1&prompt=Say+hello.&max_new_tokens=5&draft_length=2&raw=true")
     expect(visitor.part("asked")).to_have_text("Say hello.")
     assert (visitor.stage.get_attribute("data-source"), visitor.text) == ("waiting", "")
     visitor.press("Run it")
     visitor.wait_for_finish()
     trace = visitor.saved_trace()
-    assert (trace["prompt"], trace["settings"]["draft_length"]) == ("Say hello.", 2)
+    assert (trace["prompt"], trace["settings"]["draft_length"], trace["settings"]["raw"]) == ("Say hello.", 2, True)
 
 
 def test_a_link_says_what_the_form_could_not_take(visit):
@@ -136,14 +137,18 @@ def test_a_link_to_the_page_unfolds_into_its_own_card(url):
     assert urlopen(dict(tags)["og:image"]).read().startswith(b"\x89PNG")
 
 
-def test_a_drafter_that_the_page_has_never_heard_of_plays_under_its_name(visitor):
-    def rename(route):
-        trace = route.fetch().json()
-        trace["settings"]["drafter"] = "<i>bigram</i>"
-        route.fulfill(json=trace)
+def test_a_chat_plays_and_the_page_says_that_the_form_holds_only_its_last_turn(visitor):
+    trace = recording("loses")
+    turns = [("user", "Hello."), ("assistant", "Hi."), ("user", trace["prompt"])]
+    visitor.show(trace | {"messages": [{"role": role, "content": content} for role, content in turns]})
+    expect(visitor.part("origin")).to_contain_text("a chat of 3 messages")
+    expect(visitor.part("noticeText")).to_contain_text("only its last turn")
 
-    visitor.page.route("**/loses.json", rename)
-    visitor.press("Loses: wild guesses")
+
+def test_a_drafter_that_the_page_has_never_heard_of_plays_under_its_name(visitor):
+    trace = recording("loses")
+    trace["settings"]["drafter"] = "<i>bigram</i>"
+    visitor.show(trace)
     expect(visitor.part("origin")).to_contain_text("drafts by <i>bigram</i>")
     expect(visitor.part("noticeText")).to_contain_text("Drafter “<i>bigram</i>”")
     visitor.scrub(2, beat=0)

@@ -6,6 +6,7 @@ from itertools import accumulate
 import pytest
 from playwright.sync_api import expect
 
+from specviz.ui.resources import drafters
 from tests.browser.visitor import recording, speedup
 from tests.conftest import FIXTURES
 
@@ -58,7 +59,7 @@ def test_drafts_appear_at_the_end_of_the_text_and_the_kept_ones_join_it_there(vi
     assert 0 <= token["accepted"].bounding_box()["x"] - word["x"] - word["width"] < 20
     assert middle(token["accepted"]) == pytest.approx(line, abs=3)
     expect(token["model"]).to_be_hidden()
-    expect(visitor.part("gloss")).to_contain_text("heads", ignore_case=True)
+    expect(visitor.part("gloss")).to_have_text(drafters()["heads"]["explanation"])
 
     visitor.scrub(1, beat=1)
     assert middle(token["model"]) > line + 20
@@ -132,6 +133,17 @@ def test_length_0_is_called_plain_decoding(visitor):
         assert "×" not in visitor.part("result").inner_text()
 
 
+def test_a_run_that_moved_to_another_device_claims_no_speedup_across_them(visitor):
+    trace = made_up((chained(" cat"), [0], " sat"), (chained(" on"), [0], " it"))
+    for round_, device in zip(trace["rounds"], ("cuda:0", "cpu"), strict=True):
+        round_["device"] = device
+    visitor.show(trace)
+    visitor.scrub(1)
+    expect(visitor.part("speedup")).to_have_text(speedup(trace["rounds"][:1]))
+    visitor.scrub(2)
+    expect(visitor.part("claim")).to_have_text("the run moved to another device")
+
+
 def test_the_inspector_gives_the_true_reason(visitor):
     branches = [(" cat", -1), (" dog", -1), (" ran", 1)]
     forks = [(" in", -1), (" at", -1)]
@@ -149,14 +161,9 @@ def test_the_inspector_gives_the_true_reason(visitor):
 
 
 def test_the_drafters_pass_over_the_prompt_is_shown_apart(visitor):
-    def charge(route):
-        trace = made_up((chained(" cat"), [0], " sat"))
-        trace["rounds"][0] |= {"seconds": 0.052, "drafter_prefill_seconds": 0.04}
-        route.fulfill(json=trace)
-
-    visitor.page.route("**/great.json", charge)
-    visitor.press("Great: editing code")
-    expect(visitor.part("counter")).to_contain_text("of 1")
+    trace = made_up((chained(" cat"), [0], " sat"))
+    trace["rounds"][0] |= {"seconds": 0.052, "drafter_prefill_seconds": 0.04}
+    visitor.show(trace)
     visitor.scrub(1, beat=0)
     expect(visitor.part("caption")).to_contain_text("in 1.0 ms, after 40 ms on the prompt")
     visitor.tab("Race")

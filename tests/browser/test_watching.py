@@ -152,9 +152,10 @@ def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
         (" ", {}, "prompt is empty"),
         ("word " * 3000, {}, "2,048 tokens"),
         ("Hi", {"top_p": 3}, "Top-p must be"),
+        ("Hi", {"temperature": -1}, "Temperature must be"),
         ("Hi", {"max_new_tokens": 9999}, "New tokens"),
     ],
-    ids=["empty", "long", "setting", "limit"],
+    ids=["empty", "long", "setting", "one word", "limit"],
 )
 def test_bad_input_gets_a_message_and_stays_in_its_box(visitor, prompt, settings, message):
     visitor.set(**settings)

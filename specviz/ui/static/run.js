@@ -7,11 +7,12 @@ export function measure(rounds) {
   const tokens = sum(rounds, (round) => round.token_ids.length);
   const seconds = sum(rounds, (round) => round.seconds);
   const plainSeconds = sum(rounds, (round) => round.plain_seconds ?? Number.NaN);
+  const oneDevice = new Set(rounds.map((round) => round.device).filter(Boolean)).size <= 1;
   return {
     tokens,
     seconds,
     plainSeconds,
-    speedup: plainSeconds / seconds,
+    speedup: oneDevice ? plainSeconds / seconds : Number.NaN,
     tokensPerPass: tokens / rounds.length,
     acceptanceRate: sum(rounds, (round) => round.num_accepted) / sum(rounds, (round) => round.draft_ids.length),
     isPlain: rounds.length > 0 && rounds.every((round) => round.draft_length === 0),
@@ -90,6 +91,7 @@ function summarise(rounds) {
     decode_seconds: seconds,
     plain_seconds: plainSeconds,
     divergence: divergence ?? null,
+    drafter_prefill_seconds: sum(rounds, (round) => round.drafter_prefill_seconds ?? 0),
   };
 }
 
@@ -129,12 +131,14 @@ export class Run {
     const { trace, rounds } = this;
     if (rounds.length === trace.rounds.length) return trace;
     const written = trace.first_text + rounds.flatMap((round) => round.texts).join("");
+    const summary = { ...trace.summary, ...summarise(rounds) };
     return {
       ...trace,
       rounds,
       token_ids: this.tokenIds(),
       text: trace.finish_reason === "cancelled" ? written : trace.text,
-      summary: { ...trace.summary, ...summarise(rounds) },
+      drafter_prefill_seconds: summary.drafter_prefill_seconds,
+      summary,
     };
   }
 }

@@ -15,8 +15,10 @@ export const FIELDS = [
   { name: "seed", label: "Seed", kind: "number", min: 0, step: 1, blank: "random" },
   { name: "max_new_tokens", label: "New tokens", kind: "number", min: 1, step: 1, blank: "128" },
   { name: "exit_layer", label: "Exit layer", kind: "number", min: 1, step: 1, blank: "half" },
-  { name: "stop", label: "End the text at", kind: "lines", blank: "one a line; \\n is a line break", span: 4 },
-  { name: "baseline", label: "Baseline", kind: "flag", usual: true, note: "time plain decoding too", span: 4 },
+  { name: "system", label: "System message", kind: "text", blank: "the chat template’s own", span: 2 },
+  { name: "stop", label: "End the text at", kind: "lines", blank: "one a line; \\n is a line break", span: 2 },
+  { name: "raw", label: "Raw", kind: "flag", usual: false, note: "no chat template", span: 2 },
+  { name: "baseline", label: "Baseline", kind: "flag", usual: true, note: "time plain decoding too", span: 2 },
 ];
 
 export const usual = (field) => field.usual ?? null;

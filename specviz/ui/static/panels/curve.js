@@ -16,7 +16,7 @@ function curve(rounds) {
     seconds += round.seconds;
     plainSeconds += round.plain_seconds ?? Number.NaN;
     x.push(tokens);
-    y.push(plainSeconds / seconds);
+    y.push(round.device === rounds[0].device ? plainSeconds / seconds : Number.NaN); // two devices have no one speedup
   }
   return { x, y, mode: "lines", hovertemplate: "%{y:.2f}× after %{x} tokens<extra></extra>" };
 }
@@ -26,7 +26,8 @@ function stretches(rounds, trace) {
   const found = [];
   let tokens = 0;
   for (const round of rounds) {
-    const name = roundDrafting(round, trace);
+    const moved = round.device === rounds[0].device ? "" : ` on ${round.device}`;
+    const name = roundDrafting(round, trace) + moved;
     if (found.at(-1)?.name !== name) found.push({ name, start: tokens, rounds: [] });
     found.at(-1).rounds.push(round);
     tokens += round.token_ids.length;

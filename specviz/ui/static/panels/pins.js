@@ -33,7 +33,8 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
   ref("pin").addEventListener("click", () => {
     const { run } = player;
     const curve = curveOf(run.rounds);
-    if (pins.some((pin) => pin.curve.y.at(-1) === curve.y.at(-1))) return notify("This run is pinned already.");
+    if (pins.some((pin) => JSON.stringify(pin.curve) === JSON.stringify(curve)))
+      return notify("This run is pinned already.");
     const style = STYLES.find(({ tone }) => pins.every((pin) => pin.tone !== tone));
     if (!style) return notify(`The plot holds ${STYLES.length} pins; remove one to make room.`);
     set([...pins, { label: `Whole run: ${runLabel(run)} · ${shorten(run.trace.prompt, 40)}`, curve, ...style }]);

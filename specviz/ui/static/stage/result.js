@@ -16,10 +16,11 @@ export function plainProgress({ run, played }) {
   return unfinished < 0 ? passes.length : unfinished;
 }
 
-function headline({ speedup, isPlain }, played) {
+function headline({ speedup, plainSeconds, isPlain }, played) {
   if (isPlain) return ["Plain decoding", "one token a pass, nothing drafted"];
   if (!played.length) return ["–", "speedup over plain decoding"];
-  if (Number.isNaN(speedup)) return ["Not timed", "no speedup without the baseline"];
+  if (Number.isNaN(plainSeconds)) return ["Not timed", "no speedup without the baseline"];
+  if (Number.isNaN(speedup)) return ["No one speedup", "the run moved to another device"];
   return [times(speedup), speedup < 1 ? "as fast as plain decoding (slower)" : "faster than plain decoding"];
 }
 

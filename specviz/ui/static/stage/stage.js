@@ -30,6 +30,8 @@ function origin({ trace }) {
     drafts,
     samplingName(settings),
     settings.seed !== null && `seed ${settings.seed}`,
+    settings.raw && "no chat template",
+    settings.system && "with a system message",
     messages && `a chat of ${plural(messages.length, "message")}`,
   ];
   return parts.filter(Boolean).join(" · ");

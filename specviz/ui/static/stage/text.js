@@ -6,7 +6,10 @@ import { replaced, tokensOf } from "../run.js";
 import { tokenElement } from "./token.js";
 
 function word(token, roundIndex) {
-  if (token.state === "rejected") return tokenElement(token, roundIndex, "miss", el("s", {}, bare(token.text)));
+  if (token.state === "rejected") {
+    const mark = tokenElement(token, roundIndex, "miss", el("s", {}, bare(token.text)));
+    return Object.assign(mark, { ariaLabel: `rejected: ${bare(token.text)}` });
+  }
   // The space before a run of accepted tokens stays outside its highlight.
   const lead = token.depth === 0 && /^ \S/.test(token.piece) ? " " : "";
   const ink = el("span", {}, token.piece.slice(lead.length));
