@@ -7,7 +7,8 @@ from pathlib import Path
 
 from specviz.assets import ASSETS
 from specviz.drafters.catalogue import KINDS
-from specviz.drafters.function import Function
+from specviz.drafters.function import UsersFunction
+from specviz.drafters.trained import Trained
 
 STATIC = Path(__file__).parent / "static"
 RECORDINGS = ASSETS / "recordings"
@@ -23,10 +24,14 @@ def styles() -> str:
     return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sorted(STATIC.glob("css/*.css")))])
 
 
-def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, str]]:
+def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, object]]:
     """What the page says of each kind of drafter, and of the host's own `functions`, by name."""
-    own = {name: {"label": name, "explanation": Function.explanation} for name in functions}
-    return own | {name: {"label": kind.label, "explanation": kind.explanation} for name, kind in KINDS.items()}
+    own: dict[str, dict[str, object]]
+    own = {name: {"label": name, "explanation": UsersFunction.explanation} for name in functions}
+    return own | {
+        name: {"label": kind.label, "explanation": kind.explanation, "trained": issubclass(kind, Trained)}
+        for name, kind in KINDS.items()
+    }
 
 
 def _text(name: str | Path) -> str:

@@ -5,7 +5,7 @@ import { measure } from "./run.js";
 
 let drafters = {};
 
-/** `described` is {name: {label, explanation}}, from Python. */
+/** `described` is {name: {label, explanation, trained}}, from Python. */
 export function learnDrafters(described) {
   drafters = described;
 }

@@ -162,7 +162,9 @@ export class Form extends Observable {
     ref("length").classList.toggle("resting", length === "auto");
     ref("lengthValue").textContent = { auto: "chosen each round", 0: "0, plain decoding" }[length] ?? length;
     const caveat = model && modelCaveat(model) && `${modelName(model)} is ${modelCaveat(model)}.`;
-    ref("drafterHint").textContent = [caveat, drafter(settings.drafter).explanation].filter(Boolean).join(" ");
+    const untrained = this.#engine.about(model)?.drafters.every((name) => !drafter(name).trained);
+    const advice = untrained && "This model has no heads: `specviz train` makes some.";
+    ref("drafterHint").textContent = [caveat, drafter(settings.drafter).explanation, advice].filter(Boolean).join(" ");
     const parts = [model && modelName(model), settings.drafter, settings.tree && "tree", samplingName(settings)];
     ref("settingsSummary").textContent = parts.filter(Boolean).join(" · ");
   }
