@@ -138,10 +138,10 @@ def test_a_link_to_the_page_unfolds_into_its_own_card(url):
 
 
 def test_a_chat_plays_and_the_page_says_that_the_form_holds_only_its_last_turn(visitor):
-    trace = recording("loses")
-    turns = [("user", "Hello."), ("assistant", "Hi."), ("user", trace["prompt"])]
-    visitor.show(trace | {"messages": [{"role": role, "content": content} for role, content in turns]})
-    expect(visitor.part("origin")).to_contain_text("a chat of 3 messages")
+    trace = json.loads((FIXTURES / "trace-1-chat.json").read_bytes())
+    visitor.show(trace)
+    assert visitor.saved_trace() == trace
+    expect(visitor.part("origin")).to_contain_text(f"a chat of {len(trace['messages'])} messages")
     expect(visitor.part("noticeText")).to_contain_text("only its last turn")
 
 

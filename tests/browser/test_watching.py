@@ -93,7 +93,7 @@ def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, sm
     for length in ("9", "1", "7"):  # dragged about: only the last counts
         slider.fill(length)
     assert visitor.text == before
-    assert visitor.requests[-1]["paid"] is True
+    assert visitor.requests[-1].items() >= {"paid": True, "tuning": True}.items()
     visitor.allow()
     expect(visitor.stage).to_have_attribute("data-round", "6")
     expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(7)

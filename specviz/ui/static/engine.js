@@ -68,7 +68,8 @@ export class Engine extends Observable {
     const activity = jobs.findLast((job) => job.status?.text)?.status;
     if (activity) return activity;
     if (this.#mayHaveRestarted && !jobs.length) return { text: "The server can be reached again." };
-    if (about) return { text: `${modelName(about.model)} is ready on ${about.hardware}` };
+    const borrowed = about?.gpu ? `; Generate borrows ${about.gpu}` : "";
+    if (about) return { text: `${modelName(about.model)} is ready on ${about.hardware}${borrowed}` };
     if (jobs.length) return { text: "Getting the model ready", share: null };
     return { text: `${model ? modelName(model) : "The model"} is not loaded; Generate loads it.` };
   }

@@ -67,13 +67,13 @@ export class Session {
     this.#player.load(Run.awaiting(this.#form.request));
   }
 
-  /** Run the form from the start. */
-  generate() {
+  /** Run the form from the start. `tuning` tells a host that rations its GPU that only the slider asked. */
+  generate({ tuning = false } = {}) {
     const request = this.#form.checked();
     this.#cancel();
     this.#fallback = [this.#player.run, this.#player.beat];
     this.#player.load(Object.assign(Run.awaiting(request), { streaming: true }));
-    return this.#stream(request);
+    return this.#stream(request, { tuning });
   }
 
   /** The drafting has changed. If nothing else has, a live run goes on from the playhead. */
@@ -82,12 +82,13 @@ export class Session {
     const { run, committed, finished } = this.#player;
     const more = committed < run.rounds.length || run.trace.finish_reason === "cancelled";
     const resumable = run.source === "live" && more && !finished && !this.#differs(request, run.request, DRAFTING);
-    if (!resumable) return this.generate();
+    if (!resumable) return this.generate({ tuning: true });
 
     this.#cancel();
     this.#player.seek(3 * committed);
     const kept = run.rounds.slice(0, committed);
     const resumption = {
+      tuning: true,
       settings: { ...request.settings, seed: run.trace.settings.seed },
       resume: run.tokenIds(committed),
       paid: kept.some((round) => round.draft_length !== 0),
@@ -108,11 +109,11 @@ export class Session {
   }
 
   /** The stage changes only when the server has answered, so a failure costs nothing. */
-  async #stream(request, resumption = {}, kept = []) {
+  async #stream(request, extras, kept = []) {
     const { signal } = this.#abort;
     let run = null;
     try {
-      for await (const message of this.#engine.work({ kind: "run", ...request, ...resumption }, signal)) {
+      for await (const message of this.#engine.work({ kind: "run", ...request, ...extras }, signal)) {
         if (message.type === "round") run.rounds.push({ ...message.round, tree: request.settings.tree });
         else if (run) run.trace = message.trace;
         else run = this.#begin(message.trace, request, kept);
