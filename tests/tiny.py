@@ -34,31 +34,50 @@ RECURRENT = {
     "lfm2": {**GATED, "layer_types": ["conv", "full_attention", "conv"]},
     "falcon_h1": {**GATED, "mamba_d_ssm": 48, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8},
 }
+OTHERS = {
+    "phi3": {"intermediate_size": 70},
+    "mistral3": {**GATED, "model_type": "mistral", "sliding_window": None},
+    "gemma4_text": {
+        **GATED, "global_head_dim": 16, "sliding_window": 6, "num_hidden_layers": 4, "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 2, "vocab_size_per_layer_input": 257,
+        "hidden_size_per_layer_input": 8,
+    },
+}  # fmt: skip
 WRAPPERS = {
     "qwen3_5": {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 48},
+    "mistral3": {"num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2},
 }
 """The vision models of those that hold their text model inside, as they are published."""
 
 
-def save_model(folder, architecture="llama", seed=0, stored=torch.bfloat16, first_id=0, **changes):
+def save_tokenizer(folder, first_id=0):
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     vocabulary = {character: (index + first_id) % 256 for index, character in enumerate(alphabet)}
     tokenizer = Tokenizer(models.BPE({**vocabulary, "<end>": EOS}, []))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>").save_pretrained(folder)
+
+
+def save_model(folder, architecture="llama", seed=0, stored=torch.bfloat16, first_id=0, **changes):
+    save_tokenizer(folder, first_id)
     torch.manual_seed(seed)
-    sizes = {**SIZES, **(ARCHITECTURES | RECURRENT)[architecture], **changes}
+    sizes = {**SIZES, **(ARCHITECTURES | RECURRENT | OTHERS)[architecture], **changes}
     if vision := WRAPPERS.get(architecture):
         config = AutoConfig.for_model(architecture, text_config=sizes, vision_config=dict(vision))
         model = AutoModelForImageTextToText.from_config(config)
     else:
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **sizes))
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.ndim == 1:  # norms start at one and biases at zero, which would hide a mistake in either
-                parameter += 0.1 * torch.randn_like(parameter)
+    unsettle(model)
     model.to(stored).save_pretrained(folder)
     return str(folder)
+
+
+@torch.no_grad()
+def unsettle(model):
+    """Norms start at one and biases at zero, which would hide a mistake in either."""
+    for parameter in model.parameters():
+        if parameter.ndim == 1 and parameter.is_floating_point():
+            parameter += 0.1 * torch.randn_like(parameter)
 
 
 def reference(folder):

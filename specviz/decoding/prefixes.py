@@ -25,10 +25,13 @@ class Prefix:
 def read(model: Model, cache: Cache, tokens: list[int], taps: Taps) -> Generator[None, None, Prefix]:
     """Yield before each chunk."""
     chunks, seconds = [], 0.0
-    for start in range(0, len(tokens), PROMPT_CHUNK):
+    if not cache.length:
+        cache.expect(len(tokens))
+    while tokens:
         yield
-        started, chunk = model.now(), tokens[start : start + PROMPT_CHUNK]
-        result = cache.read(chunk, taps, logits=start + PROMPT_CHUNK >= len(tokens))
+        started, size = model.now(), min(PROMPT_CHUNK, cache.reach)
+        chunk, tokens = tokens[:size], tokens[size:]
+        result = cache.read(chunk, taps, logits=not tokens)
         chunks.append((len(chunk), result.states))
         seconds += model.now() - started
     return Prefix(cache, chunks, result.logits, seconds)

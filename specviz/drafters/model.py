@@ -27,21 +27,22 @@ class SecondModel(Kind):
         small, target = parts.draft_model, parts.target
         if small is None:
             raise Unfit("The model drafter needs a second, smaller model; load one with draft_model.")
-        if small.tokenizer.source.get_vocab() != target.tokenizer.source.get_vocab():
+        if not small.tokenizer.agrees_with(target.tokenizer):
             raise SpecvizError(
                 f"{small.name} and {target.name} have different tokenizers; draft with a model of the same family."
             )
-        self._small = small.model
+        self._small, self._blank = small.model, max(small.tokenizer.encode(" "), default=0)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
-        return ModelDrafter(self._small, len(self.model.unembedding), first_token, max_length)
+        return ModelDrafter(self._small, len(self.model.unembedding), first_token, max_length, self._blank)
 
 
 class ModelDrafter:
     taps = ()
 
-    def __init__(self, model: Model, vocabulary_size: int, first_token: int, max_length: int) -> None:
-        self._model, self._vocabulary_size = model, vocabulary_size
+    def __init__(self, model: Model, vocabulary_size: int, first_token: int, max_length: int, blank: int = 0) -> None:
+        """`blank` is read in place of a token that the small model lacks."""
+        self._model, self._vocabulary_size, self._blank = model, vocabulary_size, blank
         self._cache = model.new_cache(min(max_length, model.context) + _MAX_PENDING)
         self._unread = [first_token]
         """Committed tokens that the cache does not hold yet. There is always at least one."""
@@ -58,20 +59,20 @@ class ModelDrafter:
         self._unread = [*tokens[len(kept) - 1 :]] if kept else [*self._unread, *tokens]
         behind = len(self._unread) > (8 if self._cache.length else 1)  # a prompt, or many rounds without a draft
         if behind and self._can_read(self._unread):
-            self._cache.read(self._unread[:-1])
+            self._cache.read(self._known(self._unread[:-1]))
             del self._unread[:-1]
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         if not self._can_read([*self._unread, *branches[0]]):
             return [None] * len(branches)
         if branches[0] == ():
-            result = self._cache.forward(self._unread)
+            result = self._cache.forward(self._known(self._unread))
             self._rows[()] = len(self._unread) - 1
         else:
             if not self._model.branches and len(branches) > 1:  # follow the likeliest branch alone
                 return [*self.guess(branches[:1]), *[None] * (len(branches) - 1)]
             first, parents = max(self._rows.values()) + 1, [self._rows[branch[:-1]] for branch in branches]
-            result = self._cache.forward([branch[-1] for branch in branches], parents)
+            result = self._cache.forward(self._known([branch[-1] for branch in branches]), parents)
             self._rows.update({branch: first + i for i, branch in enumerate(branches)})
         token_ids, probs = result.logits.top(NUM_CANDIDATES, GUESS_TEMPERATURE)
         return [self._guess(token_ids[row], probs[row]) for row in range(-len(branches), 0)]
@@ -82,5 +83,9 @@ class ModelDrafter:
         return Guess(token_ids[kept], probs[kept]) if kept.any() else None
 
     def _can_read(self, tokens: Sequence[int]) -> bool:
-        """It may also have fewer, or a shorter context."""
-        return self._cache.length + len(tokens) <= self._model.context and max(tokens) < len(self._model.embedding)
+        """Its context may be the shorter."""
+        return self._cache.length + len(tokens) <= self._model.context
+
+    def _known(self, tokens: Sequence[int]) -> list[int]:
+        size = len(self._model.embedding)
+        return [token if token < size else self._blank for token in tokens]

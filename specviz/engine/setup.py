@@ -12,7 +12,7 @@ from specviz.decoding.costs import Prices
 from specviz.drafters import catalogue
 from specviz.drafters.base import Kind, Parts
 from specviz.errors import SpecvizError, first_line, shown
-from specviz.models import backends, devices, hub
+from specviz.models import backends, devices, foreign, hub
 from specviz.models.base import Model, Taps
 from specviz.models.loading import Progress, load_model
 from specviz.settings import Settings
@@ -68,6 +68,7 @@ def default_model(device: str | None = None) -> str:
 def assemble(spec: Spec, progress: Progress) -> Setup:
     """What was not asked for by name gives way, with a note: the GPU to the CPU, a backend to transformers'."""
     name = default_model(spec.device) if spec.model is None else spec.model
+    heads = _fetch_heads(spec.heads)
     target = load_model(name, spec.device, spec.dtype, progress, spec.weights, backend=spec.backend)
     spec, model = replace(spec, model=name), target.model
     try:
@@ -76,7 +77,7 @@ def assemble(spec: Spec, progress: Progress) -> Setup:
             backend = spec.backend if spec.backend == backends.FALLBACK.name else None
             small = load_model(spec.draft_model, model.device, model.dtype, progress, backend=backend)
             small = replace(small, model=small.model.approximate(drafting=True))
-        return _equip(Parts(target, _fetch_heads(spec.heads), small), progress)
+        return _equip(Parts(target, heads, small), progress)
     except RuntimeError as error:  # the heads' graphs, and the memory for them, are first tried here
         if model.device.type != "cpu" and devices.is_out_of_memory(error):
             note = f"The GPU ran out of memory ({first_line(error)[:60]}), so the model runs on the CPU."
@@ -95,7 +96,10 @@ def _equip(parts: Parts, progress: Progress) -> Setup:
     target, (drafters, unfit) = parts.target, catalogue.equip(parts)
     default = next(iter(drafters.values()))
     if parts.heads and not default.uses_given_heads:
-        raise SpecvizError(f"{parts.heads} holds no heads.json; give a folder that `specviz train` has finished.")
+        raise SpecvizError(
+            f"{parts.heads} holds no heads.json, nor other heads that specviz knows; give a folder that "
+            "`specviz train` has finished, or EAGLE-3 or DFlash heads with safetensors weights."
+        )
     progress("Warming up and timing passes")
     prices = Prices(target.model, target.tokenizer.encode(_WARM_UP_TEXT)[: max(target.model.context // 2, 8)])
     prices.of(default, Settings())
@@ -104,6 +108,11 @@ def _equip(parts: Parts, progress: Progress) -> Setup:
 
 
 def _fetch_heads(heads: Location | None) -> Path | None:
-    if heads is not None and not isinstance(heads, str | os.PathLike):
+    if heads is None:
+        return None
+    if not isinstance(heads, str | os.PathLike):
         raise SpecvizError(f"heads must be a folder or a hub id, not {shown(heads)}.")
-    return None if heads is None else hub.fetch(str(heads), ["*.json", "*.safetensors"])
+    foreign.refuse_name(str(heads))
+    folder = hub.fetch(str(heads), ["*.json", "*.safetensors"])
+    foreign.refuse_folder(str(heads), folder, as_model=False)
+    return folder

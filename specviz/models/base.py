@@ -6,6 +6,7 @@ A backend owns its arrays. Only token ids and a few numbers cross to the host, s
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from specviz import turns
+from specviz.models import positions
 from specviz.models.ops import Array, Ops, Rows
 from specviz.models.sampling import Offer, Sampler
 
@@ -94,6 +96,14 @@ class Cache(ABC):
         self.length = 0
         self._parents: list[int] = []
 
+    @property
+    def reach(self) -> int:
+        """How many positions on the next pass may go, for a model whose encoding of them changes along the text."""
+        return sys.maxsize
+
+    def expect(self, prompt_length: int) -> None:  # noqa: B027
+        """Hear how long the prompt is, before it is read in chunks. Such a model's encoding depends on that."""
+
     def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None, taps: Taps = ()) -> Pass:
         """Run `tokens`. A parent indexes the pending tokens; -1 is the last committed one."""
         return self._forward(tokens, self._add_pending(len(tokens), parents), taps, len(tokens))
@@ -165,13 +175,14 @@ class Model(ABC):
     def __init__(self, config: Any, itemsize: int) -> None:
         """`config` is transformers' for the text model, and `itemsize` the bytes of one cached number."""
         self.num_layers: int = config.num_hidden_layers
-        self.context: int = getattr(config, "max_position_embeddings", None) or 2048
+        self.context = positions.context(config)
         """The most tokens that one text may hold."""
         self.middle_layer: int = getattr(config, "specviz_trunk_layers", self.num_layers * 2 // 3)
         """The tap that heads read by default. A model that was trained with its heads says where its trunk ends."""
-        num_heads = getattr(config, "num_attention_heads", 1)
-        self.num_key_heads: int = getattr(config, "num_key_value_heads", None) or num_heads
-        self.head_size: int = getattr(config, "head_dim", None) or config.hidden_size // num_heads
+        layer = config.per_layer_config[0]  # some models' layers differ, and then their cache's size is a guess
+        num_heads = getattr(layer, "num_attention_heads", 1)
+        self.num_key_heads: int = getattr(layer, "num_key_value_heads", None) or num_heads
+        self.head_size: int = getattr(layer, "head_dim", None) or config.hidden_size // num_heads
         self.bytes_per_token = 2 * self.num_layers * self.num_key_heads * self.head_size * itemsize
         """What one cached token takes."""
 

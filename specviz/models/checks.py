@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from specviz.models.base import Model
+from specviz.models.base import Cache, Model
 from specviz.models.ops import Array
 
 
@@ -16,8 +16,10 @@ def _agree(ours: Array, theirs: Array, dtype: torch.dtype) -> bool:
     return bool(np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max())
 
 
-def _probe(model: Model) -> list[int]:
-    return [(17 + 37 * i) % min(len(model.unembedding), 1000) for i in range(9)]
+def _probe(model: Model) -> tuple[list[int], Cache]:
+    tokens, cache = [(17 + 37 * i) % min(len(model.unembedding), 1000) for i in range(9)], model.new_cache(16)
+    cache.expect(len(tokens))
+    return tokens, cache
 
 
 @torch.no_grad()
@@ -33,14 +35,14 @@ def require_agreement(model: Model, source: Any) -> None:
 
 def _replays_work(model: Model, source: Any) -> bool:
     """One size of pass at several positions, which a backend that records its work plays from one recording."""
-    tokens, cache = _probe(model), model.new_cache(16)
+    tokens, cache = _probe(model)
     ours = [cache.read([token], logits=True).logits.on_host() for token in tokens]
     return _agree(np.concatenate(ours), reference_logits(source, tokens), model.dtype)
 
 
 def chain_works(model: Model, source: Any) -> bool:
     """Text read in pieces, several drafts in one pass, a rollback and a further pass give transformers' own logits."""
-    tokens, cache = _probe(model), model.new_cache(16)
+    tokens, cache = _probe(model)
     cache.read(tokens[:1])
     cache.read(tokens[1:3])
     first = cache.forward([*tokens[3:6], tokens[0], tokens[1]]).logits.on_host()[:3]
@@ -51,7 +53,7 @@ def chain_works(model: Model, source: Any) -> bool:
 
 def tree_works(model: Model, source: Any) -> bool:
     """The same, with a wrong branch placed before each right one."""
-    tokens, cache = _probe(model), model.new_cache(16)
+    tokens, cache = _probe(model)
     cache.read(tokens[:3])
     first = cache.forward([tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], [-1, 0, 0, 2, 2]).logits.on_host()[
         ::2

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from specviz import turns
 
+MEMBERS = ("llama", "mistral", "qwen2", "qwen3")
+
 
 def unfit(config: Any, *, tuned: bool) -> str | None:
     """Why the static backend, or the tuned one, would not compute exactly this model."""
-    if config.model_type not in ("llama", "mistral", "qwen2", "qwen3"):
+    if config.model_type not in MEMBERS:
         return f"it runs Llama, Mistral, Qwen2 and Qwen3, not {config.model_type}"
     if config.hidden_act != "silu" or hasattr(config, "quantization_config"):
         return "it takes plain weights and SiLU only"

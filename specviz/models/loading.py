@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,10 @@ from typing import Any
 import torch
 import transformers
 from accelerate import init_empty_weights
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from specviz.errors import SpecvizError, first_line
-from specviz.models import backends, devices, hub
+from specviz.models import backends, devices, foreign, hub, wrappers
 from specviz.models.base import Model
 from specviz.models.tokenizer import Tokenizer
 
@@ -65,18 +66,19 @@ def load_model(
     devices.limit_threads()
     asked = backends.named(backend)
     with quiet(), torch.device("cpu"):
+        foreign.refuse_name(name)
         folder = hub.fetch(name, progress=lambda done, total: progress(f"Downloading: {done / total:.0%}"))
+        foreign.refuse_folder(name, folder, as_model=True)
         progress("Reading the weights")
         with _explained(name):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             if config.is_encoder_decoder:
                 raise SpecvizError(f"{name} is an encoder-decoder model; choose a causal language model.")
-            # We check lengths against the model's context. The tokenizer's own limit would only add a warning.
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, model_max_length=sys.maxsize)
+            tokenizer = _read_tokenizer(folder)
 
         def on(device: torch.device, dtype: torch.dtype) -> tuple[Any, Model, list[str]]:
             read = partial(read_weights, name, device) if weights is None else lambda _: weights
-            return backends.build(name, asked, config, device, dtype, read, progress)
+            return backends.build(name, asked, wrappers.inner_config(config), device, dtype, read, progress)
 
         if weights is not None:
             source, model, notes = on(weights.device, weights.dtype)
@@ -93,27 +95,47 @@ def load_model(
                 reason = first_line(error.__cause__ or error)
                 source, model, notes = on(torch.device("cpu"), torch.float32)
                 notes.insert(0, f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
-        eos = source.generation_config.eos_token_id
-        eos_ids = [] if eos is None else [eos] if isinstance(eos, int) else eos
-        return Loaded(name, model, Tokenizer(tokenizer, eos_ids), _fingerprint(source), tuple(notes), folder)
+        ours = Tokenizer(tokenizer, _eos_ids(source, tokenizer, folder))
+        return Loaded(name, model, ours, _fingerprint(source), tuple(notes), folder)
+
+
+def _read_tokenizer(folder: Path) -> Any:
+    # We check lengths against the model's context. The tokenizer's own limit would only add a warning.
+    tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, model_max_length=sys.maxsize)
+    if not tokenizer.chat_template:
+        with suppress(Exception):  # a wrapper may keep its template with its processor; some take no plain text
+            template = json.loads((folder / "chat_template.json").read_bytes())["chat_template"]
+            turns = [{"role": "user", "content": "A question?"}]
+            if turns[0]["content"] in tokenizer.apply_chat_template(turns, chat_template=template, tokenize=False):
+                tokenizer.chat_template = template
+    return tokenizer
+
+
+def _eos_ids(source: Any, tokenizer: Any, folder: Path) -> list[int]:
+    """A chat model with no settings for generation, such as Qwen3.5, names its end of turn in its tokenizer alone."""
+    eos = source.generation_config.eos_token_id
+    unstated = tokenizer.chat_template and not (folder / "generation_config.json").exists()
+    given = [*(eos if isinstance(eos, list) else [eos]), tokenizer.eos_token_id if unstated else None]
+    return [token for token in given if token is not None]
 
 
 def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> Any:
     with quiet(), _explained(name):
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            hub.fetch(name), dtype=dtype, device_map={"": device}, use_safetensors=True, trust_remote_code=False,
+        folder = hub.fetch(name)
+        loaded: Any = wrappers.auto_class(AutoConfig.from_pretrained(folder, trust_remote_code=False)).from_pretrained(
+            folder, dtype=dtype, device_map={"": device}, use_safetensors=True, trust_remote_code=False,
             output_loading_info=True,
         )  # fmt: skip
     source, found = loaded
     if found["missing_keys"]:
         missing = min(found["missing_keys"])
         raise SpecvizError(f"{name} lacks the weight {missing}; choose a whole causal language model.")
-    return source.eval()
+    return wrappers.unwrap(source).eval()
 
 
 def _size(config: Any) -> int:
     with init_empty_weights():
-        return int(AutoModelForCausalLM.from_config(config).num_parameters())
+        return int(wrappers.auto_class(config).from_config(config).num_parameters())
 
 
 def _fingerprint(source: Any) -> list[float]:

@@ -11,9 +11,9 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, LinearAttentionLayer
 
-from specviz.models import checks
+from specviz.models import checks, positions
 from specviz.models.base import LAST, Batch, Cache, Model, Pass, Taps
-from specviz.models.stock_cache import MambaCache, StockCache
+from specviz.models.stock_cache import LongRopeCache, MambaCache, StockCache
 from specviz.models.torch_logits import TorchLogits
 from specviz.models.torch_ops import TorchOps
 
@@ -49,18 +49,28 @@ class Stock(Model):
         self.num_cache_layers = len(layers)
         self.attends = any(type(layer) is not LinearAttentionLayer for layer in layers)
         scans = any(hasattr(each, "A_log") and each.A_log.ndim > 1 and hasattr(each, "D") for each in source.modules())
-        self._cache_type = MambaCache if scans else StockCache
+        self._cache_type, self._switch = MambaCache if scans else StockCache, positions.longrope_switch(config)
         # A tree needs our own mask, which would override a sliding window, and keys that can be moved.
         plain_layers = all(type(layer) is DynamicLayer for layer in layers)
         local = "local" in getattr(config, "attention_layers", ())
         self.branches = plain_layers and not local and "position_ids" in self._accepts
+        self._state_bytes = self._measure_states() if any(hasattr(each, "conv_states") for each in layers) else 0
+
+    def _measure_states(self) -> int:
+        """What the recurrent layers keep, however long the text."""
+        self.run([[0]], cache := self.empty_cache(), (), 0)
+        kept = [getattr(layer, name, {}) for layer in cache.layers for name in ("conv_states", "recurrent_states")]
+        return sum(state.nbytes for states in kept for state in states.values() if state is not None)
+
+    def cache_bytes(self, capacity: int) -> int:
+        return super().cache_bytes(capacity) + self._state_bytes
 
     def empty_cache(self) -> Any:
         with torch.device(self.device):
             return DynamicCache(config=self.source.config)
 
     def new_cache(self, capacity: int) -> Cache:
-        return self._cache_type(self)
+        return LongRopeCache(self, self._switch) if self._switch else self._cache_type(self)
 
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
         return _Batch(self, prompts, taps)
@@ -90,9 +100,16 @@ class Stock(Model):
         logits = TorchLogits(output.logits[:, output.logits.shape[1] - num_logits :].flatten(0, 1), self.ops)
         if not taps:
             return Pass(logits, None)
-        last = output.hidden_states[LAST]  # it stands in for a state of another width, as in some OPT models
-        states = [state.to(last) if state.shape == last.shape else last for state in output.hidden_states]
-        return Pass(logits, torch.stack([states[tap] for tap in taps], 2).flatten(0, 1))
+        *states, last = (self._one_stream(output.hidden_states[tap]) for tap in (*taps, LAST))
+        # The last stands in for a state of another width, as in some OPT models.
+        states = [state.to(last) if state.shape == last.shape else last for state in states]
+        return Pass(logits, torch.stack(states, 2).flatten(0, 1))
+
+    def _one_stream(self, state: torch.Tensor) -> torch.Tensor:
+        """Some models carry several residual streams side by side. Gemma 3n stacks its own before the texts."""
+        if state.ndim == 3:
+            return state
+        return state.mean(0 if self.source.config.model_type.startswith("gemma3n") else 2)
 
 
 class _Batch:
@@ -116,6 +133,6 @@ class _Batch:
         return self._run([[token] for token in tokens], 1)
 
     def _run(self, tokens: list[list[int]], num_logits: int) -> Pass:
-        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
+        places = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
         mask = self._mask if self._model.attends else self._mask[:, -len(tokens[0]) :]
-        return self._model.run(tokens, self._cache, self._taps, num_logits, attention_mask=mask, position_ids=positions)
+        return self._model.run(tokens, self._cache, self._taps, num_logits, attention_mask=mask, position_ids=places)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from specviz.models.base import Cache, Logits, Pass, Taps
+from specviz.models.base import PROMPT_CHUNK, Cache, Logits, Pass, Taps
 from specviz.models.ops import Array
 
 if TYPE_CHECKING:
@@ -86,3 +88,61 @@ class MambaCache(StockCache):
         for layer, state in zip(layers, before, strict=True):
             layer.recurrent_states_history[0][-len(tokens)] = state
         return result
+
+
+class LongRopeCache(StockCache):
+    """LongRoPE has short and long frequencies, and picks one set for a whole pass by the furthest position in it.
+
+    So no pass may straddle the switch. As in transformers' `generate`, a prompt that goes past it is long from its
+    first token, and the Phi models read their text again, long, when they come to it.
+    """
+
+    def __init__(self, model: Stock, switch: int) -> None:
+        super().__init__(model)
+        config, self._switch, self._long = model.source.config, switch, False
+        self._rereads = config.model_type.startswith("phi") and hasattr(config, "original_max_position_embeddings")
+        self._tokens: list[int] = []
+        """The committed ones, then the pending."""
+
+    @property
+    def reach(self) -> int:
+        return super().reach if self._long or self.length >= self._switch else self._switch - self.length
+
+    def expect(self, prompt_length: int) -> None:
+        self._long = prompt_length > self._switch
+
+    def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
+        arrives = self.length + visible.sum(1).max() > self._switch and len(self._tokens) == self.length
+        if arrives and self._rereads and not self._long:
+            self._reread()
+        self._tokens += tokens
+        with self._frequencies():
+            return super()._forward(tokens, visible, taps, num_logits)
+
+    def _keep(self, rows: Sequence[int], num_pending: int) -> None:
+        self._tokens[self.length :] = [self._tokens[self.length + row] for row in rows]
+        super()._keep(rows, num_pending)
+
+    def _reread(self) -> None:
+        again = LongRopeCache(self._model, self._switch)
+        again._long = True
+        for start in range(0, self.length, PROMPT_CHUNK):
+            again.read(self._tokens[start : start + PROMPT_CHUNK])
+        if self._recording:
+            again._record()
+        self._cache, self._long = again._cache, True
+
+    @contextmanager
+    def _frequencies(self) -> Iterator[None]:
+        """A long text's early passes get the long ones by showing the rotary embedding one more, far, position."""
+
+        def long(rotary: Any, args: Any, options: Any, _: Any) -> Any:
+            inputs = inspect.signature(rotary.forward).bind(*args, **options).arguments
+            inputs["position_ids"] = torch.nn.functional.pad(inputs["position_ids"], (0, 1), value=self._switch)
+            return tuple(table[..., :-1, :] for table in rotary.forward(**inputs))
+
+        with ExitStack() as hooks:
+            for module in self._model.source.modules() if self._long and self.length < self._switch else ():
+                if hasattr(module, "rope_type"):
+                    hooks.enter_context(module.register_forward_hook(long, with_kwargs=True))
+            yield

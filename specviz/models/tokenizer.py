@@ -63,6 +63,12 @@ class Tokenizer:
         closing = self.in_template([{"role": "user", "content": _REPLACEMENT}]).partition(_REPLACEMENT)[2]
         return [mark.strip() for mark in [*marks, closing] if len(mark.strip()) > 2]
 
+    def agrees_with(self, other: Tokenizer) -> bool:
+        """Whether both number their ordinary tokens alike. Either may have tokens that the other lacks."""
+        fewer, more = sorted((self.source.get_vocab(), other.source.get_vocab()), key=len)
+        added = {*self.source.get_added_vocab(), *other.source.get_added_vocab()}
+        return all(more.get(token) == number for token, number in fewer.items() if token not in added)
+
     def encode(self, text: str) -> list[int]:
         return list(self.source.encode(text, add_special_tokens=False))
 

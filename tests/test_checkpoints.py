@@ -1,0 +1,117 @@
+"""Checkpoints as people have them: wrapped, paired with a near relative, or in a format that we do not read."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+import specviz
+from specviz import SpecvizError
+from specviz.models import foreign, hub, stock
+from tests import tiny
+from tests.conftest import BACKENDS
+
+pytestmark = pytest.mark.usefixtures("cheap_drafts")
+TEMPLATE = "{% for turn in messages %}[{{ turn.content }}]{% endfor %}"
+
+
+def assert_equal_to_transformers(engine, folder, prompt="abc abc", **way):
+    trace = engine.generate(prompt, max_new_tokens=12, **way)
+    assert trace.token_ids == tiny.generated(tiny.reference(folder), trace.prompt_token_ids, 12)
+    return trace
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_text_model_comes_out_of_its_vision_wrapper(backend, tmp_path):
+    folder = tiny.save_model(tmp_path, "mistral3")
+    engine = specviz.load(folder, device="cpu", backend=backend, draft_model=folder)
+    assert_equal_to_transformers(engine, folder, drafter="model", tree=True)
+    assert assert_equal_to_transformers(engine, folder, drafter="early-exit", draft_length=2).compute_path == backend
+
+
+def test_any_other_text_model_runs_inside_its_wrapper_with_the_processors_template(tmp_path):
+    folder = tiny.save_model(tmp_path, "mistral3", model_type="ministral", sliding_window=6)
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": TEMPLATE}))
+    engine = specviz.load(folder, device="cpu")
+    trace = assert_equal_to_transformers(engine, folder, drafter="early-exit", draft_length=2)
+    assert engine.tokenizer.decode(trace.prompt_token_ids) == "[abc abc]"
+
+
+def test_a_chat_model_with_no_generation_config_ends_at_its_tokenizers_end(tmp_path):
+    folder = tiny.save_model(tmp_path, "gpt2", eos_token_id=3)
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE)
+    (tmp_path / "generation_config.json").unlink()
+    assert specviz.load(folder, device="cpu").setup.parts.target.tokenizer.eos_ids == {3, tiny.EOS}
+
+
+def test_gemma_4_exits_early_before_and_among_its_shared_layers(tmp_path):
+    folder = tiny.save_model(tmp_path, "gemma4_text", stored=torch.float32)
+    engine = specviz.load(folder, device="cpu")
+    for layer in 1, None, 3:
+        assert_equal_to_transformers(engine, folder, drafter="early-exit", draft_length=2, exit_layer=layer)
+
+
+def test_early_exit_is_not_offered_where_the_first_layers_cannot_run_alone(folder, monkeypatch):
+    monkeypatch.setattr(stock, "cut_layers", lambda *_: torch.ones(2).view(3))
+    engine = specviz.load(folder, device="cpu", backend="transformers")
+    assert "early-exit" not in engine.setup.drafters
+    with pytest.raises(SpecvizError, match=r"first layers alone \(shape.*Or use lookup"):
+        engine.generate("abc", drafter="early-exit")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_draft_model_may_lack_an_added_token_or_have_one(backend, folder, tmp_path):
+    larger = tiny.save_model(tmp_path, vocab_size=258)
+    tokenizer = AutoTokenizer.from_pretrained(larger)
+    tokenizer.add_tokens(["<tool>"])
+    tokenizer.save_pretrained(larger)
+    for target, draft in (larger, folder), (folder, larger):
+        engine = specviz.load(target, device="cpu", draft_model=draft, backend=backend)
+        trace = assert_equal_to_transformers(engine, target, "<tool>a<tool>", drafter="model", draft_length=2)
+        assert (257 in trace.prompt_token_ids) == (target == larger)
+        assert trace.rounds[0].draft_length == 2
+
+
+MEDUSA = json.dumps({"base_model_name_or_path": "base", "medusa_num_heads": 2})
+FOREIGN = [
+    ({"model-q4.gguf": "GGUF"}, "GGUF format.*safetensors model"),
+    ({"model-q4.gguf": "GGUF", "config.json": '{"model_type": "llama"}'}, "GGUF format.*safetensors model"),
+    ({"adapter_model.safetensors": "", "adapter_config.json": "{}"}, "LoRA adapter.*merge_and_unload"),
+    ({"medusa_lm_head.pt": "", "config.json": MEDUSA}, "Medusa heads.*specviz train"),
+    ({"model.safetensors": "", "config.json": '{"model_type": "medusa"}'}, "Medusa heads.*specviz train"),
+]
+
+
+@pytest.mark.parametrize(("files", "message"), FOREIGN)
+@pytest.mark.parametrize("role", ["model", "draft_model", "heads"])
+def test_a_foreign_format_is_refused_by_name(files, message, role, folder, tmp_path, monkeypatch):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    (fetched := tmp_path / "snapshot").mkdir()
+    for name in [name for name in files if name.endswith(".json")]:
+        (fetched / name).write_text(files[name])
+    monkeypatch.setattr(hub, "_fetched", {})
+    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: fetched)
+    monkeypatch.setattr(foreign, "list_repo_files", lambda _: list(files))
+    for given in tmp_path, tmp_path / next(iter(files)), "someone/thing":
+        with pytest.raises(SpecvizError, match=message):
+            specviz.load(**{"model": folder, role: given}, device="cpu", backend="transformers")
+
+
+def test_other_files_and_folders_are_told_what_is_wanted(folder, tmp_path):
+    (tmp_path / "blob").write_bytes(b"GGUF\x03")
+    for arguments, message in [
+        ({"model": tmp_path / "blob"}, "GGUF format"),
+        ({"model": "someone/thing-GGUF:Q4_K_M"}, "GGUF format"),
+        ({"model": f"{folder}/model.safetensors"}, "is a file; give the folder"),
+        ({"model": folder, "heads": tmp_path}, "specviz train.*EAGLE-3 or DFlash"),
+    ]:
+        with pytest.raises(SpecvizError, match=message):
+            specviz.load(**arguments, device="cpu", backend="transformers")
+
+
+def test_a_whole_model_loads_whatever_lies_beside_it(tmp_path):
+    folder = tiny.save_model(tmp_path, "gpt2", medusa_num_heads=2)
+    (tmp_path / "model-q4.gguf").write_bytes(b"GGUF")
+    assert_equal_to_transformers(specviz.load(folder, device="cpu"), folder)
