@@ -54,11 +54,10 @@ def train(
     if loaded.model.embedding.shape != loaded.model.unembedding.shape:
         raise SpecvizError(f"{model} embeds and unembeds at different sizes, which heads do not support; use lookup.")
     digest, seconds, taps = material.digest if material else None, 60 * minutes, recipe.taps_of(loaded.model)
+    loaded = replace(loaded, model=loaded.model.approximate(drafting=False))
     workspace = Workspace(out, loaded.name, digest, recipe)
     library = Library(texts or workspace.folder, loaded, digest)
     donor = starting.load_donor(recipe.start_from, loaded) if recipe.start_from else None
-    loaded = replace(loaded, model=loaded.model.approximate(drafting=False))
-    machine.keep_freed_memory()
 
     # Once fitting has begun, the texts must not grow under it.
     budget = 0 if workspace.fitting_has_begun else seconds * recipe.data_share
@@ -73,6 +72,7 @@ def train(
         share = recipe.data_share + (1 - recipe.data_share) * min(headway.seconds / fit_seconds, 1)
         show(share, f"Fitting: epoch {headway.tokens / data_tokens:.2f}, loss {step_loss:.2f}")
 
+    machine.keep_freed_memory()
     head = starting.new_head(loaded.model, training, drafter, recipe, donor)
     headway = fit.fit(
         head, loaded.model, training, recipe, fit_seconds, workspace.checkpoint(drafter), team, show_fitting
