@@ -15,7 +15,7 @@ from specviz.errors import SpecvizError
 _LOADING = {
     "device": "cpu, cuda, cuda:N or mps (default: the best there is)",
     "dtype": "float32, bfloat16 or float16 (default: float32 wherever the model fits)",
-    "heads": "a folder or hub id made by `specviz train` (default: the shipped ones)",
+    "heads": "a folder or hub id: EAGLE-3, DFlash or made by `specviz train` (default: the shipped ones)",
     "draft-model": "a smaller model with the same tokenizer, for the `model` drafter",
     "backend": "tuned, static or transformers (default: the best that fits)",
 }

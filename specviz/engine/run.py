@@ -11,6 +11,7 @@ from specviz.decoding.decoder import Decoder, Started
 from specviz.decoding.text import Text
 from specviz.decoding.timing import collector_paused
 from specviz.engine import forks
+from specviz.engine.mismatch import Watch
 from specviz.engine.recovery import Recovery
 from specviz.engine.setup import Setup
 from specviz.errors import SpecvizError
@@ -52,6 +53,7 @@ class Run:
         self.capacity = self._text.max_length + MAX_TREE_SIZE
         self.decoder, self.hardware, self.model_name = decoder_on(setup), setup.hardware, self._target.name
         self.cache_bytes = (2 + self.decoder.kind.has_cache) * setup.model.cache_bytes(self.capacity)
+        self._watch = Watch(self.decoder.kind, settings)
         if recovery.lost:
             self._notes.append(f"{recovery.lost}, so the model runs on the CPU.")
 
@@ -100,8 +102,8 @@ class Run:
             self._began_on = self._began_on if self._rounds else self._setup
         if self._text.finish_reason:
             return
-        text = self._text.copy()
-        for step in self._decoder_on(self._setup).steps(text, self.settings, self._paid):
+        text, decoder = self._text.copy(), self._decoder_on(self._setup)
+        for step in replace(decoder, kind=self._watch.over(decoder.kind)).steps(text, self.settings, self._paid):
             self._text = text.copy()
             if isinstance(step, Started):
                 self._prefill_seconds, step = step.prefill_seconds, None
@@ -146,6 +148,6 @@ class Run:
             finish_reason=self._text.finish_reason or "cancelled",
             rounds=list(self._rounds),
             prefill_seconds=self._prefill_seconds,
-            notes=list(self._notes),
+            notes=[*self._notes, *self._watch.notes()],
             messages=self.prompt.messages,
         )

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 Array = NDArray[Any]
@@ -36,8 +37,8 @@ class Ops(ABC):
     def constant(self, tensor: Tensor) -> Rows: ...
 
     @abstractmethod
-    def matrix(self, tensor: Tensor) -> Any:
-        """For `linear`: [outputs, inputs], or a stack of those."""
+    def matrix(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Any:
+        """For `linear`: [outputs, inputs], or a stack of those. With `dtype`, the product need be no more precise."""
 
     @abstractmethod
     def lookup(self, table: Tensor) -> Callable[[Rows], Rows]:
@@ -56,7 +57,7 @@ class Ops(ABC):
         """x @ matrix.T. A stack of n matrices takes [1 or n, rows, inputs]."""
 
     @abstractmethod
-    def unit(self, x: Rows) -> Rows:
+    def unit(self, x: Rows, epsilon: float = EPSILON) -> Rows:
         """An RMS norm with no gain."""
 
     @abstractmethod
@@ -97,6 +98,10 @@ class Ops(ABC):
 
         `kinds` is [rows, slots]. A slot's score gains bias[head, kind], which is also how one is hidden.
         """
+
+    @abstractmethod
+    def attend_grouped(self, queries: Rows, keys: Rows, values: Rows, visible: Rows) -> Rows:
+        """Like `attend`, where neighbouring query heads share a key head, and `visible` is [rows, slots] booleans."""
 
     @abstractmethod
     def fetch(self, x: Rows) -> Array:

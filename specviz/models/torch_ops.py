@@ -13,8 +13,8 @@ from torch.nn import functional
 from specviz.models.ops import EPSILON, Array, Ops, Replay
 
 
-def unit(x: Tensor) -> Tensor:
-    return functional.rms_norm(x.float(), x.shape[-1:], eps=EPSILON)
+def unit(x: Tensor, epsilon: float = EPSILON) -> Tensor:
+    return functional.rms_norm(x.float(), x.shape[-1:], eps=epsilon)
 
 
 class TorchOps(Ops):
@@ -30,8 +30,8 @@ class TorchOps(Ops):
     def constant(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device)
 
-    def matrix(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.device, torch.float32)
+    def matrix(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        return tensor.to(self.device, dtype or torch.float32)
 
     def lookup(self, table: Tensor) -> Callable[[Tensor], Tensor]:
         return lambda tokens: functional.embedding(tokens, table).float()
@@ -43,10 +43,10 @@ class TorchOps(Ops):
         return parts[0] if len(parts) == 1 else torch.cat(list(parts), axis)
 
     def linear(self, x: Tensor, matrix: Tensor) -> Tensor:
-        return x @ matrix.mT
+        return x @ matrix.mT if matrix.dtype == torch.float32 else (x.to(matrix.dtype) @ matrix.mT).float()
 
-    def unit(self, x: Tensor) -> Tensor:
-        return unit(x)
+    def unit(self, x: Tensor, epsilon: float = EPSILON) -> Tensor:
+        return unit(x, epsilon)
 
     def silu_gate(self, x: Tensor) -> Tensor:
         gate, up = x.chunk(2, -1)
@@ -85,6 +85,14 @@ class TorchOps(Ops):
         bias = bias[:, None].expand(-1, num_rows, -1).gather(2, kinds.expand(num_heads, -1, -1))
         weights = (queries @ keys[:, :length].mT + bias).softmax(-1)
         return (weights.to(values.dtype) @ values[:, :length]).transpose(0, 1).flatten(1)
+
+    def attend_grouped(self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+        # The query heads that share a key head become extra rows, so keys are never repeated.
+        (num_heads, _, size), (num_rows, length) = keys.shape, visible.shape
+        grouped = queries.reshape(num_rows, -1, size).transpose(0, 1).reshape(1, num_heads, -1, size)
+        mask = visible.repeat(grouped.shape[2] // num_rows, 1)
+        mixed = functional.scaled_dot_product_attention(grouped, keys[None, :, :length], values[None, :, :length], mask)
+        return mixed.reshape(-1, num_rows, size).transpose(0, 1).flatten(1)
 
     def fetch(self, x: Tensor) -> Array:
         return x.cpu().numpy()

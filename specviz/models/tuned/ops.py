@@ -33,7 +33,8 @@ class TunedOps(Ops):
     def constant(self, tensor: torch.Tensor) -> Array:
         return tensor.detach().contiguous().numpy()
 
-    def matrix(self, tensor: torch.Tensor) -> Matrix:
+    def matrix(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Matrix:
+        """Whatever `dtype` is, panels take half the memory wherever that loses nothing."""
         outputs = tensor.shape[-2]
         panels = pack(torch.nn.functional.pad(tensor, (0, 0, 0, -outputs % PANEL)).flatten(0, -2))
         return panels.reshape(*tensor.shape[:-2], -1, *panels.shape[1:]), outputs
@@ -57,8 +58,8 @@ class TunedOps(Ops):
         product = kernels.linear if panels.ndim == 3 else _stacked_linear
         return product(np.ascontiguousarray(x), panels)[..., :outputs]
 
-    def unit(self, x: Array) -> Array:
-        return kernels.rms_norm(_flat(x), _ones(x.shape[-1]), EPSILON).reshape(x.shape)
+    def unit(self, x: Array, epsilon: float = EPSILON) -> Array:
+        return kernels.rms_norm(_flat(x), _ones(x.shape[-1]), epsilon).reshape(x.shape)
 
     def silu_gate(self, x: Array) -> Array:
         return kernels.silu_gate(_flat(x), x.shape[-1] // 2).reshape(*x.shape[:-1], -1)
@@ -87,6 +88,15 @@ class TunedOps(Ops):
 
     def attend(self, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
         return _attend(_flat(queries), keys, values, bias, kinds)
+
+    def attend_grouped(self, queries: Array, keys: Array, values: Array, visible: Array) -> Array:
+        # The query heads that share a key head become extra rows.
+        (num_heads, _, size), num_rows = keys.shape, len(visible)
+        grouped = queries.reshape(num_rows, num_heads, -1, size).swapaxes(1, 2)
+        bias = np.full((num_heads, 2), (kernels.HIDDEN, 0), np.float32)
+        kinds = visible.astype(int).repeat(grouped.shape[1], 0)
+        mixed = self.attend(grouped.reshape(len(kinds), -1), keys, values, bias, kinds)
+        return mixed.reshape(grouped.shape).swapaxes(1, 2).reshape(num_rows, -1)
 
     def fetch(self, x: Array) -> Array:
         return x

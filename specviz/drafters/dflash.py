@@ -1,0 +1,77 @@
+"""Published DFlash heads make a whole block of drafts in one pass, in which the positions see each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from specviz.drafters.base import Guess
+from specviz.drafters.published import Given, guesses, likeliest
+from specviz.models.base import Branch
+from specviz.models.ops import Rows
+from specviz.settings import Settings
+
+if TYPE_CHECKING:
+    from specviz.heads.published import Published
+
+
+class DFlash(Given):
+    name = "dflash"
+    label = "DFlash heads"
+    explanation = "A few extra layers read the model’s states, and fill in a whole block of masked tokens in one pass."
+    rank = 36
+    typical_cost = 0.25
+    at_once = True
+
+    def lay_out(self, heads: Published) -> None:
+        from specviz.heads.dflash import DFlashHead
+
+        self.head = DFlashHead(heads)
+        self.taps = self.head.taps
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> DFlashDrafter:
+        return DFlashDrafter(self, max_length)
+
+
+class _Device:
+    """The device's side of one text. Each method is one replay."""
+
+    def __init__(self, kind: DFlash, room: int) -> None:
+        self._head, self._ops = kind.head, kind.model.ops
+        self.memory, self.replay = kind.head.layout.new_memory(self._ops, room), self._ops.replay()
+
+    def remember(self, states: Rows, positions: Rows) -> tuple[()]:
+        self._head.remember(self.memory, states, positions)
+        return ()
+
+    def fill(self, block: Rows, span: int) -> tuple[Rows]:
+        tokens, positions = block
+        return (likeliest(self._ops, self._head.fill(self.memory, tokens, positions, span)),)
+
+
+class DFlashDrafter:
+    """Slot i holds the model's state i. The block borrows the slots after the text's."""
+
+    def __init__(self, kind: DFlash, max_length: int) -> None:
+        self.taps, self._head, self._ops = kind.taps, kind.head, kind.model.ops
+        self._room = room = self._ops.room_for(max_length + kind.head.block_size)
+        self._device = self._ops.borrow(self, (kind, room), lambda: _Device(kind, room))
+        self._device.memory.clear()
+        self._length = 0
+        self._guesses: list[Guess | None] = []
+
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+        positions = np.arange(self._length, self._length + len(tokens))
+        self._device.replay(self._device.remember, self._ops.padded(states), self._ops.padded(positions))
+        self._length, self._token, self._guesses = self._length + len(tokens), tokens[-1], []
+
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        """Only a branch's length matters, and past the block there is no guess."""
+        if not self._guesses:
+            head, end = self._head, self._length + self._head.block_size
+            block = np.array([[self._token, *[head.mask_token] * (head.block_size - 1)], range(self._length, end)])
+            (best,) = self._device.replay(self._device.fill, block, self._ops.span(end, self._room))
+            self._guesses = guesses(self._ops, best, head.vocabulary)
+        return [self._guesses[len(branch)] if len(branch) < len(self._guesses) else None for branch in branches]

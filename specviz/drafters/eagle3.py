@@ -1,0 +1,94 @@
+"""Published EAGLE-3 heads draft a token at a time, each from the one before, and attend to their own drafts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from specviz.drafters.base import Guess
+from specviz.drafters.published import Given, guesses, likeliest
+from specviz.models.base import Branch
+from specviz.models.ops import Array, Rows
+from specviz.settings import MAX_DRAFT_LENGTH, Settings
+
+if TYPE_CHECKING:
+    from specviz.heads.published import Published
+
+_MAX_PENDING = 4 * MAX_DRAFT_LENGTH  # the most branches that one round asks about
+
+
+class Eagle3(Given):
+    name = "eagle3"
+    label = "EAGLE-3 heads"
+    explanation = "One extra layer reads three of the model’s layers, and guesses each next token from the one before."
+    rank = 33
+    typical_cost = 0.08
+
+    def lay_out(self, heads: Published) -> None:
+        from specviz.heads.eagle3 import Eagle3Head
+
+        self.head = Eagle3Head(heads)
+        self.taps = self.head.taps
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Eagle3Drafter:
+        return Eagle3Drafter(self, max_length)
+
+
+class _Device:
+    """The device's side of one text. Each method is one replay."""
+
+    def __init__(self, kind: Eagle3, room: int) -> None:
+        self._head, self._ops = kind.head, kind.model.ops
+        self.memory, self.replay = kind.head.layout.new_memory(self._ops, room), self._ops.replay()
+
+    def remember(self, states: Rows, pairs: Rows, span: int) -> tuple[Rows]:
+        tokens, positions = pairs
+        return (self._head.remember(self.memory, states, tokens, positions, span)[-1:],)
+
+    def step(self, states: Rows, places: Rows, distances: Rows) -> tuple[Rows, Rows]:
+        states, logits = self._head.step(self.memory, states, places, distances)
+        return states, likeliest(self._ops, logits)
+
+
+class Eagle3Drafter:
+    """Slot i holds the pair of state i and token i + 1. Drafts borrow the slots after the text's."""
+
+    def __init__(self, kind: Eagle3, max_length: int) -> None:
+        self.taps, self._vocabulary, self._ops = kind.taps, kind.head.vocabulary, kind.model.ops
+        self._room = room = self._ops.room_for(max_length + _MAX_PENDING)
+        self._device = self._ops.borrow(self, (kind, room), lambda: _Device(kind, room))
+        self._device.memory.clear()
+        self._length = 0
+        self._slots: dict[Branch, int] = {}
+        self._outputs: dict[Branch, Rows] = {}
+
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+        ops, positions = self._ops, np.arange(self._length, self._length + len(tokens))
+        self._length += len(tokens)
+        pairs = np.array([ops.padded(np.array(tokens)), ops.padded(positions)])
+        (self._state,) = self._device.replay(
+            self._device.remember, ops.padded(states), pairs, ops.span(self._length, self._room)
+        )
+        self._token, self._slots, self._outputs = tokens[-1], {(): self._length - 1}, {}
+
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        """The first guess comes from the text's last pair, and any other from its parent's output."""
+        depth = len(branches[0])
+        states = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0) if depth else self._state
+        tokens = [branch[-1] if depth else self._token for branch in branches]
+        slots = [self._slots.setdefault(branch, self._length - 1 + len(self._slots)) for branch in branches]
+        places = np.array([tokens, [self._length - 1 + depth] * len(branches), slots])
+        outputs, best = self._device.replay(self._device.step, states, places, self._distances(branches))
+        self._outputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
+        return guesses(self._ops, best, self._vocabulary)
+
+    def _distances(self, branches: Sequence[Branch]) -> Array:
+        """A branch sees the text, its ancestors and itself."""
+        depth, span = len(branches[0]), self._ops.span(self._length - 1 + len(self._slots), self._room)
+        distances = np.full((len(branches), span), -1, np.int32)  # what lies ahead is hidden
+        distances[:, : self._length] = np.arange(depth, self._length + depth)[::-1]
+        for row, branch in enumerate(branches):
+            distances[row, [self._slots[branch[: depth - back]] for back in range(depth)]] = range(depth)
+        return distances

@@ -1,0 +1,106 @@
+"""The multi-token layers that a checkpoint was trained with draft (DeepSeek-V3, GLM, Qwen3.5).
+
+Each layer makes one draft. The last one then drafts further by running again on its own output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from specviz.drafters.base import Guess, Kind, Parts, Unfit
+from specviz.drafters.published import guesses, likeliest
+from specviz.errors import first_line
+from specviz.models.base import LAST, Branch
+from specviz.models.ops import Array, Rows
+from specviz.settings import Settings
+
+
+class Mtp(Kind):
+    name = "mtp"
+    label = "the model’s multi-token layer"
+    explanation = "A layer that was trained along with the model guesses each next token from the one before."
+    rank = 30
+    typical_cost = 0.15
+    taps = (LAST,)
+
+    def __init__(self, parts: Parts) -> None:
+        from specviz.heads import mtp
+
+        super().__init__(parts)
+        try:
+            if layers := mtp.find(parts.target):
+                self.layers = layers
+                self._rehearse()
+        except Exception as error:  # each architecture fails in its own way, and the model can still run without them
+            raise Unfit(f"The multi-token layers of {parts.target.name} cannot run ({first_line(error)}).") from error
+        if not layers:
+            raise Unfit(f"{parts.target.name} comes with no multi-token layers that specviz knows.")
+
+    def _rehearse(self) -> None:
+        drafter, states = MtpDrafter(self), self.model.new_cache(2).read([0, 0], self.taps).states
+        for _ in range(2):
+            drafter.observe(states, [0, 0])
+            for depth in range(self.layers.count + 1):
+                drafter.guess([(0,) * depth])
+
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> MtpDrafter:
+        return MtpDrafter(self)
+
+
+class MtpDrafter:
+    def __init__(self, kind: Mtp) -> None:
+        self.taps, self._layers, self._ops = kind.taps, kind.layers, kind.model.ops
+        self._cache = kind.layers.new_cache()
+        self._tokens: list[int] = []
+        """The text, but for its first token."""
+        self._newest: list[list[Rows]] = [[] for _ in range(kind.layers.count)]
+        """Each layer's last output, if it has one. The next layer cannot read it until it has a further token."""
+        self._pending = [0] * kind.layers.count
+        """How many slots of each layer's cache depend on drafts."""
+        self._outputs: dict[Branch, Rows] = {}
+
+    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+        self._tokens += tokens
+        x, end = states[:, 0], len(self._tokens)
+        for index, layer in enumerate(self._cache.layers):
+            if self._newest[index] or self._pending[index]:
+                layer.crop(-self._pending[index])
+            if len(x):
+                start = end - len(x)
+                outputs = self._layers.run(index, self._cache, x, self._tokens[start:], range(start + 1, end + 1))
+                x, self._newest[index] = self._ops.join([*self._newest[index], outputs], 0)[:-1], [outputs[-1:]]
+        self._pending, self._outputs = [0] * self._layers.count, {(): self._newest[0][0]}
+
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        if not self._layers.branches and len(branches) > 1:  # follow the likeliest branch alone
+            return [*self.guess(branches[:1]), *[None] * (len(branches) - 1)]
+        if branches[0] and self._layers.branches:
+            self._grow_tree(branches)
+        elif branches[0]:
+            self._grow_chain(branches[0])
+        outputs = self._ops.join([self._outputs[branch][-1:] for branch in branches], 0)
+        return guesses(self._ops, likeliest(self._ops, self._layers.logits(outputs)))
+
+    def _grow_chain(self, branch: Branch) -> None:
+        """A layer's first turn in a round also catches up on the places that needed the earlier drafts."""
+        depth, parent = len(branch), self._outputs[branch[:-1]]
+        first_turn, index = depth < self._layers.count, min(depth, self._layers.count - 1)
+        x, end = parent if first_turn else parent[-1:], len(self._tokens) + depth + 1
+        outputs = self._layers.run(index, self._cache, x, branch[-len(x) :], range(end - len(x), end))
+        self._pending[index] += len(x)
+        self._outputs[branch] = self._ops.join([*self._newest[index], outputs], 0)
+
+    def _grow_tree(self, branches: Sequence[Branch]) -> None:
+        x = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0)
+        tokens, positions = [branch[-1] for branch in branches], [len(self._tokens) + len(branches[0])] * len(x)
+        outputs = self._layers.run(0, self._cache, x, tokens, positions, self._visible(branches))
+        self._pending[0] += len(x)
+        self._outputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
+
+    def _visible(self, branches: Sequence[Branch]) -> Array:
+        """A branch sees the text, its ancestors and itself. Drafts hold their slots in the order that they came."""
+        drafts = [*filter(None, self._outputs), *branches]
+        own = [[branch[: len(draft)] == draft for draft in drafts] for branch in branches]
+        return np.pad(own, ((0, 0), (len(self._tokens), 0)), constant_values=True)

@@ -1,0 +1,99 @@
+"""A checkpoint's own multi-token layers, as transformers' `MtpModel` builds them from the model's own kind of layer."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from torch import Tensor
+from transformers.cache_utils import DynamicLayer, MtpCache
+from transformers.modeling_layers import MtpLayerHC, MtpModel
+
+from specviz.models.loading import Loaded, quiet
+from specviz.models.ops import Array
+from specviz.models.stock import Stock
+from specviz.settings import MAX_DRAFT_LENGTH
+
+
+def find(target: Loaded) -> Layers | None:
+    """None if the checkpoint has none. Many that announce them were saved without."""
+    if not isinstance(model := target.model, Stock):
+        return None
+    count = getattr(model.source.config.get_text_config(decoder=True), "num_mtp_layers", None)
+    names = _tensor_names(target.folder)
+    qwen = not count and "mtp.pre_fc_norm_hidden.weight" in names  # its configuration in transformers says nothing
+    if not qwen and not (count and any("mtp" in name or f".layers.{model.num_layers}." in name for name in names)):
+        return None
+    source = _described(model, target.folder, count or 1)
+    if qwen:  # its norms are copied from the model's last layer, and a recurrent layer's would not do
+        decoder = source.get_decoder()
+        attending = [layer for layer in decoder.layers if hasattr(layer, "self_attn")]
+        source.get_decoder = lambda: SimpleNamespace(layers=attending, rotary_emb=decoder.rotary_emb)
+    with quiet():
+        return Layers(MtpModel.from_pretrained(source, device_map={"": model.device}).eval(), model)
+
+
+def _described(model: Stock, folder: Path, count: int) -> Any:
+    """The transformers model, with what `MtpModel` needs to know and only some families tell it."""
+    source = copy.copy(model.source)
+    source.config = copy.deepcopy(source.config)
+    source.config.name_or_path, source.config.dtype = str(folder), model.dtype
+    config = source.config.get_text_config(decoder=True)
+    config.num_mtp_layers = count
+    for field, usual in (("mtp_layer_types", "full_attention"), ("mtp_mlp_layer_types", "sparse")):
+        if getattr(config, field, None) is None:
+            setattr(config, field, [usual] * count)
+    # Where they are stored as further layers of the model, transformers knows their numbers only for famous sizes.
+    further = {rf"model\.layers\.{model.num_layers + index}\." for index in range(count)}
+    source._keys_to_ignore_on_load_unexpected = {*(source._keys_to_ignore_on_load_unexpected or ()), *further}
+    return source
+
+
+def _tensor_names(folder: Path) -> set[str]:
+    if not (folder / "model.safetensors").is_file():
+        return set(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"])
+    with safe_open(folder / "model.safetensors", "pt") as weights:
+        return set(weights.keys())
+
+
+class Layers:
+    """Layer k reads layer k - 1's output at one place, with the token k + 1 places on. Layer 0 reads the model's."""
+
+    def __init__(self, network: Any, model: Stock) -> None:
+        if isinstance(network.layers[0], MtpLayerHC):
+            raise ValueError("they read the model's streams before these are mixed")
+        self._network, self._model, self.count = network, model, len(network.layers)
+        self.branches = self.count == 1 and type(self.new_cache().layers[0]) is DynamicLayer
+        network.create_masks_for_mtp_layer = self._masks  # `forward_layer` takes no mask, and a tree needs one
+
+    def new_cache(self) -> Any:
+        cache: Any = MtpCache(config=self._network.config)
+        cache.activate_past_recording(recurrent_states_to_keep=MAX_DRAFT_LENGTH)
+        return cache
+
+    @torch.no_grad()
+    def run(
+        self, index: int, cache: Any, states: Tensor, tokens: Sequence[int], positions: Sequence[int],
+        visible: Array | None = None,
+    ) -> Tensor:  # fmt: skip
+        """The rows form a chain, unless [rows, slots] booleans say what each may see."""
+        ops, lowest = self._model.ops, torch.finfo(states.dtype).min
+        cache.tree_mask = None if visible is None else (ops.upload(~visible).to(states.dtype) * lowest)[None, None]
+        token_ids, position_ids = ops.upload(np.array([[tokens], [positions]]))
+        return self._network.forward_layer(index, states[None], position_ids, cache, input_ids=token_ids)[0]
+
+    def _masks(self, index: int, embeddings: Tensor, cache: Any, positions: Tensor) -> dict[str, Any]:
+        if cache.tree_mask is not None:
+            return {"attention_mask": cache.tree_mask}
+        return MtpModel.create_masks_for_mtp_layer(self._network, index, embeddings, cache, positions)
+
+    @torch.no_grad()
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self._network._project_to_logits(outputs).float()

@@ -1,0 +1,230 @@
+"""EAGLE-3 and DFlash. A wrongly wired head still gives the right text, so it is the draft logits that are compared."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, AutoModel
+
+import specviz
+from specviz import SpecvizError, cli
+from specviz.decoding import decoder
+from specviz.drafters.base import Guess
+from specviz.drafters.dflash import DFlashDrafter
+from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.models.static import ops
+from tests import rounds, tiny
+from tests.conftest import BACKENDS, FIXTURES
+from tests.replays import Imitation, Tally
+
+PUBLISHED = FIXTURES / "published"
+MODEL = PUBLISHED / "model"
+MAKERS = {name: tensor.numpy() for name, tensor in load_file(PUBLISHED / "drafts.safetensors").items()}
+TEXT = MAKERS["text"].tolist()
+LAYOUTS = [name.removesuffix(".logits") for name in MAKERS if name.endswith(".logits")]
+KINDS = ["eagle3", "dflash"]
+
+
+def load(heads, model=MODEL, **options):
+    return specviz.load(model, device="cpu", heads=PUBLISHED / heads, **options)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    imitation = Imitation()
+    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
+    return imitation
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def edit(heads, tensors=None, **config):
+        folder = shutil.copytree(PUBLISHED / heads, tmp_path / heads)
+        (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | config))
+        changed = load_file(PUBLISHED / heads / "model.safetensors") | (tensors or {})
+        save_file({name: each for name, each in changed.items() if each is not None}, folder / "model.safetensors")
+        return folder
+
+    return edit
+
+
+def assert_drafts_as_the_makers(engine, layout):
+    guesses = rounds.drafted(engine, layout.split("-")[0], TEXT)
+    for row in zip(guesses, MAKERS[f"{layout}.tokens"], MAKERS[f"{layout}.logits"], strict=True):
+        rounds.assert_same_logits(*row, GUESS_TEMPERATURE)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_draft_logits_are_the_makers(graphs, layout, backend):
+    assert_drafts_as_the_makers(load(layout, backend=backend), layout)
+
+
+def test_layers_under_eagle_config_count_from_the_first_layers_output(edited):
+    folder = edited("eagle3-original", eagle_config={"eagle_aux_hidden_state_layer_ids": [1, 3, 4]})
+    assert_drafts_as_the_makers(load(folder), "eagle3-original")
+
+
+@torch.no_grad()
+def test_dflash_as_transformers_stores_it_drafts_its_logits(tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.15}
+    block = {"block_size": 5, "mask_token_id": 250, "target_layer_ids": [1, 4]}
+    torch.manual_seed(0)
+    head = AutoModel.from_config(AutoConfig.for_model("muse_glimmer_assistant", **sizes, **tiny.GATED, **block)).eval()
+    head.save_pretrained(tmp_path)
+    model, guesses = tiny.reference(MODEL), rounds.drafted(load(tmp_path), "dflash", TEXT)
+    for guess, (text, branch) in zip(guesses, rounds.questions(TEXT), strict=True):
+        states = model(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states
+        masks = model.model.embed_tokens(torch.tensor([[text[-1], 250, 250, 250, 250]]))
+        everything = {"sliding_attention": None}
+        outputs = head(masks, torch.cat([states[2], states[5]], -1), everything).last_hidden_state
+        logits, tokens = model.lm_head(outputs[0, len(branch) + 1]).topk(rounds.KEPT)
+        rounds.assert_same_logits(guess, tokens, logits.numpy(), GUESS_TEMPERATURE)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_given_heads_are_the_default_and_keep_the_text_under_every_rule(cheap_drafts, kind, backend):
+    engine, sampled = load(kind, backend=backend), {"temperature": 0.8, "seed": 3, "max_new_tokens": 10}
+    trace = engine.generate("a" * 140, draft_length=16)  # in two chunks, and up to the context's end
+    assert (trace.settings["drafter"], trace.finish_reason) == (kind, "context")
+    assert trace.token_ids == tiny.naive_greedy(tiny.reference(MODEL), trace.prompt_token_ids, 128)
+    assert len(trace.rounds[0].draft_ids) == {"eagle3": 16, "dflash": 4}[kind]
+    tree = engine.generate("a", tree=True, **sampled)
+    assert tree.token_ids == engine.generate("a", draft_length=0, **sampled).token_ids
+    assert any(round_.depth < len(round_.draft_ids) for round_ in tree.rounds)
+    first, second = (engine.generate("a", rule="rejection", draft_length=3, **sampled) for _ in range(2))
+    assert first.token_ids == second.token_ids
+    assert len(first.rounds[0].draft_ids) == 3
+
+
+@pytest.mark.parametrize(("kind", "num_steps"), [("eagle3", 3), ("dflash", 1)])
+def test_a_step_is_one_replay_and_one_small_transfer(graphs, monkeypatch, kind, num_steps):
+    engine, seen, speculative_round = load(kind, backend="static"), [], decoder.speculative_round
+    tally = Tally(graphs.counts, monkeypatch)
+
+    def counted(*args):
+        graphs.counts.clear()
+        with tally:
+            outcome = speculative_round(*args)
+        seen.append(dict(graphs.counts))
+        return outcome
+
+    monkeypatch.setattr(decoder, "speculative_round", counted)
+    engine.generate("abc", draft_length=3, max_new_tokens=12)
+    for own in seen[:3]:  # the steps, the pass, and the head taking in what was committed
+        assert (own["replays"], own["transfers"]) == (num_steps + 2, num_steps + 1)
+        assert own["numbers"] < 150
+
+
+@pytest.mark.parametrize("layout", ["eagle3", "dflash"])
+def test_in_half_precision_no_matrix_is_widened_and_the_models_tables_are_shared(monkeypatch, layout):
+    made = {"matrix": [], "lookup": []}
+    for name, tensors in made.items():
+        call = getattr(ops.TorchOps, name)
+        spy = lambda self, *args, call=call, tensors=tensors: tensors.append((args[0], out := call(self, *args))) or out  # noqa: E731
+        monkeypatch.setattr(ops.TorchOps, name, spy)
+    engine = load(layout, dtype="bfloat16", backend="static")
+    model = engine.setup.model
+    assert {matrix.dtype for _, matrix in made["matrix"]} == {torch.bfloat16}
+    assert [table.data_ptr() for table, _ in made["lookup"]] == [model.embedding.data_ptr()]
+    assert any(matrix is model.unembedding for _, matrix in made["matrix"]) == (layout == "dflash")
+    best = [guess.token_ids[0] for guess in rounds.drafted(engine, layout, TEXT)]
+    assert np.mean(best == MAKERS[f"{layout}.tokens"][:, 0]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("heads", "changes", "reason"),
+    [
+        ("eagle3", {"hidden_size": 48}, "a width of 32, and it has 48"),
+        ("eagle3", {"vocab_size": 300}, "257 tokens, and it has 300"),
+        ("eagle3", {"seed": 1}, "made for model"),
+        ("eagle3", {"architecture": "llama"}, "made for model"),
+        ("eagle3-two-layers", {"num_hidden_layers": 5}, "made for model"),
+        ("eagle3-original", {"num_hidden_layers": 2}, "it has 2 layers"),
+        ("dflash", {"num_hidden_layers": 9}, "8 layers, and it has 9"),
+    ],
+)
+def test_heads_for_another_model_are_refused(tmp_path, heads, changes, reason):
+    other = tiny.save_model(tmp_path, **{"architecture": "qwen3", "hidden_size": 32, "num_hidden_layers": 8, **changes})
+    with pytest.raises(SpecvizError, match=f"for another model.*{reason}"):
+        load(heads, other, backend="transformers")
+
+
+def test_the_same_model_under_another_name_is_not_refused(tmp_path):
+    assert_drafts_as_the_makers(load("eagle3", shutil.copytree(MODEL, tmp_path / "mirror")), "eagle3")
+
+
+@pytest.mark.parametrize(
+    ("heads", "tensors", "config", "reason"),
+    [
+        ("eagle3", {"fc.weight": torch.zeros(32, 64)}, {}, r"fc.weight has the shape \[32, 64\], where \[32, 96\]"),
+        ("eagle3", {"d2t": None}, {}, "lack the weight d2t"),
+        ("eagle3", {"d2t": torch.full([96], 200)}, {}, "d2t does not map"),
+        ("eagle3", {"norm.weight": torch.full([32], torch.nan)}, {}, "not finite"),
+        ("eagle3", {"fc.weight": torch.zeros(32, 96, dtype=torch.int8)}, {}, "quantised"),
+        ("eagle3", {}, {"speculators_model_type": "peagle"}, "their design is peagle"),
+        ("eagle3", {}, {"eagle_aux_hidden_state_layer_ids": [2, 4, 8]}, "before its norm"),
+        ("eagle3-original", {}, {"hidden_act": "gelu"}, "activation is gelu"),
+        ("eagle3-original", {}, {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "rotary positions"),
+        ("eagle3-original", {}, {"rope_scaling": {"rope_type": "spiral"}}, "rotary positions"),
+        ("eagle3-original", {}, {"num_attention_heads": "four"}, "Cannot run the heads"),
+        ("dflash", {}, {"dflash_config": {}}, "config.json lacks 'mask_token_id'"),
+        ("dflash", {}, {"block_size": 1}, "block_size"),
+        ("dflash", {"extra.weight": torch.zeros(1)}, {"auto_map": {}}, "extra.weight, and their own code is never run"),
+    ],
+)
+def test_heads_of_another_design_are_refused(edited, heads, tensors, config, reason):
+    with pytest.raises(SpecvizError, match=reason):
+        load(edited(heads, tensors, **config), backend="transformers")
+
+
+def test_pickles_and_damaged_files_are_refused(edited):
+    folder = edited("eagle3-original")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(SpecvizError, match="Cannot run the heads"):
+        load(folder)
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(SpecvizError, match=r"pickle.*never loaded"):
+        load(folder)
+
+
+def test_code_that_comes_with_the_heads_is_ignored(edited):
+    folder = edited("dflash", auto_map={"AutoModel": "own.Model", "AutoConfig": "own.Config"})
+    (folder / "own.py").write_text("raise SystemExit")
+    assert_drafts_as_the_makers(load(folder), "dflash")
+
+
+def test_without_their_heads_these_drafters_say_what_to_load():
+    with pytest.raises(SpecvizError, match="needs DFlash heads"):
+        load("eagle3").generate("abc", drafter="dflash")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("draft_length", ["auto", 2])
+def test_heads_that_are_never_right_get_a_note(kind, draft_length):
+    trace = load(kind).generate("abc", draft_length=draft_length, baseline=False)
+    assert ["may not match this model" in note for note in trace.notes] == [True]
+
+
+def test_there_is_no_such_note_without_evidence(monkeypatch):
+    engine = load("dflash")
+    for settings in ({"max_new_tokens": 5}, {"drafter": "lookup"}, {"temperature": 5.0}, {"draft_length": 0}):
+        assert engine.generate("abc", **{"draft_length": 1, "max_new_tokens": 40, **settings}).notes == []
+    trace = engine.generate("abc", max_new_tokens=40)
+    text = [*trace.prompt_token_ids, *trace.token_ids]
+    monkeypatch.setattr(DFlashDrafter, "guess", lambda own, _: [Guess(np.array([text[own._length + 1]]), np.ones(1))])
+    assert engine.generate("abc", draft_length=1, max_new_tokens=40).notes == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_commands_take_published_heads(kind, tmp_path, capsys):
+    loading = ["--model", str(MODEL), "--heads", str(PUBLISHED / kind), "--device", "cpu", "--draft-length", "2"]
+    cli.main(["generate", "abc", *loading, "--max-new-tokens", "40"])
+    assert "may not match this model" in " ".join(capsys.readouterr().err.split())
+    (prompts := tmp_path / "prompts.txt").write_text("abc\n")
+    cli.main(["bench", "--prompts", str(prompts), *loading, "--max-new-tokens", "8", "--no-stock", "--json"])
+    assert [run["settings"]["drafter"] for run in json.loads(capsys.readouterr().out)["runs"]] == [kind]
