@@ -1,4 +1,5 @@
 import pytest
+from gradio_client import Client
 from playwright.sync_api import expect
 
 from specviz.assets import BYTE_MODEL, SMALL_MODEL
@@ -13,6 +14,8 @@ def server():
     # One thread, since the browser needs the other core, and two OpenMP threads on one would crawl.
     models = ["--model", SMALL_MODEL, "--model", BYTE_MODEL]
     with serving("--device", "cpu", *models, CPU_CORES="1", SPECVIZ_SOURCE_URL=SOURCE) as started:
+        # Wait for the model here, so that no test's patience goes on a first start's compiling.
+        Client(started[0], verbose=False, analytics_enabled=False).predict("Hi", "auto", 2, api_name="/generate")
         yield started
 
 
