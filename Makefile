@@ -24,7 +24,7 @@ gpu: $(VENV)/.dev  ## Run the GPU tests, and time each backend on the GPU
 recordings: $(VENV)/.app  ## Remake what the page opens on and the lesson plays; needs a quiet machine
 	$(BIN)/python -m specviz.ui.record
 
-capture: $(VENV)/.dev  ## Remake the README's animation; needs ffmpeg
+capture: $(VENV)/.dev  ## Remake the README's animation
 	$(BIN)/python -m tests.capture
 
 ablation: $(VENV)/.app  ## Compare parallel, chained and copying heads

@@ -202,11 +202,17 @@ class Trace:
             finish_reason="cancelled",
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the trace as `.json`, or its player as `.html` or `.gif`."""
+    def save(self, path: str | os.PathLike[str], *, compact: bool = False) -> None:
+        """Write the trace as `.json`, or its player as `.html` or `.gif`. `compact` HTML is the stage alone."""
         from specviz.ui.saving import save  # late, since the player is built on traces
 
-        save(self, path)
+        save(self, path, compact)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the compact player."""
+        from specviz.ui.compact import inline
+
+        return inline(self)
 
     def __repr__(self) -> str:
         summary, short = self.summary, reprlib.Repr()

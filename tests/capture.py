@@ -1,17 +1,11 @@
-"""Remakes the README's animation and the link preview's picture from the page: `make capture`. Needs ffmpeg."""
-
-import base64
-import subprocess
-import tempfile
-from pathlib import Path
+"""Remakes the README's animation and the link preview's picture from the page: `make capture`."""
 
 from playwright.sync_api import expect
 
+from specviz.ui.film import chromium, film, stop_clock, write_gif
 from specviz.ui.resources import STATIC
 from tests.browser.visitor import Visitor
-from tests.server import ROOT, chromium, serving
-
-FILTERS = "fps=8,scale=1100:-1:flags=lanczos,split[a][b];[a]palettegen=96[colours];[b][colours]paletteuse=dither=none"
+from tests.server import ROOT, serving
 
 
 def photograph(browser, url):
@@ -26,34 +20,17 @@ def photograph(browser, url):
 
 
 def main():
-    frames = []
     with serving() as (url, _), chromium() as browser:
         photograph(browser, url)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        visitor, camera = Visitor(page, url), page.context.new_cdp_session(page)
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        visitor = Visitor(page, url)
         visitor.wait_until_ready()
-
-        def keep(frame):
-            frames.append((frame["metadata"]["timestamp"], base64.b64decode(frame["data"])))
-            camera.send("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
-
-        camera.on("Page.screencastFrame", keep)
-        page.locator("[data-example=ordinary]").dispatch_event("click")
-        page.wait_for_timeout(100)
-        camera.send("Page.startScreencast", {"format": "png", "everyNthFrame": 3})
-        expect(visitor.stage).to_have_attribute("data-beat", "finish", timeout=60_000)
-        page.wait_for_timeout(2500)
-        camera.send("Page.stopScreencast")
-        frames.append((frames[-1][0] + 0.1, page.screenshot()))
-
-    with tempfile.TemporaryDirectory() as folder:
-        ends, script = [*(stamp for stamp, _ in frames[1:]), frames[-1][0] + 4], ""
-        for index, ((start, image), end) in enumerate(zip(frames, ends, strict=True)):
-            Path(folder, f"{index}.png").write_bytes(image)
-            script += f"file {index}.png\nduration {max(end - start, 0.001):.3f}\n"
-        Path(folder, "frames.txt").write_text(f"{script}file {len(frames) - 1}.png\n")
-        command = ["ffmpeg", "-y", "-v", "error", "-f", "concat", "-i", "frames.txt", "-vf", FILTERS]
-        subprocess.run([*command, ROOT / "assets/demo.gif"], cwd=folder, check=True)
+        visitor.scrub(0)
+        visitor.part("scrub").blur()
+        stop_clock(page)
+        visitor.part("play").dispatch_event("click")
+        expect(visitor.part("play")).to_have_text("Pause")
+        write_gif(film(page), ROOT / "assets/demo.gif")
 
 
 if __name__ == "__main__":

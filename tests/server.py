@@ -1,8 +1,7 @@
-"""Starting the real page on a free port, and a browser to drive it."""
+"""Starting the real page on a free port."""
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,8 +10,6 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
 
@@ -56,13 +53,3 @@ def messages(url, request, headers=()):
             assert line != b"event: error\n", next(stream)
             if line == b"event: generating\n":
                 yield from json.loads(next(stream).removeprefix(b"data: "))[0]
-
-
-@contextmanager
-def chromium():
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=next(found, None), args=quiet)
-        yield browser
-        browser.close()

@@ -1,11 +1,17 @@
 """A trace in a terminal and in a file."""
 
+import base64
+import gzip
 import json
+import re
+import sys
 from dataclasses import replace
 
 import pytest
 
 from specviz import SpecvizError, trace_reading
+from specviz.cli import main
+from specviz.ui import compact
 from tests.conftest import FIXTURES
 
 TRACE = trace_reading.from_bytes((FIXTURES / "trace-1.json").read_bytes(), "trace")
@@ -40,3 +46,40 @@ def test_a_trace_is_not_saved_under_a_false_name_or_in_no_folder(tmp_path, name,
     with pytest.raises(SpecvizError, match=message):
         TRACE.save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "warned"), [("run.png", True), ("run.json", True), ("run.HTM", False), ("run", False)]
+)
+def test_export_warns_when_the_name_promises_another_format(tmp_path, capsys, name, warned):
+    main(["export", str(FIXTURES / "trace-1.json"), "-o", str(tmp_path / name)])
+    assert (tmp_path / name).read_bytes().startswith(b"<!doctype html>")
+    assert ("holds HTML" in capsys.readouterr().err) == warned
+
+
+def test_the_compact_page_is_small_even_when_every_long_draft_is_lost(smol, tmp_path):
+    trace = smol.generate("Write a strange poem.", draft_length=16, temperature=3, seed=0)
+    trace.save(tmp_path / "run.html", compact=True)
+    assert (len(trace.token_ids), len(trace.rounds) > 110) == (128, True)
+    assert (tmp_path / "run.html").stat().st_size < 300_000
+
+
+def test_the_compact_page_keeps_a_system_prompt_and_earlier_turns_to_itself():
+    chat = [{"role": "user", "content": "secret"}, {"role": "user", "content": "Why?"}]
+    page = compact.page(replace(TRACE, prompt="Why?", messages=chat, settings={**TRACE.settings, "system": "secret"}))
+    data = gzip.decompress(base64.b64decode(re.search('"packed":"(.*?)"', page)[1])).decode()
+    assert ("Why?" in data, "secret" in data + page, "prompt_token_ids" in data) == (True, False, False)
+
+
+def test_a_gif_that_cannot_be_made_says_why_and_keeps_the_old_file(tmp_path, monkeypatch):
+    (path := tmp_path / "run.gif").write_text("old")
+    with pytest.raises(SpecvizError, match="too long for a GIF"):
+        replace(TRACE, rounds=[replace(TRACE.rounds[0], seconds=1e5)]).save(path)
+    monkeypatch.setattr("shutil.which", lambda name: str(tmp_path / "no-browser"))
+    with pytest.raises(SpecvizError, match="playwright install"):
+        TRACE.save(path)
+    monkeypatch.delitem(sys.modules, "specviz.ui.film")
+    monkeypatch.setitem(sys.modules, "playwright.sync_api", None)
+    with pytest.raises(SpecvizError, match="needs the gif extra"):
+        TRACE.save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -93,10 +93,11 @@ def parser() -> argparse.ArgumentParser:
         train.add_argument(f"--{name}", help=_LOADING[name], default=argparse.SUPPRESS)
     train.add_argument("--json", action="store_true", help="print the report alone")
 
-    export = commands.add_parser("export", help="write a trace, or the lesson, as one offline HTML file")
+    export = commands.add_parser("export", help="write a trace, or the lesson, as one offline HTML file or a GIF")
     export.add_argument("trace", nargs="?", type=Path, metavar="TRACE")
     export.add_argument("--lesson", action="store_true", help="export the lesson instead of a trace")
-    export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE")
+    export.add_argument("--compact", action="store_true", help="the stage and the result alone, to put in a post")
+    export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE", help="a GIF for .gif, else HTML")
 
     advise = commands.add_parser("advise", help="find the best draft length for a server, from its acceptance rates")
     advise.add_argument("file", metavar="FILE", help="vLLM's log or /metrics text, a trace or bench.json; - for stdin")

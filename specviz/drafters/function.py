@@ -64,7 +64,7 @@ def _cause(error: BaseException) -> str:
 class UsersFunction(Kind):
     """It has no rank, so the catalogue leaves it out."""
 
-    explanation = "A function of the user’s own guesses from the text so far."
+    explanation = "The user’s own function reads the text so far, and guesses what follows."
     typical_cost = 0.05
     at_once = True
     timed_at_load = False  # it is called only on the user's own text

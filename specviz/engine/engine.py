@@ -42,7 +42,7 @@ def load(
 ) -> Engine:
     """Load a causal language model by hub id or folder, check it and warm it up.
 
-    `heads` is a folder or hub id made by `specviz train`; the SmolLM2 models come with theirs.
+    `heads` is a folder or hub id: made by `specviz train`, or EAGLE-3 or DFlash. SmolLM2 comes with its own.
     `draft_model` is a smaller model with the same tokenizer, for the `model` drafter.
     `backend` is `tuned`, `static` or `transformers`; by default, the best that fits.
     """

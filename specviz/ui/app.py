@@ -26,7 +26,7 @@ from specviz.serving.relay import Cancel, Listener, relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
 from specviz.trace import Trace
-from specviz.ui import export, preview, resources
+from specviz.ui import compact, export, preview, resources
 
 _START = """
 const root = window.gradio_config.root.replace(/\\/$/, "");
@@ -66,6 +66,8 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
                     result: Any = _read_trace(file, host).to_dict()
                 case {"to": "page", "file": str(file)}:
                     result = export.trace_page(_read_trace(file, host))
+                case {"to": "compact", "file": str(file), "name": str(name)}:
+                    result = {"page": compact.page(_read_trace(file, host)), "iframe": compact.iframe(name)}
                 case _:
                     result = export.lesson_page()
         except SpecvizError as error:

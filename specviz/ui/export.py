@@ -22,9 +22,14 @@ def lesson_page() -> str:
 
 
 def _page(config: dict[str, Any]) -> str:
+    plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
+    return document("main.js", resources.styles(), resources.markup(), config, f"<script>{plotly}</script>")
+
+
+def document(entry: str, styles: str, markup: str, config: dict[str, Any], scripts: str = "") -> str:
+    """A page that calls the `mount` of the module `entry` with `config`."""
     # Inside a script element only `<` can end the element or open a comment, and JSON can spell it otherwise.
     data = json.dumps({**config, "drafters": resources.drafters()}, separators=(",", ":")).replace("<", "\\u003c")
-    plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -33,15 +38,15 @@ def _page(config: dict[str, Any]) -> str:
 <title>specviz</title>
 <link rel="icon" href="data:,">
 <style>body {{ margin: 0 }}
-{resources.styles()}</style>
-<script type="importmap">{json.dumps({"imports": _modules()})}</script>
+{styles}</style>
+<script type="importmap">{json.dumps({"imports": _modules(entry)})}</script>
 </head>
 <body>
-<main>{resources.markup()}</main>
+<main>{markup}</main>
 <script type="application/json" id="specviz-data">{data}</script>
-<script>{plotly}</script>
+{scripts}
 <script type="module">
-import {{ mount }} from "specviz/main.js";
+import {{ mount }} from "specviz/{entry}";
 mount(JSON.parse(document.getElementById("specviz-data").textContent));
 </script>
 </body>
@@ -49,14 +54,15 @@ mount(JSON.parse(document.getElementById("specviz-data").textContent));
 """
 
 
-def _modules() -> dict[str, str]:
-    """Each module as a data URL. Those have no folder, so relative imports become names in the import map."""
-    modules = {}
-    for path in sorted(resources.STATIC.rglob("*.js")):
-        name = f"specviz/{path.relative_to(resources.STATIC).as_posix()}"
-        source = path.read_text(encoding="utf-8")
-        for relative in set(re.findall(r'from "(\.[^"]+)"', source)):
+def _modules(entry: str) -> dict[str, str]:
+    """It and all that it imports, as data URLs. Those have no folder, so each import becomes a name in this map."""
+    modules, wanted = {}, [entry]
+    for name in wanted:
+        source = (resources.STATIC / name).read_text(encoding="utf-8")
+        for relative in re.findall(r'from "(\.[^"]+)"', source):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
-            source = source.replace(f'from "{relative}"', f'from "{target}"')
-        modules[name] = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
+            source = source.replace(f'from "{relative}"', f'from "specviz/{target}"')
+            if target not in wanted:
+                wanted.append(target)
+        modules[f"specviz/{name}"] = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
     return modules

@@ -17,11 +17,16 @@ _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-
 
 
 def markup() -> str:
-    return _text("page.html").replace("<!-- stage/stage.html -->", _text("stage/stage.html"))
+    return _text("page.html").replace("<!-- stage/stage.html -->", stage_markup())
 
 
-def styles() -> str:
-    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sorted(STATIC.glob("css/*.css")))])
+def stage_markup() -> str:
+    return _text("stage/stage.html")
+
+
+def styles(patterns: Iterable[str] = ("css/*.css",)) -> str:
+    sheets = [path for pattern in patterns for path in sorted(STATIC.glob(pattern))]
+    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sheets)])
 
 
 def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, object]]:

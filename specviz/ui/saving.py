@@ -9,14 +9,26 @@ from pathlib import Path
 from specviz import files
 from specviz.errors import SpecvizError, shown
 from specviz.trace import Trace
-from specviz.ui import export
+from specviz.ui import compact, export
+
+HTML = (".html", ".htm")
 
 
-def save(trace: Trace, path: str | os.PathLike[str]) -> None:
-    match Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else None:
-        case ".json":
-            files.write_text(Path(path), json.dumps(trace.to_dict()) + "\n")
-        case ".html" | ".htm":
-            files.write_text(Path(path), export.trace_page(trace))
-        case _:
-            raise SpecvizError(f"Cannot tell the format of {shown(path)}; end the name in .json, .html or .gif.")
+def save(trace: Trace, path: str | os.PathLike[str], small: bool) -> None:
+    suffix = Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else None
+    if suffix == ".json":
+        files.write_text(Path(path), json.dumps(trace.to_dict()) + "\n")
+    elif suffix in (*HTML, ".gif"):
+        save_player(trace, Path(path), small)
+    else:
+        raise SpecvizError(f"Cannot tell the format of {shown(path)}; end the name in .json, .html or .gif.")
+
+
+def save_player(trace: Trace, path: Path, small: bool) -> None:
+    """A GIF for `.gif`, and HTML under any other name."""
+    if path.suffix.lower() == ".gif":
+        from specviz.ui.film import save_gif  # an optional extra
+
+        save_gif(trace, path)
+    else:
+        files.write_text(path, compact.page(trace) if small else export.trace_page(trace))

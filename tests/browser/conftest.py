@@ -3,8 +3,9 @@ from gradio_client import Client
 from playwright.sync_api import expect
 
 from specviz.assets import BYTE_MODEL, SMALL_MODEL
+from specviz.ui.film import chromium
 from tests.browser.visitor import SOURCE, Visitor
-from tests.server import chromium, serving
+from tests.server import serving
 
 expect.set_options(timeout=90_000)  # patience, not a target: speed is measured elsewhere
 

@@ -23,7 +23,7 @@ const toBase64 = (blob) =>
 
 export function setUpSharing({ config, server, player, form, session }, onOpen) {
   // The server is the one reader of traces.
-  const convert = async (to, blob) => server.result({ to, file: await toBase64(blob) }, "convert");
+  const convert = async (to, blob, name) => server.result({ to, name, file: await toBase64(blob) }, "convert");
 
   function currentTrace() {
     if (!player.run.started) throw new Error("This prompt has not run yet; generate first.");
@@ -49,6 +49,12 @@ export function setUpSharing({ config, server, player, form, session }, onOpen) 
     saveTrace: () => download("specviz-trace.json", "application/json", currentTrace()),
     async exportRun() {
       download("specviz-run.html", "text/html", await convert("page", new Blob([currentTrace()])));
+    },
+    async exportCompact() {
+      const name = "specviz-compact.html";
+      const { page, iframe } = await convert("compact", new Blob([currentTrace()]), name);
+      download(name, "text/html", page);
+      notify(`Show it in a post with: ${iframe}`);
     },
     async exportLesson() {
       download("specviz-lesson.html", "text/html", await server.result({ to: "lesson" }, "convert"));

@@ -1,5 +1,6 @@
 // What the stage says at each beat: a caption on this round, and under it a gloss on the words that it uses.
 
+import { ref } from "../dom.js";
 import { millis, plural, quote } from "../format.js";
 import { isChain, measure, replaced, tokensOf } from "../run.js";
 import { drafter } from "../words.js";
@@ -58,11 +59,10 @@ export function captions({ run, round, phase, finished, hurried }) {
   if (finished) {
     const ending = run.broken ? "The run broke off here." : ENDINGS[trace.finish_reason];
     const { tokens } = measure(rounds);
+    const invitation = ref("inspector") ? " Click any token to see why it is there." : "";
     return [
       ending,
-      rounds.length
-        ? `${plural(tokens, "token")} from ${plural(rounds.length, "pass")}. Click any token to see why it is there.`
-        : "",
+      rounds.length ? `${plural(tokens, "token")} from ${plural(rounds.length, "pass")}.${invitation}` : "",
     ];
   }
   if (!round) return ["The model has read the prompt, and written the first token.", ""];
