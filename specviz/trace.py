@@ -16,7 +16,7 @@ from specviz.errors import SpecvizError
 from specviz.printing import printable
 
 FORMAT = 1
-_ADDED = {"drafter_prefill_seconds", "device", "messages"}
+_ADDED = {"drafter_prefill_seconds", "device", "tree", "messages"}
 FinishReason = Literal["eos", "length", "stop", "context", "cancelled"]
 
 
@@ -81,6 +81,8 @@ class Round:
     drafter_prefill_seconds: float | None = None
     """The part of `seconds` in which the drafter read the prompt. None in a trace that did not count it."""
     device: str | None = None
+    tree: bool | None = None
+    """As asked for, like `draft_length`."""
 
     @property
     def rejected(self) -> bool:

@@ -36,6 +36,20 @@ def test_a_gpu_decodes_as_the_cpu_does(backend, way, heads, drafter):
         assert [round_.draft_ids for round_ in ours.rounds] == [round_.draft_ids for round_ in theirs.rounds]
 
 
+@pytest.mark.parametrize("backend", ["static", "transformers"])
+@pytest.mark.parametrize("heads", ["eagle3", "dflash"])
+def test_published_heads_draft_on_a_gpu_much_as_on_the_cpu(backend, heads):
+    """A GPU keeps their matrices in bfloat16, so a near-tie may flip."""
+    folder, drafts = FIXTURES / "published", []
+    for options in ({"backend": backend}, {"device": "cpu", "backend": "transformers"}):
+        trace = specviz.load(folder / "model", heads=folder / heads, **options).generate(
+            "abc", draft_length=1, max_new_tokens=40
+        )
+        assert trace.summary.matches_plain
+        drafts.append([round_.draft_ids for round_ in trace.rounds])
+    assert sum(ours == theirs for ours, theirs in zip(*drafts, strict=False)) > 0.7 * len(drafts[1])
+
+
 @pytest.mark.skipif(not CUDA, reason="needs CUDA")
 def test_static_is_cudas_default_and_survives_a_larger_cache():
     engine = specviz.load(BYTE_MODEL)

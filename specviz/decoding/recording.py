@@ -51,6 +51,7 @@ class Recorder:
             divergence=plain.divergence if plain else None,
             drafter_prefill_seconds=drafter_prefill_seconds,
             device=self._device,
+            tree=self._sampler.settings.tree,
         )
 
     def _positions(self, text: list[int], outcome: Outcome) -> list[Position | None]:

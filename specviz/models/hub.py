@@ -14,7 +14,7 @@ from huggingface_hub.utils.tqdm import tqdm
 from specviz.assets import ASSETS, BYTE_MODEL
 from specviz.errors import SpecvizError, first_line
 
-MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken", "model*.safetensors"]
+MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken", "model*.safetensors", "mtp*.safetensors"]
 Downloaded = Callable[[int, int], None]
 """Takes the bytes so far and the bytes in all."""
 _fetched: dict[tuple[str, ...], Path] = {}

@@ -20,13 +20,11 @@ from specviz.ui.resources import RECORDINGS
 # "Ordinary" has to be typical: this one drafts about as well as the chat and fact questions in
 # assets/prompts.jsonl do on average, and less well than that whole set.
 _QUESTION = "I have a job interview tomorrow and I am nervous. What should I do this evening?"
-_EDIT = """Add type hints to this function:
+_EDIT = """Add a docstring to this function:
 
-def count_words(text, ignore_case):
+def count_words(text):
     counts = {}
     for word in text.split():
-        if ignore_case:
-            word = word.lower()
         counts[word] = counts.get(word, 0) + 1
     return counts"""
 _POEM = "Write a strange poem about a lighthouse."
@@ -38,6 +36,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "loses": (_POEM, {"temperature": 1.2, "draft_length": 16, "max_new_tokens": 64}),
     "plain": (_QUESTION, {"draft_length": 0}),
     "chain": (_QUESTION, {"draft_length": 4}),
+    "vote": ("Why do bees visit flowers?", {"draft_length": 4, "max_new_tokens": 48}),
     "sampled": (_QUESTION, {"draft_length": 3, "temperature": 1.0, "rule": "rejection", "max_new_tokens": 64}),
 }
 
