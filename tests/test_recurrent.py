@@ -63,3 +63,9 @@ def test_a_training_batch_pads_and_drops_rows(pair):
     batch.step([0, 1], [10, 12])
     expected = theirs(torch.tensor([[11, 12, 13]]), use_cache=False).logits[0, -1:].detach()
     np.testing.assert_allclose(batch.step([1], [13]).logits.on_host(), expected, atol=1e-4)
+
+
+def test_a_recurrent_state_counts_towards_a_caches_memory(tmp_path):
+    model = specviz.load(tiny.save_model(tmp_path, "mamba"), device="cpu").setup.model
+    layers, channels, kernel, state = 3, 96, 4, 8
+    assert model.cache_bytes(0) == layers * channels * (kernel + state) * 4

@@ -31,6 +31,7 @@ RECURRENT = {
     "qwen3_5": DELTA,
     "mamba": {"state_size": 8},
     "mamba2": {"state_size": 8, "num_heads": 8, "head_dim": 12, "n_groups": 2, "chunk_size": 8},
+    "rwkv": {"attention_hidden_size": 48, "intermediate_size": 70},
     "lfm2": {**GATED, "layer_types": ["conv", "full_attention", "conv"]},
     "falcon_h1": {**GATED, "mamba_d_ssm": 48, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8},
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from specviz.errors import SpecvizError, first_line
 from specviz.models import checks, devices, family
 from specviz.models.base import Model
+from specviz.models.replaying import Replaying
 from specviz.models.static.llama import Static
 from specviz.models.stock import Stock, cut_layers
 
@@ -51,13 +53,24 @@ def _static(source: Any, read: Read) -> Model:
 
 
 def _stock(source: Any, read: Read) -> Model:
-    model = Stock(source)
-    if not checks.chain_works(model, source):
-        raise ArithmeticError("its output changes")
+    try:
+        model = _rolling_back(Stock(source))
+    except Exception as error:  # each architecture fails in its own way
+        if devices.is_out_of_memory(error):
+            raise
+        with suppress(Exception):  # the first failure is the one to report
+            return _rolling_back(Replaying(source))
+        raise
     try:
         model.branches = model.branches and checks.tree_works(model, source)
-    except (RuntimeError, ValueError, IndexError):  # the architecture does not take a 4D mask
+    except Exception:  # it does not take a 4D mask
         model.branches = False
+    return model
+
+
+def _rolling_back(model: Stock) -> Stock:
+    if not checks.chain_works(model, model.source):
+        raise ArithmeticError("its output changes")
     return model
 
 

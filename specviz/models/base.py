@@ -98,11 +98,11 @@ class Cache(ABC):
 
     @property
     def reach(self) -> int:
-        """How many positions on the next pass may go, for a model whose encoding of them changes along the text."""
+        """How many positions on the next pass may go. Few models have such a limit."""
         return sys.maxsize
 
     def expect(self, prompt_length: int) -> None:  # noqa: B027
-        """Hear how long the prompt is, before it is read in chunks. Such a model's encoding depends on that."""
+        """Hear how long the prompt is, before it is read in chunks. LongRoPE's frequencies depend on that."""
 
     def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None, taps: Taps = ()) -> Pass:
         """Run `tokens`. A parent indexes the pending tokens; -1 is the last committed one."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from specviz.models.base import Cache, Model
+from specviz.models.base import Batch, Cache, Model
 from specviz.models.ops import Array
 
 
@@ -61,3 +62,10 @@ def tree_works(model: Model, source: Any) -> bool:
     cache.keep([0, 2, 4])
     second = cache.forward(tokens[6:]).logits.on_host()
     return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)
+
+
+def batch_works(new_batch: Callable[[list[list[int]]], Batch], source: Any) -> bool:
+    """A padded text that outlives its neighbour gets the logits that it would have alone."""
+    batch = new_batch([[9, 8, 7, 6, 5], [11, 12]])
+    batch.step([0, 1], [5, 12])
+    return _agree(batch.step([1], [13]).logits.on_host(), reference_logits(source, [11, 12, 13])[-1:], source.dtype)

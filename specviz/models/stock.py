@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, LinearAttentionLayer
@@ -26,7 +28,8 @@ def cut_layers(source: Any, count: int) -> Any:
     shared = {id(tensor): tensor for tensor in (*source.parameters(), *source.buffers())}
     shallow = copy.deepcopy(source, shared)
     num_layers = shallow.config.get_text_config(decoder=True).num_hidden_layers
-    stacks = [each for each in shallow.get_decoder().modules() if isinstance(each, torch.nn.ModuleList)]
+    modules = *shallow.get_decoder().modules(), *shallow.modules()  # a wrapper's encoder may be as deep
+    stacks = [each for each in modules if isinstance(each, torch.nn.ModuleList)]
     if not (stacks := [stack for stack in stacks if len(stack) == num_layers]):
         raise LookupError("they are not one stack")
     del stacks[0][count:]
@@ -46,7 +49,9 @@ class Stock(Model):
         self.unembedding = source.get_output_embeddings().weight.detach()
         self._accepts = set(inspect.signature(source.forward).parameters)
         layers = self.empty_cache().layers
-        self.num_cache_layers = len(layers)
+        self._cache_name = next((name for name in ("cache", "state") if name in self._accepts), "past_key_values")
+        self.num_cache_layers: int | None = None
+        """How many of a cache's layers are used, if not all."""
         self.attends = any(type(layer) is not LinearAttentionLayer for layer in layers)
         scans = any(hasattr(each, "A_log") and each.A_log.ndim > 1 and hasattr(each, "D") for each in source.modules())
         self._cache_type, self._switch = MambaCache if scans else StockCache, positions.longrope_switch(config)
@@ -73,10 +78,18 @@ class Stock(Model):
         return LongRopeCache(self, self._switch) if self._switch else self._cache_type(self)
 
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, taps: Taps) -> Batch:
-        return _Batch(self, prompts, taps)
+        return (_Batch if self._pads else _OneByOne)(self, prompts, taps)
+
+    @cached_property
+    def _pads(self) -> bool:
+        """Some models count padding among a text's positions, or let it into their state."""
+        try:
+            return checks.batch_works(lambda prompts: _Batch(self, prompts, (LAST,)), self.source)
+        except Exception:  # each architecture fails in its own way
+            return False
 
     def first_layers(self, count: int) -> Model:
-        shallow = Stock(cut_layers(self.source, count))
+        shallow = type(self)(cut_layers(self.source, count))
         shallow.num_layers = shallow.num_cache_layers = min(count, self.num_layers)
         shallow.branches = self.branches
         if not checks.chain_works(shallow, shallow.source):
@@ -92,18 +105,20 @@ class Stock(Model):
     def run(self, tokens: Any, cache: Any, taps: Taps, num_logits: int, **inputs: Any) -> Pass:
         """For [texts, tokens]. The pass lays the texts' rows end to end."""
         inputs["logits_to_keep"] = max(num_logits, 1)
-        inputs["cache" if "cache" in self._accepts else "past_key_values"] = cache
         inputs = {name: value for name, value in inputs.items() if name in self._accepts}
-        output = self.source(
-            input_ids=self.ops.upload(tokens), use_cache=True, output_hidden_states=bool(taps), **inputs
-        )
+        inputs |= {"input_ids": self.ops.upload(tokens), "use_cache": True, "output_hidden_states": bool(taps)}
+        output = self._call(cache, inputs)
         logits = TorchLogits(output.logits[:, output.logits.shape[1] - num_logits :].flatten(0, 1), self.ops)
         if not taps:
             return Pass(logits, None)
-        *states, last = (self._one_stream(output.hidden_states[tap]) for tap in (*taps, LAST))
+        given = output.hidden_states  # LongCat counts two layers for each state that it gives
+        *states, last = (self._one_stream(given[min(tap, len(given) - 1)]) for tap in (*taps, LAST))
         # The last stands in for a state of another width, as in some OPT models.
         states = [state.to(last) if state.shape == last.shape else last for state in states]
         return Pass(logits, torch.stack(states, 2).flatten(0, 1))
+
+    def _call(self, cache: Any, inputs: dict[str, Any]) -> Any:
+        return self.source(**inputs, **{self._cache_name: cache})
 
     def _one_stream(self, state: torch.Tensor) -> torch.Tensor:
         """Some models carry several residual streams side by side. Gemma 3n stacks its own before the texts."""
@@ -136,3 +151,24 @@ class _Batch:
         places = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
         mask = self._mask if self._model.attends else self._mask[:, -len(tokens[0]) :]
         return self._model.run(tokens, self._cache, self._taps, num_logits, attention_mask=mask, position_ids=places)
+
+
+class _OneByOne:
+    """A cache and a pass for each text."""
+
+    def __init__(self, model: Stock, prompts: Sequence[Sequence[int]], taps: Taps) -> None:
+        self._ops, self._taps = model.ops, taps
+        self._caches = [model.new_cache(model.context) for _ in prompts]
+        nothing = torch.empty(0, len(taps), model.unembedding.shape[1], dtype=model.dtype, device="cpu")
+        self.prompt_states = [
+            cache.read(prompt[:-1], taps).states.cpu() if prompt[:-1] else nothing
+            for cache, prompt in zip(self._caches, prompts, strict=True)
+        ]
+
+    def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
+        passes = [
+            self._caches[row].read([token], self._taps, logits=True) for row, token in zip(rows, tokens, strict=True)
+        ]
+        logits = torch.from_numpy(np.concatenate([each.logits.on_host() for each in passes]))
+        states = torch.cat([each.states for each in passes])
+        return Pass(TorchLogits(logits.to(states.device), self._ops), states)

@@ -62,7 +62,7 @@ class StockCache(Cache):
             return
         if list(rows) != list(range(len(rows))):
             sources, targets = self._model.ops.upload(rows) + self.length, slice(self.length, self.length + len(rows))
-            for layer in self._layers:
+            for layer in (layer for layer in self._layers if layer.is_initialized):  # text skips cross-attention
                 layer.keys[:, :, targets] = layer.keys[:, :, sources]
                 layer.values[:, :, targets] = layer.values[:, :, sources]
         for layer in self._layers:
@@ -77,6 +77,10 @@ class MambaCache(StockCache):
     So all text but the first is recorded too, which makes them step through it. That works in place, and spoils
     the record of the state that it started from.
     """
+
+    @property
+    def reach(self) -> int:
+        return 32 if self.length else super().reach  # the record holds a state for each token
 
     def _forward(self, tokens: Sequence[int], visible: Array, taps: Taps, num_logits: int) -> Pass:
         if len(tokens) == 1 or not self.length:
