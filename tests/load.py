@@ -1,6 +1,6 @@
 """A class at once, against a server that this script starts on localhost: `python -m tests.load`.
 
-It makes about 260 runs and then stops by itself. Run it on a quiet machine; docs/deploy.md has its figures.
+It makes about 280 runs and then stops by itself. Run it on a quiet machine; docs/deploy.md has its figures.
 """
 
 import time
@@ -9,6 +9,7 @@ from statistics import median
 
 import psutil
 
+from specviz.assets import LARGER_MODEL
 from specviz.trace import ratio
 from tests.server import messages, serving
 
@@ -65,6 +66,10 @@ def main():
             list(pool.map(lambda prompt, batch=batch: run(url, f"{prompt} ({batch})", max_new_tokens=12), PROMPTS))
             if batch % 2:
                 print(f"memory after {20 * (batch + 1)} more runs: {gigabytes()}")
+
+        loading = pool.submit(list, messages(url, {"kind": "prepare", "model": LARGER_MODEL}))
+        print(f"while 360M loads: {together()}, peak {gigabytes('VmHWM')}")
+        assert loading.result()[-1]["type"] == "ready"
 
 
 if __name__ == "__main__":

@@ -52,4 +52,4 @@ def messages(url, request, headers=()):
         for line in stream:
             assert line != b"event: error\n", next(stream)
             if line == b"event: generating\n":
-                yield from json.loads(next(stream).removeprefix(b"data: "))[0]
+                yield from json.loads(json.loads(next(stream).removeprefix(b"data: "))[0])

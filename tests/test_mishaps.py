@@ -1,5 +1,6 @@
 """What goes wrong around a run gets one clear line, and costs no more than it must."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -9,6 +10,8 @@ import sys
 import tracemalloc
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import specviz
 from specviz import SpecvizError, trace_reading
@@ -17,6 +20,7 @@ from specviz.heads import store
 from specviz.training import fit
 from specviz.training.run import train
 from tests.conftest import FIXTURES
+from tests.strategies import json_values
 
 TRACE = json.loads((FIXTURES / "trace-1.json").read_bytes())
 ROUND = TRACE["rounds"][0]
@@ -153,3 +157,14 @@ def test_a_trace_resumes_on_its_folder_spelled_another_way(folder, tuned, tmp_pa
     assert tuned.generate("abc", resume=stored).token_ids == whole.token_ids
     with pytest.raises(SpecvizError, match="was made by"):
         tuned.generate("abc", resume={**stored, "model": "other"})
+
+
+roles, contents = st.sampled_from(["user", "user", "assistant", "system", "tool", "x"]), st.text(max_size=4)
+odd = json_values(["role", "content", "user", "\ud83d", "<end>", "{{ 1 / 0 }}"])
+
+
+@given(st.lists(st.fixed_dictionaries({"role": roles, "content": contents | contents | odd}), max_size=3) | odd)
+def test_any_messages_are_answered_or_refused(tuned, messages):
+    with contextlib.suppress(SpecvizError):
+        trace = tuned.generate(messages, max_new_tokens=2)
+        assert trace_reading.from_bytes(json.dumps(trace.to_dict()).encode(), "trace") == trace

@@ -78,6 +78,7 @@ def zerogpu(model, *arguments, scratch, at_launch="lend", **environment):
 def start_gpu(name):
     """In the fork. It logs the work that a visitor should not pay for. A GPU named `fail-N` fails at its Nth pass."""
     from specviz.decoding import costs
+    from specviz.engine.run import Run
     from specviz.models import backends, checks, devices, loading
     from specviz.models.static.llama import Static
 
@@ -97,6 +98,8 @@ def start_gpu(name):
         raise RuntimeError("No CUDA GPUs are available")
     passes, devices.describe = count(1), lambda _: GPU
     backends.BACKENDS = replace(backends.named("static"), default_on=("cpu",)), backends.FALLBACK
+    trace = Run.trace
+    Run.trace = lambda run: replace(trace(run), device="cuda:0")
     wrap(Static, "forward", fail)
     for owner, function in ((checks, "chain_works"), (costs, "time_passes"), (loading, "read_weights")):
         wrap(owner, function, log)

@@ -47,6 +47,12 @@ class Limits:
         """Room for the longest prompt with every character escaped, and the longest text to resume."""
         return 12 * (_LONGEST_AVERAGE_TOKEN * self.max_prompt_tokens + self.max_new_tokens) + 100_000
 
+    def request_too_large(self) -> SpecvizError:
+        return SpecvizError(
+            f"The request is too large for this page, which takes prompts of up to {self.max_prompt_tokens:,} tokens; "
+            "shorten it."
+        )
+
     def prompt_too_long(self) -> SpecvizError:
         return SpecvizError(f"This page takes prompts of up to {self.max_prompt_tokens:,} tokens; shorten it.")
 

@@ -20,10 +20,11 @@ from specviz.settings import Settings
 
 def job(engine: Engine, request: Request, host: Host) -> Job:
     setup, drafters = engine.setup, [*host.functions, *engine.setup.drafters]
-    yield Ready(
+    ready = Ready(
         type="ready", model=engine.name, hardware=setup.hardware, dtype=dtype_name(setup.model.dtype),
         drafters=drafters, layers=setup.model.num_layers, notes=list(setup.notes),
     )  # fmt: skip
+    yield ready if setup.model.device.type == "cpu" else {**ready, "gpu": setup.hardware}
     if request.kind == "prepare":
         return
 

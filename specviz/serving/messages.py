@@ -59,7 +59,7 @@ class Ready(TypedDict):
     layers: int
     notes: list[str]
     gpu: NotRequired[str]
-    """The GPU that Generate borrows, where `hardware` is the CPU that does all else."""
+    """The GPU that Generate runs on, if any. Where it is only borrowed, `hardware` is the CPU that does all else."""
 
 
 class Header(TypedDict):

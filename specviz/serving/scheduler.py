@@ -49,7 +49,7 @@ def error_message(error: Exception) -> Failure:
     if not isinstance(error, SpecvizError):
         logging.getLogger("specviz").error("A run failed", exc_info=error)
         error = SpecvizError(f"The run failed ({first_line(error)}); try again.")
-    failure = Failure(type="error", text=str(error))
+    failure = Failure(type="error", text=str(error).encode(errors="backslashreplace").decode())
     return {**failure, "setting": error.setting} if isinstance(error, SettingError) else failure
 
 

@@ -20,6 +20,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from spaces.zero.gradio import get_event
 
 from specviz.errors import SpecvizError, first_line
 from specviz.serving import lease
@@ -95,7 +96,8 @@ class _GpuRun:
 
     def __init__(self, request: Request, listener: Listener, cpu: Service, borrow: _Borrow) -> None:
         self._request, self._listener, self._cpu, self._borrow = request, listener, cpu, borrow
-        self._cancelled = self._placed = False
+        self._cancelled = self._placed = self._queueing = False
+        self._event = get_event()
         self._cancel_on_cpu: Cancel = lambda: None
         self._context = contextvars.copy_context()  # `spaces` finds the visitor's quota through Gradio's context
         self._started = threading.Event()
@@ -106,6 +108,8 @@ class _GpuRun:
         """A lease under way keeps its place until it has ended."""
         self._cancelled = True
         self._cancel_on_cpu()
+        if self._queueing and self._event:
+            self._event.alive = False  # `spaces` then leaves the queue. Gradio marks a closed tab so, but not a Stop.
         if not self._placed:
             self._leave_place()
 
@@ -133,19 +137,20 @@ class _GpuRun:
 
     def _on_gpu(self) -> str | None:
         """Why the CPU has to do the run, if it has to."""
-        lent = shown = False
+        self._queueing, shown = True, False
         self._listener(status(_WAITING))
         try:
             with closing(self._borrow(self._request)) as messages:
                 for message in messages:
+                    self._queueing = False
                     if self._cancelled:
                         break
                     if message["type"] != "status" and not shown:
                         shown = True
                         self._listener(status(""))
-                    lent = True
                     self._listener(message)
         except Exception as error:
+            lent, self._queueing = not self._queueing, False
             self._listener(status(""))
             if shown:  # finishing on the CPU would put two devices in one speedup
                 self._listener(error_message(SpecvizError(f"The run on the GPU broke off ({_why(error)}); try again.")))

@@ -3,30 +3,29 @@
 The server keeps no session. It streams rounds as fast as it makes them, and the browser paces them.
 """
 
-import base64
-import binascii
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import gradio as gr
+from pydantic_core import to_json
 from starlette.middleware import Middleware
 from starlette.responses import FileResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from specviz import trace_reading
 from specviz.errors import SpecvizError, first_line
 from specviz.serving.host import Host
 from specviz.serving.messages import Message, Request
 from specviz.serving.relay import Cancel, Listener, relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.trace import Trace
-from specviz.ui import compact, export, preview, resources
+from specviz.ui import preview, resources
+from specviz.ui.convert import Converter
+from specviz.ui.guard import Guard
 
 _START = """
 const root = window.gradio_config.root.replace(/\\/$/, "");
@@ -39,16 +38,23 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
         prompt: str | list[dict[str, Any]], draft_length: int | str = "auto", max_new_tokens: int | None = None
     ) -> dict[str, Any]:
         """Decode a prompt speculatively and return its trace."""
-        length = int(draft_length) if isinstance(draft_length, str) and draft_length.isdecimal() else draft_length
-        settings = {"draft_length": length, "max_new_tokens": max_new_tokens}
+        spelled = isinstance(draft_length, str) and draft_length.isdecimal() and len(draft_length) < 10
+        settings = {"draft_length": int(draft_length) if spelled else draft_length, "max_new_tokens": max_new_tokens}
         request = {"kind": "generate", "prompt": prompt, "settings": settings}
         last: Any
-        (last,) = [m async for batch in work(request) for m in batch if m["type"] in ("result", "error")]
+        (last,) = [m async for batch in answer(request) for m in batch if m["type"] in ("result", "error")]
         if last["type"] == "error":
             raise gr.Error(last["text"], print_exception=False)
         return last["result"]
 
-    async def work(request: dict[str, Any]) -> AsyncIterator[list[Message]]:
+    async def work(request: dict[str, Any]) -> AsyncIterator[str]:
+        # As text, since Gradio sends a list as its changes from the one before, and its client makes them in place.
+        async with aclosing(answer(request)) as batches:
+            async for batch in batches:
+                yield to_json(batch, inf_nan_mode="null").decode()
+        yield "[]"  # Gradio sends the last value twice
+
+    async def answer(request: dict[str, Any]) -> AsyncGenerator[list[Message]]:
         try:
             checked = host.request(request)
         except SpecvizError as error:
@@ -57,22 +63,6 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
         async with aclosing(relay(partial(start, checked))) as batches:
             async for batch in batches:
                 yield batch
-
-    def convert(request: dict[str, Any]) -> list[Message]:
-        """A trace file to a checked trace or an offline page; or, with no file, the lesson's page."""
-        try:
-            match request:
-                case {"to": "trace", "file": str(file)}:
-                    result: Any = _read_trace(file, host).to_dict()
-                case {"to": "page", "file": str(file)}:
-                    result = export.trace_page(_read_trace(file, host))
-                case {"to": "compact", "file": str(file), "name": str(name)}:
-                    result = {"page": compact.page(_read_trace(file, host)), "iframe": compact.iframe(name)}
-                case _:
-                    result = export.lesson_page()
-        except SpecvizError as error:
-            return [error_message(error)]
-        return [{"type": "result", "result": result}]
 
     with gr.Blocks(title=preview.TITLE, analytics_enabled=False, fill_width=True) as blocks:
         config: Any = {
@@ -84,9 +74,8 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
         gr.HTML(config, html_template=resources.markup(), js_on_load=_START, apply_default_css=False)
         gr.api(generate, api_name="generate", concurrency_limit=None)
         gr.api(work, api_name="work", api_visibility="undocumented", concurrency_limit=None)
-        gr.api(convert, api_name="convert", api_visibility="undocumented", concurrency_limit=1)
     # The worker does the queueing that matters. Gradio's own only has to let every visitor reach it.
-    return blocks.queue(max_size=4 * _connections(host))
+    return blocks.queue(max_size=_connections(host))
 
 
 def _source_address() -> str | None:
@@ -103,25 +92,17 @@ def _connections(host: Host) -> int:
     return 2 * (host.limits.max_running + host.limits.max_waiting)
 
 
-def _read_trace(file: str, host: Host) -> Trace:
-    if len(file) * 3 / 4 > host.limits.max_trace_mb * 1e6:
-        raise SpecvizError(
-            f"This page opens traces of up to {host.limits.max_trace_mb} MB; use `specviz export` instead."
-        )
-    try:
-        return trace_reading.from_bytes(base64.b64decode(file), "That file", host.limits.max_trace_nesting)
-    except (binascii.Error, ValueError) as error:
-        raise SpecvizError("That file did not arrive whole; try again.") from error
-
-
 def serve(host: Host) -> None:
     if not os.environ.get("GRADIO_SERVER_PORT", "7860").isdecimal():
         raise SpecvizError("GRADIO_SERVER_PORT must be a port number; correct it or unset it.")
     routes = [
         Mount("/specviz/static", StaticFiles(directory=resources.STATIC)),
+        Mount("/specviz/vendor", StaticFiles(directory=resources.STATIC.with_name("vendor"))),
+        Route("/specviz/convert", Converter(host.limits), methods=["POST"]),
         Mount("/specviz/recordings", StaticFiles(directory=resources.RECORDINGS)),
         Route("/specviz/plotly.js", lambda _: FileResponse(resources.PLOTLY, media_type="text/javascript")),
     ]
+    middleware = [Middleware(Guard, host.limits), Middleware(preview.LinkPreview)]
     if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         from specviz.serving.zerogpu import ZeroGpuService
 
@@ -130,13 +111,16 @@ def serve(host: Host) -> None:
         start = Service(host).start
     try:
         build(host, start).launch(
-            app_kwargs={"routes": routes, "middleware": [Middleware(preview.LinkPreview)]},
+            app_kwargs={
+                "routes": routes,
+                "middleware": middleware,
+            },
             head=f"<style>{resources.styles()}</style>",  # not `css`, which Gradio rewrites
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # the default fonts come from Google
             favicon_path=resources.STATIC / "icon.svg",
             footer_links=["api", "gradio"],
             max_threads=_connections(host),
-            max_file_size=1,  # nothing is uploaded through Gradio
+            enable_monitoring=False,
             run_history=False,
             ssr_mode=False,
         )

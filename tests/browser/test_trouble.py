@@ -16,11 +16,14 @@ BREAK_OFF = """() => {
     const fetch = window.fetch;
     window.fetch = async (url, options) => {
         const response = await fetch(url, options);
-        if (!/call\\/work\\/./.test(url)) return response;
-        const events = (await response.text()).split("\\n\\n").filter((event) => event.startsWith("event: generating"));
-        const messages = events.flatMap((event) => JSON.parse(event.split("data: ")[1])[0]);
+        if (!response.url.includes("queue/data")) return response;
+        const events = (await response.text()).trim().split("\\n\\n").map((event) => JSON.parse(event.slice(6)));
+        const batches = events.filter(({ msg }) => msg === "process_generating");
+        const texts = batches.map(({ output: { data } }, index) => (index ? data[0][0]?.[2] : data[0]));
+        const messages = texts.flatMap((text) => JSON.parse(text ?? "[]"));
         const sent = messages.slice(0, messages.findIndex(({ type }) => type === "round") + 2);
-        return new Response(`event: generating\\ndata: ${JSON.stringify([sent])}\\n\\n`);
+        batches[0].output.data = [JSON.stringify(sent)];
+        return new Response(`data: ${JSON.stringify(batches[0])}\\n\\n`);
     };
 }"""
 

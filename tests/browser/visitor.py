@@ -44,9 +44,12 @@ class Visitor:
         ours = ("http://127.0.0.1:", "data:", "blob:", "file:")
         page.on("request", lambda request: request.url.startswith(ours) or self.problems.append(request.url))
         page.set_default_timeout(90_000)
-        page.goto(address)
-        self.stage = page.locator("[data-source]")
+        self.open(address)
+        self.stage = self.page.locator("[data-source]")
         self.stage.wait_for(state="attached")
+
+    def open(self, address):
+        self.page.goto(address)
 
     def _hear(self, message):
         if message.type == "error" and not (self.network_may_fail and "Failed to load resource" in message.text):

@@ -27,6 +27,12 @@ export class Engine extends Observable {
     return this.#ready.get(model);
   }
 
+  /** Whether Generate borrows a GPU, and leaves all else to the CPU. */
+  borrowsGpu(model) {
+    const { gpu, hardware } = this.about(model) ?? {};
+    return Boolean(gpu) && gpu !== hardware;
+  }
+
   /** The request with the defaults spelled out, and a drafter that its model has, as far as those are known. */
   resolve(request) {
     const about = this.about(request.model);
@@ -68,14 +74,14 @@ export class Engine extends Observable {
     const activity = jobs.findLast((job) => job.status?.text)?.status;
     if (activity) return activity;
     if (this.#mayHaveRestarted && !jobs.length) return { text: "The server can be reached again." };
-    const borrowed = about?.gpu ? `; Generate borrows ${about.gpu}` : "";
+    const borrowed = this.borrowsGpu(model) ? `; Generate borrows ${about.gpu}` : "";
     if (about) return { text: `${modelName(about.model)} is ready on ${about.hardware}${borrowed}` };
     if (jobs.length) return { text: "Getting the model ready", share: null };
     return { text: `${model ? modelName(model) : "The model"} is not loaded; Generate loads it.` };
   }
 
   async *#job(request, signal) {
-    const job = {};
+    const job = { told: new Set() };
     const close = () => this.#jobs.delete(job) && this.changed();
     this.#jobs.add(job);
     signal?.addEventListener("abort", close);
@@ -86,6 +92,7 @@ export class Engine extends Observable {
         else if (["status", "queued"].includes(message.type)) job[message.type] = message;
         else {
           if (job.queued) delete job.queued;
+          if (message.type === "header") this.#tell(message.trace.notes, job.told);
           yield message;
         }
         if (message.type !== "round") this.changed();
@@ -99,8 +106,13 @@ export class Engine extends Observable {
     this.#mayHaveRestarted = false;
     const model = asked ?? (this.#models.includes(ready.model) ? ready.model : this.#models[0]);
     for (const name of [asked, model]) this.#ready.set(name, { ...ready, model });
-    const news = ready.notes.filter((note) => !this.#told.has(note));
-    for (const note of news) this.#told.add(note);
+    this.#tell(ready.notes, this.#told);
+  }
+
+  /** A note on a model is told once, and a note on a run once for that run. */
+  #tell(notes, told) {
+    const news = notes.filter((note) => !told.has(note) && !this.#told.has(note));
+    for (const note of news) told.add(note);
     if (news.length) notify(news.join(" "));
   }
 }

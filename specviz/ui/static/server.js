@@ -1,4 +1,4 @@
-// Talking to the app through Gradio's HTTP API, and fetching recordings.
+// Talking to the app through Gradio's own client, and fetching recordings.
 
 import { Observable } from "./dom.js";
 
@@ -7,54 +7,50 @@ const BUSY = "The page is full right now; watch a recording and try again in a m
 const SILENCE = 6000; // ms; a working server speaks at least once a second
 const PULSE = { ok: 15_000, silent: 3000, lost: 3000 }; // ms between checks on a server that is asked nothing
 
-/** Embedded in a Space, the parent page holds the token that a visitor's GPU quota goes by. */
-function quotaHeaders() {
-  if (window.parent === window || !window.supports_zerogpu_headers) return {};
-  return new Promise((resolve) => {
-    const channel = new MessageChannel();
-    channel.port1.onmessage = ({ data }) => resolve(data);
-    window.parent.postMessage("zerogpu-headers", "https://huggingface.co", [channel.port2]);
-    setTimeout(resolve, 1000, {});
-  });
-}
-
 async function reach(url, options) {
   const response = await fetch(url, options).catch(() => null);
-  if (!response?.ok) throw new Error(response?.status === 503 ? BUSY : UNREACHABLE);
+  if (!response?.ok) throw new Error(UNREACHABLE);
   return response;
 }
 
-async function* serverSentEvents(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unread = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const blocks = (unread + chunk.value).split("\n\n");
-    unread = blocks.pop();
-    for (const block of blocks) {
-      const [, name, data] = block.match(/^event: (\w+)\ndata: (.*)$/s) ?? [];
-      if (name) yield [name, JSON.parse(data)];
+/** A request's batches of messages, empty ones included. On a Space, the client also finds the visitor's GPU quota. */
+async function* batches(root, request, signal) {
+  const { Client } = await import(`${root}/specviz/vendor/gradio-client.js`);
+  // One for each request, since to cancel is to cancel all of a client's. Connecting reads only this page.
+  // Without `with_null_state` it fails on the empty answer to a cancellation.
+  const client = await Client.connect(root, { events: ["data", "status"], with_null_state: true });
+  signal?.throwIfAborted();
+  const job = client.submit("/work", [request], null, null, false, { "x-gradio-user": "app" });
+  const cancel = () => job.wait_for_id().then(job.cancel);
+  signal?.addEventListener("abort", cancel);
+  // The client would wait for ever on a stream that a proxy has closed politely.
+  let closed = false;
+  const watch = setInterval(() => {
+    if (closed) job.return();
+    closed = client.stream_instance?.readyState === EventSource.CLOSED;
+  }, 1000);
+  try {
+    for await (const { type, data, stage, message } of job) {
+      if (type === "data" && data?.[0]) yield JSON.parse(data[0]);
+      if (stage === "complete") return;
+      if (stage === "error") throw new Error(refusal(message));
     }
+    throw new Error(UNREACHABLE);
+  } finally {
+    clearInterval(watch);
+    signal?.removeEventListener("abort", cancel);
   }
 }
 
-/** The transport: a route's batches of messages, empty ones included. */
-async function* batches(url, request, signal) {
-  const headers = { "Content-Type": "application/json", ...(await quotaHeaders()) };
-  // The job is opened even if aborted meanwhile: only a stream that closes tells the server to stop.
-  const joined = await reach(url, { method: "POST", headers, body: JSON.stringify({ data: [request] }) });
-  const closer = new AbortController();
-  const response = await reach(`${url}/${(await joined.json()).event_id}`, { signal: closer.signal });
-  signal?.addEventListener("abort", () => closer.abort());
-  if (signal?.aborted) closer.abort();
-  let streamed = false;
-  for await (const [name, data] of serverSentEvents(response)) {
-    if (name === "error") break;
-    streamed ||= name === "generating";
-    // A stream's last event repeats its last batch.
-    yield name === "generating" || (name === "complete" && !streamed) ? data[0] : [];
-    if (name === "complete") return;
-  }
-  throw new Error(UNREACHABLE);
+/** Our own refusals come as a list. Anything else is Gradio's, or a proxy's. */
+const refusal = (detail) => detail?.[0]?.message ?? (/currently busy/.test(detail) ? BUSY : UNREACHABLE);
+
+/** The one batch that answers a file. */
+async function* converted(root, request, signal) {
+  const response = await fetch(`${root}/specviz/convert`, { method: "POST", body: JSON.stringify(request), signal });
+  const answer = await response.json();
+  if (!response.ok) throw new Error(refusal(answer.detail));
+  yield answer;
 }
 
 export class Server extends Observable {
@@ -74,7 +70,7 @@ export class Server extends Observable {
     let timer = watchForSilence();
     this.#open += 1;
     try {
-      for await (const messages of batches(`${this.root}/gradio_api/call/${route}`, request, signal)) {
+      for await (const messages of (route === "convert" ? converted : batches)(this.root, request, signal)) {
         clearTimeout(timer);
         timer = watchForSilence();
         this.#setConnection("ok");

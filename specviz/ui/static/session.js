@@ -67,29 +67,35 @@ export class Session {
     this.#player.load(Run.awaiting(this.#form.request));
   }
 
-  /** Run the form from the start. `tuning` tells a host that rations its GPU that only the slider asked. */
-  generate({ tuning = false } = {}) {
+  /** Run the form from the start. `extra` is for the server alone. */
+  generate(extra = {}) {
     const request = this.#form.checked();
     this.#cancel();
     this.#fallback = [this.#player.run, this.#player.beat];
     this.#player.load(Object.assign(Run.awaiting(request), { streaming: true }));
-    return this.#stream(request, { tuning });
+    return this.#stream(request, extra);
   }
 
-  /** The drafting has changed. If nothing else has, a live run goes on from the playhead. */
+  /**
+   * The drafting has changed. If nothing else has, a live run goes on from the playhead.
+   * Tuning never borrows a GPU, so a run that did starts again: one speedup cannot span two devices.
+   */
   retune() {
     const request = this.#form.checked();
     const { run, committed, finished } = this.#player;
     const more = committed < run.rounds.length || run.trace.finish_reason === "cancelled";
     const resumable = run.source === "live" && more && !finished && !this.#differs(request, run.request, DRAFTING);
     if (!resumable) return this.generate({ tuning: true });
+    const settings = { ...request.settings, seed: run.trace.settings.seed };
+    const { hardware } = this.#engine.about(request.model) ?? run.trace;
+    if (hardware !== run.trace.hardware) return this.generate({ tuning: true, settings });
 
     this.#cancel();
     this.#player.seek(3 * committed);
     const kept = run.rounds.slice(0, committed);
     const resumption = {
       tuning: true,
-      settings: { ...request.settings, seed: run.trace.settings.seed },
+      settings,
       resume: run.tokenIds(committed),
       paid: kept.some((round) => round.draft_length !== 0),
     };

@@ -1,6 +1,7 @@
 // Says what the engine is doing: at the foot of the page, and on a stage that is waiting for its first token.
 
 import { ref } from "./dom.js";
+import { deviceName } from "./words.js";
 
 export function setUpStatus({ engine, form, player }) {
   function render() {
@@ -10,6 +11,10 @@ export function setUpStatus({ engine, form, player }) {
     ref("progress").hidden = share === undefined;
     if (share == null) ref("progress").removeAttribute("value");
     else ref("progress").value = share;
+
+    ref("where").hidden = !engine.borrowsGpu(form.request.model);
+    const here = player.run.source === "live" ? `This run is on the ${deviceName(player.run.trace)}. ` : "";
+    ref("where").firstElementChild.textContent = here;
 
     ref("start").hidden = started || streaming;
     ref("wait").hidden = started || !streaming;

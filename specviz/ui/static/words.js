@@ -32,12 +32,15 @@ export const roundDrafting = (round, { settings }) =>
 
 export const samplingName = ({ temperature }) => (temperature ? `temperature ${temperature}` : "greedy");
 
+export const deviceName = ({ device }) => (device === "cpu" ? "CPU" : "GPU");
+
 /** A line that tells a run from the visitor's others. */
 export function runLabel({ trace, rounds }) {
   const { speedup, isPlain } = measure(rounds);
   const lengths = [...new Set(rounds.map((round) => roundDrafting(round, trace)))].join(" then ");
   const drafting = isPlain ? [lengths] : [speedup && times(speedup), lengths, trace.settings.drafter];
-  return [...drafting, samplingName(trace.settings), modelName(trace.model)].filter(Boolean).join(" · ");
+  const onGpu = deviceName(trace) === "GPU" && "GPU";
+  return [...drafting, samplingName(trace.settings), modelName(trace.model), onGpu].filter(Boolean).join(" · ");
 }
 
 /** Which rounds the figures beside the stage cover. */

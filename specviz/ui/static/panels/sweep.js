@@ -140,20 +140,27 @@ export function setUpSweep(page) {
     redraws[0]();
   }
   const whatIf = new WhatIf(read);
+  const gpu = () => page.engine?.about(page.form.request.model)?.gpu;
   const sweep = new Experiment("sweep", page, {
     title: (result) => result.prompt,
     render({ result, running, origin }) {
-      ref("sweepVerdict").textContent = verdict(sweep);
+      const elsewhere = !running && result && hasAdvice(result) && gpu() && gpu() !== result.hardware;
+      ref("sweepVerdict").textContent =
+        verdict(sweep) + (elsewhere ? ", on a CPU. A GPU’s best length may differ." : "");
       ref("sweepOrigin").textContent = result
         ? `${origin}, “${shorten(result.prompt, 36)}”, one request at a time`
         : "";
-      ref("sweepApply").hidden = running || !result || !hasAdvice(result);
+      ref("sweepApply").hidden = running || !result || !hasAdvice(result) || elsewhere;
       ref("sweepApply").textContent = `Use length ${result?.best}`;
       if (result) whatIf.measure({ alpha: result.alpha, draft: result.draft_cost, verify: result.verify_cost });
       read();
       for (const redraw of redraws) redraw();
     },
   });
+  page.engine?.watch(
+    () => [gpu()],
+    () => sweep.render(),
+  );
   ref("readAt").addEventListener("input", read);
   ref("sweepApply").addEventListener("click", () => {
     page.form.setLength(sweep.result.best);
