@@ -4,12 +4,13 @@ import json
 
 import pytest
 import torch
-from transformers import AutoTokenizer
+from safetensors.torch import save_file
+from transformers import AutoTokenizer, Gemma3nConfig, Gemma3nForCausalLM, Gemma3nTextConfig
 
 import specviz
 from specviz import SpecvizError
 from specviz.models import foreign, hub, stock
-from tests import tiny
+from tests import tiny, tiny_configs
 from tests.conftest import BACKENDS
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
@@ -36,6 +37,19 @@ def test_any_other_text_model_runs_inside_its_wrapper_with_the_processors_templa
     engine = specviz.load(folder, device="cpu")
     trace = assert_equal_to_transformers(engine, folder, drafter="early-exit", draft_length=2)
     assert engine.tokenizer.decode(trace.prompt_token_ids) == "[abc abc]"
+
+
+def test_gemma_3n_runs_without_the_library_that_its_images_need(tmp_path):
+    config = tiny_configs.config_for(Gemma3nTextConfig)
+    torch.manual_seed(0)
+    theirs = Gemma3nForCausalLM(config).eval()
+    weights = {name.replace("model.", "model.language_model."): each for name, each in theirs.state_dict().items()}
+    del weights["lm_head.weight"]  # tied
+    save_file({**weights, "model.vision_tower.weight": torch.ones(1)}, tmp_path / "model.safetensors")
+    Gemma3nConfig(text_config=config.to_dict()).save_pretrained(tmp_path)
+    tiny.save_tokenizer(tmp_path)
+    trace = specviz.load(tmp_path, device="cpu").generate("abc abc", draft_length=2, max_new_tokens=8)
+    assert trace.token_ids == tiny.generated(theirs, trace.prompt_token_ids, 8)
 
 
 def test_a_chat_model_with_no_generation_config_ends_at_its_tokenizers_end(tmp_path):

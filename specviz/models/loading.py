@@ -121,12 +121,9 @@ def _eos_ids(source: Any, tokenizer: Any, folder: Path) -> list[int]:
 
 def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> Any:
     with quiet(), _explained(name):
-        folder = hub.fetch(name)
-        loaded: Any = wrappers.auto_class(AutoConfig.from_pretrained(folder, trust_remote_code=False)).from_pretrained(
-            folder, dtype=dtype, device_map={"": device}, use_safetensors=True, trust_remote_code=False,
-            output_loading_info=True,
-        )  # fmt: skip
-    source, found = loaded
+        source, found = wrappers.read(
+            hub.fetch(name), dtype=dtype, device_map={"": device}, use_safetensors=True, output_loading_info=True
+        )
     if found["missing_keys"]:
         missing = min(found["missing_keys"])
         raise SpecvizError(f"{name} lacks the weight {missing}; choose a whole causal language model.")
@@ -135,7 +132,7 @@ def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> A
 
 def _size(config: Any) -> int:
     with init_empty_weights():
-        return int(wrappers.auto_class(config).from_config(config).num_parameters())
+        return int(wrappers.auto_class(config).from_config(wrappers.to_build(config)).num_parameters())
 
 
 def _fingerprint(source: Any) -> list[float]:

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM
 
 from specviz.models import family
 
 
+def read(folder: Path, **options: Any) -> Any:
+    """`from_pretrained`, of whichever class takes this checkpoint."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if (built := to_build(config)) is not config:
+        options["config"] = built
+    return auto_class(config).from_pretrained(folder, trust_remote_code=False, **options)
+
+
+def to_build(config: Any) -> Any:
+    """Gemma 3n's wrapper needs timm, for images, and its text model can be read without it."""
+    return config.text_config if config.model_type == "gemma3n" else config
+
+
 def auto_class(config: Any) -> Any:
-    wrapped = type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    # Emu3 has a causal class, but that does not find its weights in the wrapper's checkpoint.
+    wrapped = type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or config.model_type == "emu3"
     known = type(config) in transformers.MODEL_FOR_MULTIMODAL_LM_MAPPING
     return AutoModelForMultimodalLM if wrapped and known else AutoModelForCausalLM
 
