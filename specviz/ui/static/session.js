@@ -120,7 +120,7 @@ export class Session {
     let run = null;
     try {
       for await (const message of this.#engine.work({ kind: "run", ...request, ...extras }, signal)) {
-        if (message.type === "round") run.rounds.push({ ...message.round, tree: request.settings.tree });
+        if (message.type === "round") run.rounds.push(message.round);
         else if (run) run.trace = message.trace;
         else run = this.#begin(message.trace, request, kept);
         this.#player.changed();
