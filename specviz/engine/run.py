@@ -21,8 +21,11 @@ from specviz.prompt import Prompt
 from specviz.settings import Settings
 from specviz.trace import Round, Trace
 
-_ONE_AT_A_TIME = threading.Lock()
-"""Steps of different threads would disturb each other's clocks, and some Numba thread pools abort."""
+_ONE_AT_A_TIME = threading.RLock()
+"""Steps of different threads would disturb each other's clocks, and some Numba thread pools abort.
+
+A user's drafter may itself call an engine, so one thread may take it twice.
+"""
 
 
 @dataclass(frozen=True)
