@@ -6,10 +6,12 @@ import json
 import re
 from typing import Any
 
-from specviz import files
+from specviz import files, untrusted
 from specviz.advice import lengths, ours, vllm
 from specviz.advice.acceptance import Acceptance
 from specviz.errors import SpecvizError
+
+_MAX_CONTAINERS = 1_000_000  # far more than a benchmark has; a longer trace goes straight to its own reader
 
 
 def advise(
@@ -23,7 +25,7 @@ def advise(
 def _read(text: str, name: str) -> Acceptance:
     """Our own files come first, since a trace's prompt could quote a server's log."""
     try:
-        value = json.loads(text)
+        value: Any = json.loads(text) if untrusted.shape(text, _MAX_CONTAINERS) else None
     except (ValueError, RecursionError):
         value = None
     match value:

@@ -17,6 +17,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from specviz import trace_reading
+from specviz.advice import advise
 from specviz.errors import SpecvizError
 from specviz.serving.host import NOT_OURS, Limits
 from specviz.serving.scheduler import error_message
@@ -28,7 +29,7 @@ _IN_MEMORY, _CHUNK = 6, 2**18
 
 
 def convert(request: dict[str, Any], limits: Limits) -> Any:
-    """A trace file to a checked trace or an offline page; or, with no file, the lesson's page."""
+    """A trace file to a checked trace or an offline page; a log to advice; or, with no file, the lesson's page."""
     match request:
         case {"to": "trace", "file": str(file)}:
             return _read_trace(file, limits).to_dict()
@@ -36,17 +37,23 @@ def convert(request: dict[str, Any], limits: Limits) -> Any:
             return export.trace_page(_read_trace(file, limits))
         case {"to": "compact", "file": str(file), "name": str(name)}:
             return {"page": compact.page(_read_trace(file, limits)), "iframe": compact.iframe(name)}
+        case {"to": "advice", "file": str(file)}:
+            name = "That text" if request.get("pasted") else "That file"
+            return advise(_decoded(file), name, request.get("draft_cost"), request.get("verify_cost"))
         case {"to": "lesson"}:
             return export.lesson_page()
     raise SpecvizError(NOT_OURS)
 
 
 def _read_trace(file: str, limits: Limits) -> Trace:
+    return trace_reading.from_bytes(_decoded(file), "That file", limits.max_trace_nesting)
+
+
+def _decoded(file: str) -> bytes:
     try:
-        data = base64.b64decode(file)
+        return base64.b64decode(file)
     except ValueError as error:
         raise SpecvizError("That file did not arrive whole; try again.") from error
-    return trace_reading.from_bytes(data, "That file", limits.max_trace_nesting)
 
 
 class Converter:

@@ -7,7 +7,7 @@ from tests.browser.visitor import recording, speedup
 from tests.server import ROOT
 
 AXE = ROOT / ".ci/node_modules/axe-core/axe.min.js"
-NUM_CARDS = 13
+NUM_CARDS = 14
 
 
 def test_a_token_explains_itself_by_click_and_by_keyboard(visitor):
@@ -252,7 +252,7 @@ def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visit, tm
     visitor = visit()
     visitor.press("Lesson")
     views = walk_through_the_lesson(visitor)
-    assert " ".join(views) == "watch watch inside watch watch watch watch race inside tune watch watch training"
+    assert " ".join(views) == "watch watch inside watch watch watch watch race inside tune watch watch picture training"
     visitor.download("Export lesson as HTML").save_as(tmp_path / "lesson.html")
     assert walk_through_the_lesson(visit((tmp_path / "lesson.html").as_uri(), offline=True)) == views
 

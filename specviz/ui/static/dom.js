@@ -26,6 +26,14 @@ export const prefersStillness = () => matchMedia("(prefers-reduced-motion: reduc
 export const bringIntoSight = (node) =>
   node.scrollIntoView({ block: "nearest", behavior: prefersStillness() ? "instant" : "smooth" });
 
+export const toBase64 = (blob) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
+    reader.onerror = () => reject(new Error("That file cannot be read; choose it again."));
+    reader.readAsDataURL(blob);
+  });
+
 /** Something that views draw. It says when it has changed, and they read it afresh. */
 export class Observable extends EventTarget {
   onChange(listener) {

@@ -7,6 +7,7 @@ import { linked } from "./form/link.js";
 import { Keeper } from "./keeper.js";
 import { setUpLesson } from "./lesson/lesson.js";
 import { notify, reporting } from "./notice.js";
+import { setUpAdvice } from "./panels/advice.js";
 import { setUpCurve } from "./panels/curve.js";
 import { setUpDiagram } from "./panels/diagram.js";
 import { Inspector } from "./panels/inspector.js";
@@ -54,6 +55,7 @@ export async function mount(config) {
   if (recording) {
     setUpLossless(page);
     setUpTraining(page);
+    setUpAdvice(page);
     const lesson = setUpLesson({ ...page, sweep: setUpSweep(page) });
     if (!server) return lesson.open();
   }

@@ -1,6 +1,6 @@
 // Taking things away: links, trace files and offline pages.
 
-import { el, ref } from "./dom.js";
+import { el, ref, toBase64 } from "./dom.js";
 import { linkTo } from "./form/link.js";
 import { notify, reporting } from "./notice.js";
 import { closeMenus } from "./views.js";
@@ -12,14 +12,6 @@ function download(name, type, text) {
   el("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
-
-const toBase64 = (blob) =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(new Error("That file cannot be read; choose it again."));
-    reader.readAsDataURL(blob);
-  });
 
 export function setUpSharing({ config, server, player, form, session }, onOpen) {
   // The server is the one reader of traces.

@@ -10,14 +10,15 @@ export const onRedraw = (listener) => root().addEventListener("redraw", listener
 
 export const currentView = () => root().dataset.view;
 
-export function showView(name) {
+/** A view that only the lesson shows has no tab, and stands `under` another's. */
+export function showView(name, under = name) {
   root().dataset.view = name;
   for (const section of root().querySelectorAll("[data-in]")) {
     section.hidden = !section.dataset.in.split(" ").includes(name);
   }
   for (const tab of tabs()) {
-    tab.setAttribute("aria-selected", tab.dataset.tab === name);
-    tab.tabIndex = tab.dataset.tab === name ? 0 : -1;
+    tab.setAttribute("aria-selected", tab.dataset.tab === under);
+    tab.tabIndex = tab.dataset.tab === under ? 0 : -1;
   }
   redraw();
 }

@@ -3,11 +3,12 @@
 //
 // A card reads a `recording` (a trace, for the stage), an `experiment` (a panel's) or stored `results`.
 // It gives `text`, and what to show: a `view`, a `round` (its index), the `beats` of it to play
-// (from, to; 0 draft, 1 verify, 2 keep), and a `token` to inspect.
+// (from, to; 0 draft, 1 verify, 2 keep), and a `token` to inspect. A `picture` takes the place of the view.
 
 import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times } from "../format.js";
 import { findings } from "../panels/training.js";
 import { measure, replaced, tokensOf } from "../run.js";
+import { wirings } from "./wirings.js";
 
 /** The rounds that pass the most demanding test that any passes, each with the figures as of its end. */
 function moments({ rounds }, ...tests) {
@@ -156,6 +157,15 @@ export const CARDS = [
       const { index, soFar } = moments(trace, ({ round }) => round.num_accepted > 2).at(-1);
       const text = `Checking needs nothing special of the model, only someone to guess. This is ${modelName(trace.model)}, from 2019, with no heads: its drafts are copied from its own text, which repeats itself a lot. So far it makes ${fixed(soFar.tokensPerPass)} tokens a pass, at ${times(soFar.speedup)} the speed. Text that repeats less needs trained heads.`;
       return { text, round: index, beats: [2, 2] };
+    },
+  },
+  {
+    title: "How drafters differ",
+    results: [],
+    scene() {
+      const text =
+        "Independent heads are cheapest, but each guesses blind to the others, so later drafts often miss. A chained head sees its last guess, and pays a step for each draft. A block drafter fills every place in one larger step. The model checks all three alike, so only the speed differs.";
+      return { text, view: "inside", picture: wirings() };
     },
   },
   {

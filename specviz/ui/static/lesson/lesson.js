@@ -2,7 +2,7 @@
 
 import { ref, root } from "../dom.js";
 import { notify, reporting } from "../notice.js";
-import { showView } from "../views.js";
+import { currentView, showView } from "../views.js";
 import { CARDS } from "./cards.js";
 
 export function setUpLesson(page) {
@@ -19,7 +19,7 @@ export function setUpLesson(page) {
     const card = CARDS[index];
     const data = await load(card);
     if (!isOpen || current !== index) return;
-    const { text, view = "watch", round, beats, token } = card.scene(data);
+    const { text, view = "watch", picture, round, beats, token } = card.scene(data);
     ref("lessonCount").textContent = `${index + 1} of ${CARDS.length}`;
     ref("lessonTitle").textContent = card.title;
     ref("lessonText").textContent = text;
@@ -28,7 +28,8 @@ export function setUpLesson(page) {
 
     if (card.recording) session.show(data, { quiet: true });
     else player.pause();
-    showView(view);
+    ref("picture").replaceChildren(...(picture ?? []));
+    showView(picture ? "picture" : view, view);
     if (beats) {
       const [from, to] = beats.map((phase) => 3 * round + 1 + phase);
       player.seek(from);
@@ -45,6 +46,7 @@ export function setUpLesson(page) {
     ref("lessonToggle").setAttribute("aria-pressed", open);
     root().classList.toggle("in-lesson", open);
     if (open) show(current);
+    else if (currentView() === "picture") showView("inside");
   }
 
   for (const kind of ["prompt", "run"]) page.keeper?.addEventListener(kind, () => isOpen && setOpen(false));

@@ -1,77 +1,106 @@
-// The trunk and its heads. The part that is working in this beat lights up.
+// The trunk and its drafter. The part that is working in this beat lights up.
 
 import { isShown, ref, svg } from "../dom.js";
 import { bare, plural, shorten } from "../format.js";
 import { tokensOf } from "../run.js";
+import { arrow, box, label, sketch, wire } from "../sketch.js";
 import { onRedraw } from "../views.js";
+import { drafter } from "../words.js";
 
-const SLOTS = 3;
-const NAMES = new Map(Object.entries({ heads: "head", "early-exit": "first layers", model: "small model" }));
-const READ_STATE = ["heads", "parallel", "mtp", "eagle3", "dflash"];
-const ALL_AT_ONCE = ["parallel", "dflash"];
+const DEPTHS = [0, 1, 2];
+const LAYERS = [0, 1, 2, 3, 4]; // from the top, which is the last
 
-const label = (x, y, text, kind = "") => svg("text", { x, y, class: kind }, text);
-const box = (x, y, width, height) => svg("rect", { x, y, width, height, rx: 7 });
-const arrow = (d) => svg("path", { d, "marker-end": "url(#sv-arrow)" });
+/** What each drafter `reads`, the `taps` in the trunk that this comes from, and how its parts are wired. */
+const DESIGNS = new Map(
+  Object.entries({
+    heads: { name: "head", wiring: "chained", reads: ["state"], taps: [0] },
+    parallel: { name: "head", wiring: "independent", reads: ["state"], taps: [0] },
+    mtp: { name: "own layer", wiring: "chained", reads: ["state,", "token"], taps: [0] },
+    eagle3: { name: "extra layer", wiring: "chained", reads: ["3 states,", "token"], taps: [0, 2, 4] },
+    dflash: { name: "extra layers fill a masked block at once", wiring: "block", reads: ["states"], taps: LAYERS },
+    "early-exit": { name: "first layers", wiring: "chained", reads: ["text"], taps: [] },
+    model: { name: "small model", wiring: "chained", reads: ["text"], taps: [] },
+  }),
+);
+
+/** Any other, such as lookup or a user's function, is called once with the text and gives all its drafts. */
+const designOf = (name) =>
+  DESIGNS.get(name) ?? {
+    name: shorten(drafter(name).label ?? "drafter", 28),
+    wiring: "block",
+    reads: ["text"],
+    taps: [],
+  };
+
+const left = (depth) => 184 + 90 * depth;
+const layerTop = (layer) => 66 + 8 * layer;
+
+/** The part that makes the draft at one depth. A block is one part for all of them. */
+function maker({ name, wiring }, depth) {
+  const x = left(depth);
+  if (wiring === "block") return depth ? [] : [box(x, 46, 256, 32), label(x + 128, 66, name)];
+  const shape = [box(x, 46, 76, 32), label(x + 38, 66, wiring === "chained" ? name : `${name} ${depth + 1}`)];
+  if (!depth) return shape;
+  // A chained head hears from the one before it. Independent heads all hear from the trunk.
+  return [
+    wiring === "chained" ? arrow(`M${x - 14} 62`, x - 2, 62) : arrow(`M174 62V37H${x + 38}`, x + 38, 44, 90),
+    ...shape,
+  ];
+}
+
+function input({ reads, taps }) {
+  const fromLayers = taps.map((layer) => wire(`M110 ${layerTop(layer) + 2}H128V62`));
+  const words = reads.map((word, line) => label(153, 55 + 23 * line, word));
+  return [...fromLayers, arrow(`M${taps.length ? 128 : 120} 62`, left(0) - 2, 62), ...words];
+}
 
 function draw({ run, round: number, phase, finished }) {
   const round = finished ? null : run.rounds[number - 1];
-  const { drafter } = run.trace.settings;
-  const parallel = ALL_AT_ONCE.includes(drafter);
-  const name = NAMES.get(drafter) ?? shorten(drafter ?? "drafter", 10);
+  const name = run.trace.settings.drafter;
+  const design = designOf(name);
   const drafts = round ? tokensOf(round).slice(0, round.draft_ids.length) : [];
   const part = (beat, lit, ...children) =>
     svg("g", { class: round && lit && phase === beat ? "lit" : "" }, ...children);
 
-  const heads = Array.from({ length: SLOTS }, (_, depth) => {
-    const [x, level] = [176 + 94 * depth, drafts.filter((draft) => draft.depth === depth)];
-    const more = depth === SLOTS - 1 && drafts.some((draft) => draft.depth >= SLOTS) ? " …" : "";
+  const heads = DEPTHS.map((depth) => {
+    const [middle, level] = [left(depth) + 38, drafts.filter((draft) => draft.depth === depth)];
+    const more = depth === DEPTHS.at(-1) && drafts.some((draft) => draft.depth > depth) ? " …" : "";
     return part(
       0,
       level.length,
-      // A chained head hears from the one before it. Parallel heads all hear from the trunk.
-      arrow(parallel && depth ? `M166 62V38H${x + 38}V43` : `M${x - (depth ? 18 : 46)} 62H${x - 3}`),
-      box(x, 46, 76, 32),
-      label(x + 38, 66, drafter === "parallel" ? `head ${depth + 1}` : name),
-      arrow(`M${x + 38} 78V92`),
-      label(x + 38, 107, level.length ? shorten(bare(level[0].text), 9) + more : "", "token"),
+      depth === 0 && input(design),
+      maker(design, depth),
+      arrow(`M${middle} 78`, middle, 92, 90),
+      label(middle, 107, level.length ? shorten(bare(level[0].text), 9) + more : "", "token"),
     );
   });
-  const layers = [0, 1, 2, 3].map((layer) =>
-    svg("rect", { x: 20, y: 68 + 9 * layer, width: 100, height: 5, rx: 2, class: "layer" }),
-  );
+  const layers = LAYERS.map((layer) => {
+    const kind = design.taps.includes(layer) ? "layer tapped" : "layer";
+    return svg("rect", { x: 20, y: layerTop(layer), width: 90, height: 4, rx: 2, class: kind });
+  });
   const checked = drafts.length ? `one pass checks ${plural(drafts.length, "draft")}` : "one token a pass";
-  return svg(
-    "svg",
-    {
-      viewBox: "0 0 450 150",
-      role: "img",
-      "aria-label": "The model's trunk feeds its drafter, whose drafts go back through the trunk",
-    },
-    svg(
-      "marker",
-      { id: "sv-arrow", viewBox: "0 0 6 6", refX: 5, refY: 3, markerWidth: 5, markerHeight: 5, orient: "auto" },
-      svg("polygon", { points: "0,0 6,3 0,6" }),
-    ),
+  return sketch(
+    450,
+    150,
+    `The model’s trunk feeds its drafter, whose drafts go back through the trunk. ${drafter(name).explanation}`,
     part(
       1,
       true,
-      box(10, 42, 120, 68),
-      label(70, 60, "trunk"),
+      box(10, 42, 110, 68),
+      label(65, 59, "trunk"),
       layers,
-      arrow("M176 114H440M308 114V128H70V113"),
+      arrow("M184 114H440M312 114V128H65", 65, 113, -90),
       label(220, 144, round ? checked : ""),
     ),
     heads,
-    label(148, 54, READ_STATE.includes(drafter) ? "state" : "text"),
     part(
       2,
       true,
-      arrow("M70 42V18H173"),
-      box(176, 4, 264, 28),
+      arrow("M65 42V17", 182, 17),
+      box(184, 3, 256, 28),
       label(
-        308,
-        22,
+        312,
+        21,
         round && phase === 2 ? `keep ${plural(round.token_ids.length, "token")}` : "keep what the trunk agrees with",
       ),
     ),

@@ -3,6 +3,7 @@
 import { el, ref } from "../dom.js";
 import { shorten, times } from "../format.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
+import { setUpBusy } from "./busy.js";
 import { Experiment } from "./experiment.js";
 import { expectedTokens, LENGTHS, speedupInTheory, WhatIf } from "./theory.js";
 
@@ -138,7 +139,9 @@ export function setUpSweep(page) {
   function read() {
     ref("reading").replaceChildren(...(sweep.result ? reading(sweep.result, whatIf) : []));
     redraws[0]();
+    renderBusy();
   }
+  const renderBusy = setUpBusy(() => ({ passes: sweep.result?.passes, values: whatIf.values }));
   const whatIf = new WhatIf(read);
   const gpu = () => page.engine?.about(page.form.request.model)?.gpu;
   const sweep = new Experiment("sweep", page, {

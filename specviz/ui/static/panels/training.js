@@ -5,6 +5,7 @@ import { mean, modelName, percent, plural } from "../format.js";
 import { reporting } from "../notice.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
 import { onRedraw } from "../views.js";
+import { starGraph, styleOf } from "./star.js";
 
 /** Gloeckle et al. (2024), on code: a 7B model of tokens with 4 heads, and one of bytes with 8. */
 const PAPER = { heads: [4, 8], tokensPerPass: [3.5, 7.04], speedup: [3.05, 6.39] };
@@ -44,6 +45,24 @@ function study(name, heads, scores, tone) {
 const studiesFigure = (heads, studies, yaxis, shapes = []) => ({
   data: studies.flat(),
   layout: { ...LEGEND, xaxis: axis("heads in training", { tickvals: heads, showgrid: false }), yaxis, shapes },
+});
+
+const learningFigure = ({ heads, curves, curve_steps: x, chance }) => ({
+  data: curves.flatMap((seeds, model) =>
+    seeds.map((y) => ({
+      name: plural(heads[model], "head"),
+      x,
+      y,
+      mode: "lines",
+      line: { color: colour(styleOf(model).tone), dash: styleOf(model).dash, width: 1.5 },
+      hovertemplate: "%{y:.0%} at step %{x}",
+    })),
+  ),
+  layout: {
+    xaxis: axis("training steps", { showgrid: false }),
+    yaxis: axis("paths found", { tickformat: ".0%", range: [0, 1.08], dtick: 0.5 }),
+    shapes: [levelLine(chance, "guessing")],
+  },
 });
 
 function speedFigure({ ways }) {
@@ -116,6 +135,7 @@ export function setUpTraining({ config, recording, session, generate }) {
         axis("", { tickformat: ".0%", range: [0, 1.08] }),
         [levelLine(star_chance, "guessing")],
       ),
+    learningPlot: ({ planning }) => learningFigure(planning),
     bytePlot: ({ speed }) => speedFigure(speed),
     ablationPlot: ({ ablation }) => ablationFigure(ablation),
   };
@@ -125,6 +145,7 @@ export function setUpTraining({ config, recording, session, generate }) {
     const names = ["experiment", "planning", "byte-speed", "ablation"];
     const [experiment, planning, speed, ablation] = await Promise.all(names.map(recording));
     results = { experiment, planning, speed, ablation };
+    ref("starGraph").replaceChildren(...starGraph(planning));
     ref("trainingVerdict").textContent = findings(experiment, planning);
     ref("trainingOrigin").textContent =
       `stored runs of tiny models, with equal data and steps; a ring for each of ${plural(experiment.seeds.length, "seed")}. The linear setting was found by trying several.`;

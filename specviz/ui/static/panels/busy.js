@@ -1,0 +1,93 @@
+// Why the best length falls on a busy server: the textbook round, priced for several requests at once.
+
+import { el, ref } from "../dom.js";
+import { millis, plural, times } from "../format.js";
+import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
+import { expectedTokens, LENGTHS } from "./theory.js";
+
+/** The seconds of a pass over any number of tokens, from a sweep's `passes`. */
+function passCost(passes) {
+  // A larger pass is never cheaper, so a dip is noise.
+  const sizes = passes.map(({ tokens }, i) => ({
+    tokens,
+    seconds: Math.max(...passes.slice(0, i + 1).map((pass) => pass.seconds)),
+  }));
+  const largest = sizes.at(-1);
+  // Small passes wait for memory and are nearly flat, so the slope to carry on is that of the larger half.
+  const halfway = sizes.findLast((size) => size.tokens <= Math.ceil(largest.tokens / 2)) ?? sizes[0];
+  return (tokens) => {
+    const next = sizes.findIndex((size) => size.tokens >= tokens);
+    if (next === 0) return sizes[0].seconds;
+    const [from, to] = next < 0 ? [halfway, largest] : [sizes[next - 1], sizes[next]];
+    return from.seconds + ((to.seconds - from.seconds) * (tokens - from.tokens)) / (to.tokens - from.tokens);
+  };
+}
+
+/** Drafting is batched too, so it stays the same share of a plain pass. */
+function curve(cost, { alpha, draft }, requests) {
+  const y = LENGTHS.map((k) => expectedTokens(alpha, k) / (cost(requests * (k + 1)) / cost(requests) + k * draft));
+  return { name: plural(requests, "request"), y, best: y.indexOf(Math.max(...y)) };
+}
+
+const figure = (curves) => ({
+  data: curves.map(({ name, y, best, tone }) => ({
+    name,
+    x: LENGTHS,
+    y,
+    mode: "lines+markers",
+    line: { color: colour(tone), dash: "dot", width: 2 },
+    marker: { symbol: "star", size: LENGTHS.map((k) => (k === best ? 16 : 0)), opacity: 1, line: { width: 0 } },
+    hovertemplate: "%{y:.2f}× at length %{x}",
+  })),
+  layout: {
+    ...LEGEND,
+    xaxis: axis("draft length", { range: [-0.5, 16.5], dtick: 2, showgrid: false }),
+    yaxis: axis("", { rangemode: "tozero", ticksuffix: "×" }),
+    shapes: [levelLine(1, "plain decoding")],
+  },
+});
+
+const verdict = ({ name, y, best }) =>
+  `for ${name}, ${best ? `${times(y[best])} at length ${best}` : "no length beats plain decoding"}`;
+
+/** `current` gives the sweep's `passes` and the what-if's `values`. Returns the function that draws them afresh. */
+export function setUpBusy(current) {
+  const inputs = [...ref("requests").querySelectorAll("input")];
+  let [requests, curves] = [inputs[0].valueAsNumber, null];
+  const redraw = plot(ref("busyPlot"), () => curves && figure(curves));
+
+  function render() {
+    const { passes = [], values } = current();
+    curves = null;
+    redraw();
+    if (passes.length < 2) {
+      for (const name of ["busyReading", "busyBasis"]) ref(name).replaceChildren();
+      ref("busyResult").textContent = "This needs a sweep that has timed passes of two sizes or more.";
+      return;
+    }
+    const [cost, length] = [passCost(passes), ref("busyReadAt").valueAsNumber];
+    curves = [{ ...curve(cost, values, 1), tone: "muted" }];
+    if (requests > 1) curves.push({ ...curve(cost, values, requests), tone: "violet" });
+    const named = ({ name, y, tone }) =>
+      el("span", { style: `--swatch: var(--${tone})` }, ` ${name} ${times(y[length])}`);
+    const pass = (tokens) => `${plural(tokens, "token")} (${millis(cost(tokens))})`;
+    ref("busyResult").textContent = `In theory: ${curves.map(verdict).join("; ")}.`;
+    ref("busyReading").replaceChildren(el("b", {}, `Length ${length}:`), ...curves.map(named));
+    ref("busyBasis").textContent =
+      `A round is then a pass over ${pass(requests * (length + 1))}, against plain decoding’s over ${pass(requests)}. Passes were timed up to ${passes.at(-1).tokens} tokens; past that, the measured slope is carried on.`;
+  }
+
+  for (const input of inputs) {
+    input.addEventListener("input", () => {
+      if (!input.validity.valid) {
+        ref("busyResult").textContent = `Requests at once must be a whole number from 1 to ${input.max}.`;
+        return;
+      }
+      requests = input.valueAsNumber;
+      for (const other of inputs) if (other !== input) other.value = requests;
+      render();
+    });
+  }
+  ref("busyReadAt").addEventListener("input", render);
+  return render;
+}
