@@ -130,6 +130,14 @@ def test_any_file_is_converted_or_refused(post, to, file):
     assert message["type"] == "result" or message["text"].startswith("That file")
 
 
+@given(st.just(STORED.encode()) | with_a_value_replaced([STORED], anything), anything, anything | st.just(10**400))
+def test_any_file_and_costs_give_advice_or_a_message_of_our_own(post, file, draft_cost, verify_cost):
+    costs = {"draft_cost": draft_cost, "verify_cost": verify_cost}
+    request = {"to": "advice", "file": base64.b64encode(file).decode(), **costs}
+    (message,) = post("/specviz/convert", json.dumps(request)).json()
+    assert message["type"] == "result" or "The run failed" not in message["text"]
+
+
 def test_an_answer_that_nobody_reads_is_dropped(monkeypatch):
     queue, unread, clock = Queue(True, 1, 1, None, None), guard.Unread(), SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(guard, "time", clock)
