@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from specviz.decoding import prefixes
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.rules import rule_for
 from specviz.drafters.base import Guess
 from specviz.engine.run import Run
 from specviz.errors import SpecvizError
-from specviz.models.base import PROMPT_CHUNK, Logits
+from specviz.models.base import Logits
 from specviz.models.ops import Array
 from specviz.models.sampling import Sampler
 from specviz.settings import Settings
@@ -78,12 +79,13 @@ def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[
     text, capacity = list(prompt), min(len(prompt) + _MAX_SEARCH, model.context)
     cache, drafter = model.new_cache(capacity), kind.drafter(settings.changed(draft_length=1), prompt[0], capacity)
     sampler, found = Sampler(settings, len(model.unembedding)), []
-    for start in range(0, len(prompt) - 1, PROMPT_CHUNK):
-        chunk = prompt[start:-1][:PROMPT_CHUNK]
-        drafter.observe(cache.read(chunk, kind.taps).states, prompt[start + 1 :][: len(chunk)])
+    prefix, seen = (yield from prefixes.read(model, cache, prompt, kind.taps)), 1
+    text.append(int(prefix.logits.on_host().argmax()))
+    for count, states in prefix.chunks:
+        drafter.observe(states, text[seen : (seen := seen + count)])
         yield
-    while len(text) < capacity:
-        guess = drafter.guess([()])[0] if len(text) > len(prompt) else None
+    while len(text) < capacity and cache.reach > 1 and text[-1] not in run.decoder.tokenizer.eos_ids:
+        (guess,) = drafter.guess([()])
         result = cache.forward([text[-1], 0], taps=kind.taps)
         cache.keep([0])
         row = result.logits.on_host()[0]
@@ -93,8 +95,6 @@ def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[
             if others > 0.45:
                 break
         text.append(int(row.argmax()))
-        if text[-1] in run.decoder.tokenizer.eos_ids:
-            break
         drafter.observe(result.states_at([0]), text[-1:])
         yield
     if not found:
