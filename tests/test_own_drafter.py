@@ -214,7 +214,8 @@ def test_a_host_offers_its_function_and_a_visitor_cannot_name_a_file(plain, file
         with pytest.raises(AppError, match="end with a user turn"):
             client.predict([{"role": "assistant", "content": "abc"}], 2, 12, api_name="/generate")
         request = {"kind": "run", "prompt": "abc", "settings": {"drafter": f"{file}:broken"}}
-        (refusal,) = client.predict(request, api_name="/work")
+        (job := client.submit(request, api_name="/work")).result()
+        (refusal,) = json.loads(job.outputs()[0])
     assert (trace["settings"]["drafter"], trace["prompt"], trace["messages"]) == ("again", "abc", chat)
     assert trace["token_ids"] == plain.generate("abc", max_new_tokens=12).token_ids
     assert refusal["text"].startswith("drafter must be one of again, ")

@@ -54,7 +54,7 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
             while True:
                 if pickled is None:
                     scheduler.cancel(job_id)
-                else:
+                elif not shelf.gpu_is_lost:  # or else the server gives it to the next worker
                     scheduler.add(job_id, new_job(job_id, pickled))
                 job_id, pickled = inbox.get_nowait()
         except queue.Empty:

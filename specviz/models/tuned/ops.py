@@ -14,7 +14,7 @@ from numba import prange
 
 from specviz.models.ops import EPSILON, Array, Ops
 from specviz.models.tuned import kernels
-from specviz.models.tuned.tile import MAX_ROWS, PANEL, pack, tile
+from specviz.models.tuned.tile import PANEL, pack
 
 Matrix = tuple[Array, int]
 """Panels, and the number of outputs without their padding."""
@@ -104,14 +104,11 @@ class TunedOps(Ops):
 
 @kernels.compiled(parallel=True)
 def _stacked_linear(x: Array, stack: Array) -> Array:
-    num_rows = x.shape[1]
-    out = np.empty((len(stack), num_rows, stack.shape[1] * PANEL), np.float32)
-    for index in prange(len(stack)):
-        own, panels, own_out = x[np.intp(index) % len(x)], stack[index], out[index]
-        for panel in range(len(panels)):
-            for row in range(0, num_rows, MAX_ROWS):
-                count = min(MAX_ROWS, num_rows - row)
-                tile(own, row, count, panels, panel, panels.shape[1], own_out, row, panel * PANEL, 0, 1)
+    num_panels = stack.shape[1]
+    out = np.empty((len(stack), x.shape[1], num_panels * PANEL), np.float32)
+    for task in prange(len(stack) * num_panels):
+        index, panel = np.intp(task) // num_panels, np.intp(task) % num_panels
+        kernels.panel_product(x[index % len(x)], stack[index], panel, out[index], panel * PANEL)
     return out
 
 
