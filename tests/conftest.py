@@ -7,8 +7,10 @@ import specviz
 from specviz.assets import SMALL_MODEL
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Prices
 from specviz.heads import store
+from specviz.models.static import ops
 from specviz.training.run import train
 from tests import tiny
+from tests.replays import Imitation
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -66,6 +68,14 @@ def tuned(engines):
 @pytest.fixture(scope="session")
 def smol():
     return specviz.load(SMALL_MODEL, device="cpu")
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The static backend records and replays its work, as on CUDA."""
+    imitation = Imitation()
+    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
+    return imitation
 
 
 @pytest.fixture(scope="module")

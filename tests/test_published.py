@@ -18,7 +18,7 @@ from specviz.heads.terms import GUESS_TEMPERATURE
 from specviz.models.static import ops
 from tests import rounds, tiny
 from tests.conftest import BACKENDS, FIXTURES
-from tests.replays import Imitation, Tally
+from tests.replays import Tally
 
 PUBLISHED = FIXTURES / "published"
 MODEL = PUBLISHED / "model"
@@ -30,13 +30,6 @@ KINDS = ["eagle3", "dflash"]
 
 def load(heads, model=MODEL, **options):
     return specviz.load(model, device="cpu", heads=PUBLISHED / heads, **options)
-
-
-@pytest.fixture
-def graphs(monkeypatch):
-    imitation = Imitation()
-    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
-    return imitation
 
 
 @pytest.fixture

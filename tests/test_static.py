@@ -23,7 +23,7 @@ from specviz.models.torch_ops import TorchOps
 from specviz.settings import Settings
 from tests import tiny
 from tests.conftest import CHEAP, FIXTURES
-from tests.replays import Imitation, Tally
+from tests.replays import Tally
 
 MODEL = FIXTURES / "model"
 SAMPLING = {"temperature": 0.8, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.2, "seed": 5}
@@ -31,13 +31,6 @@ SAMPLING = {"temperature": 0.8, "top_k": 20, "top_p": 0.9, "repetition_penalty":
 
 def load(heads="heads-1", **options):
     return specviz.load(MODEL, device="cpu", heads=FIXTURES / heads, draft_model=MODEL, **options)
-
-
-@pytest.fixture
-def graphs(monkeypatch):
-    imitation = Imitation()
-    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
-    return imitation
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A few rows times one panel of a matrix: the inner loop of every product on the tuned path.
+"""A few rows times one panel of a matrix: the inner loop of every product on the tuned backend.
 
 A small model on a CPU waits for memory, not for arithmetic. So a matrix is stored as *panels* of
 `PANEL` outputs, each one sequential read, and a *tile* multiplies up to `MAX_ROWS` tokens by a
