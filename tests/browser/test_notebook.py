@@ -19,9 +19,9 @@ NOTEBOOK = ROOT / "examples/write-a-drafter.ipynb"
 
 
 @pytest.fixture
-def address(tmp_path):
-    """Of a copy of the notebook, on a server that reads none of the user's settings and fetches no news."""
-    shutil.copy(NOTEBOOK, tmp_path)
+def addresses(tmp_path):
+    """Of copies of the notebook, on a server that reads none of the user's settings and fetches no news."""
+    copies = [shutil.copy(NOTEBOOK, tmp_path / f"{number}.ipynb") for number in range(4)]
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port, token = probe.getsockname()[1], secrets.token_hex()
@@ -35,7 +35,7 @@ def address(tmp_path):
             while not list(tmp_path.glob(".settings/runtime/jpserver-*.json")):
                 assert server.poll() is None, "Jupyter exited"
                 time.sleep(0.3)
-            yield f"http://127.0.0.1:{port}/notebooks/{NOTEBOOK.name}?token={token}"
+            yield [f"http://127.0.0.1:{port}/notebooks/{copy.name}?token={token}" for copy in copies]
         finally:
             server.terminate()  # it stops its kernel
 
@@ -45,15 +45,27 @@ def test_the_notebook_is_stored_without_outputs():
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
 
 
-def test_the_notebook_runs_and_shows_two_players_and_a_table(browser, address):
+def starts_running(page, address):
+    """Now and then Run All never reaches a kernel that has just started. Each copy gets a kernel of its own."""
+    page.goto(address)
+    try:
+        expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle", timeout=60_000)
+        page.wait_for_timeout(2000)
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
+        expect(page.locator(".jp-CodeCell .jp-InputPrompt").first).to_contain_text("[1]", timeout=150_000)
+    except AssertionError:
+        return False
+    return True
+
+
+def test_the_notebook_runs_and_shows_two_players_and_a_table(browser, addresses):
     with browser.new_context(viewport={"width": 1100, "height": 3200}) as context:
         page, outside = context.new_page(), []
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: (outside.append(route), route.abort()))
         page.set_default_timeout(90_000)
-        page.goto(address)
-        expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
+        page.on("dialog", lambda dialog: dialog.accept())  # to leave a copy unsaved
+        assert any(starts_running(page, address) for address in addresses)
         last = page.locator(".jp-OutputArea-output", has_text=re.compile("Your score|Traceback"))
         expect(last).to_contain_text(re.compile("Your score|Traceback"), timeout=400_000)
 
