@@ -84,3 +84,9 @@ def cheap_drafts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Prices, "of", lambda self, kind, settings: (CHEAP, None))
         yield
+
+
+def interrupt_fitting(share, text):
+    """A training's `show` that presses Ctrl-C after the first step of fitting."""
+    if text.startswith("Fitting"):
+        raise KeyboardInterrupt

@@ -19,7 +19,7 @@ from specviz.advice import advise
 from specviz.heads import store
 from specviz.training import fit
 from specviz.training.run import train
-from tests.conftest import FIXTURES
+from tests.conftest import FIXTURES, interrupt_fitting
 from tests.strategies import json_values
 
 TRACE = json.loads((FIXTURES / "trace-1.json").read_bytes())
@@ -99,12 +99,8 @@ def test_a_trace_holds_only_what_a_browser_can_take(changes):
 def test_training_makes_a_truncated_file_again(folder, tuned, tmp_path, monkeypatch, damaged):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
 
-    def interrupt(share, text):
-        if text.startswith("Fitting"):
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        train(folder, tmp_path, 0.01, device="cpu", show=interrupt)
+        train(folder, tmp_path, 0.01, device="cpu", show=interrupt_fitting)
     os.truncate(tmp_path / "unfinished" / f"{damaged}.safetensors", 100)
     shown = []
     assert train(folder, tmp_path, 0.01, device="cpu", show=lambda share, text: shown.append(text))

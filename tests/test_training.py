@@ -26,6 +26,7 @@ from specviz.training.recipe import Recipe
 from specviz.training.run import train
 from specviz.training.team import Team
 from tests import tiny
+from tests.conftest import interrupt_fitting
 from tests.server import ROOT
 
 TAPS = (2, -1)
@@ -180,12 +181,8 @@ def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
 def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
 
-    def interrupt(share, text):
-        if text.startswith("Fitting"):
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        train(folder, tmp_path, 0.03, device="cpu", show=interrupt)
+        train(folder, tmp_path, 0.03, device="cpu", show=interrupt_fitting)
     assert not (tmp_path / "heads.json").exists()
     shown = []
     train(folder, tmp_path, 0.06, device="cpu", show=lambda share, text: shown.append(text))
@@ -222,10 +219,6 @@ def test_most_prompts_come_from_the_users_text(loaded):
 
 
 def test_unusable_or_changed_text_is_refused(folder, tmp_path):
-    def interrupt(share, text):
-        if text.startswith("Fitting"):
-            raise KeyboardInterrupt
-
     notes, out = tmp_path / "notes.txt", tmp_path / "out"
     with pytest.raises(SpecvizError, match="Cannot read"):
         train(folder, out, 0.01, material=Material.read([notes]))
@@ -234,7 +227,7 @@ def test_unusable_or_changed_text_is_refused(folder, tmp_path):
         train(folder, out, 0.01, material=Material.read([notes]))
     notes.write_text("one line")
     with pytest.raises(KeyboardInterrupt):
-        train(folder, out, 0.01, material=Material.read([notes]), device="cpu", show=interrupt)
+        train(folder, out, 0.01, material=Material.read([notes]), device="cpu", show=interrupt_fitting)
     with pytest.raises(SpecvizError, match="other --text"):
         train(folder, out, 0.01, device="cpu")
     assert train(folder, out, 0.01, material=Material.read([notes]), device="cpu")["held_out_tokens"] > 0

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from specviz.decoding import prefixes
-from specviz.decoding.costs import MAX_TREE_SIZE, Prices
+from specviz.decoding.costs import Prices
 from specviz.decoding.policy import AutoChain, AutoTree, FixedChain, Policy
 from specviz.decoding.prefixes import Prefix, Prefixes
 from specviz.decoding.recording import Recorder
@@ -72,7 +72,7 @@ class Decoder:
         baseline = None
         if settings.baseline:
             own_rule = rule_for(Sampler(settings, len(model.unembedding)), len(text.tokens))
-            cache = prefix.cache.copy(text.max_length + MAX_TREE_SIZE)
+            cache = prefix.cache.copy(text.capacity)
             baseline = Baseline(model, text.copy(), cache, own_rule, settings.repeats_plain_text)
         recorder, speller = Recorder(self.tokenizer, sampler, text.prompt, str(model.device)), Speller(self.tokenizer)
         speller.add(text.new_tokens, final=False)
@@ -101,7 +101,7 @@ class Decoder:
     def _prefill(self, text: Text, rule: Rule) -> Generator[None, None, Prefix]:
         """Bring the model up to the text's last token, choosing it if the text is new."""
         model = self.kind.model
-        prefix = yield from self.prefixes.read(model, text.max_length + MAX_TREE_SIZE, text.prompt, self.taps)
+        prefix = yield from self.prefixes.read(model, text.capacity, text.prompt, self.taps)
         if not text.new_tokens:
             text.append(rule.choose(prefix.logits, text.tokens, [])(0).token)
         elif resumed := text.new_tokens[:-1]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 
+from specviz.decoding.costs import MAX_TREE_SIZE
 from specviz.models.tokenizer import Tokenizer
 from specviz.settings import Settings
 from specviz.trace import FinishReason
@@ -24,6 +25,11 @@ class Text:
     @property
     def max_length(self) -> int:
         return min(self._budget_end, self._context)
+
+    @property
+    def capacity(self) -> int:
+        """What a cache for it must hold: the whole text, and a round's drafts beyond that."""
+        return self.max_length + MAX_TREE_SIZE
 
     @property
     def room(self) -> int:

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from specviz.decoding.costs import MAX_TREE_SIZE
 from specviz.decoding.decoder import Decoder, Started
 from specviz.decoding.text import Text
 from specviz.decoding.timing import collector_paused
@@ -53,7 +52,7 @@ class Run:
         self._text = Text(prompt.token_ids, self._target.tokenizer, settings, setup.model.context)
         """As of the last whole step: where to start again if the device fails."""
         self._take(resume)
-        self.capacity = self._text.max_length + MAX_TREE_SIZE
+        self.capacity = self._text.capacity
         self.decoder, self.hardware, self.model_name = decoder_on(setup), setup.hardware, self._target.name
         self.cache_bytes = (2 + self.decoder.kind.has_cache) * setup.model.cache_bytes(self.capacity)
         self._watch = Watch(self.decoder.kind, settings)
