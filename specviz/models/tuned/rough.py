@@ -82,19 +82,22 @@ def _to_bytes(x: Array) -> tuple[Array, Array]:
     return out, scales
 
 
+@kernels.compiled()
+def _to_floats(sums: Array, offsets: Array, scales: Array, steps: Array, out: Array, column: int) -> None:
+    for row in range(len(sums)):
+        own, step = out[row, column : column + PANEL], steps[row]
+        for i in range(len(own)):
+            own[i] = np.float32(sums[row, i] - offsets[i]) * scales[i] * step
+
+
 @kernels.compiled(parallel=True)
 def _byte_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
     raised, steps = _to_bytes(_spread(x))
     quads, out = raised.view(np.int32), np.empty((len(x), len(chosen) * PANEL), np.float32)
-    sums = out.view(np.int32)
     for place in prange(len(chosen)):
-        panel, column = chosen[place], np.intp(place) * PANEL
-        kernels.panel_product(quads, panels, panel, sums, column)
-        for row in range(len(x)):
-            for i in range(PANEL):
-                out[row, column + i] = (
-                    np.float32(sums[row, column + i] - offsets[panel, i]) * scales[panel, i] * steps[row]
-                )
+        panel, sums = chosen[place], np.empty((len(x), PANEL), np.int32)
+        kernels.panel_product(quads, panels, panel, sums, 0)
+        _to_floats(sums, offsets[panel], scales[panel], steps, out, np.intp(place) * PANEL)
     return out
 
 
