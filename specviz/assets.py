@@ -7,10 +7,11 @@ ASSETS = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.p
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LARGEST_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 BYTE_MODEL = "specviz-bytes"
 """Ships whole, under this name, with the heads that it was trained with."""
 
 
 def smaller_sibling(model: str) -> str | None:
     """A model known to be able to draft for this one."""
-    return SMALL_MODEL if model == LARGER_MODEL else None
+    return SMALL_MODEL if model in (LARGER_MODEL, LARGEST_MODEL) else None

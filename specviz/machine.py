@@ -10,6 +10,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 
 def cpu_share(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that are really ours. A container reports the host's, and spare threads only fight."""
@@ -21,6 +23,15 @@ def cpu_share(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()
             limits.append(math.ceil(int(quota) / int(period)))
     return min(limit for limit in limits if limit > 0)
+
+
+def memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """In bytes. A container reports the host's, and is killed at its own limit."""
+    limits = [int(psutil.virtual_memory().total)]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int((cgroup / name).read_text()))
+    return min(limits)
 
 
 def cpu_name() -> str:

@@ -7,6 +7,7 @@ import zipfile
 from huggingface_hub import metadata_load
 from packaging.requirements import Requirement
 
+from specviz import machine
 from specviz.assets import ASSETS, BYTE_MODEL
 from specviz.serving.host import Host
 from tests.server import ROOT
@@ -19,7 +20,8 @@ def test_requirements_are_pyprojects():
     assert [line for line in lines if not line.startswith("#")] == DEPENDENCIES
 
 
-def test_the_front_matter_describes_this_space():
+def test_the_front_matter_describes_this_space(monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: 16e9)
     card = metadata_load(ROOT / "README.md")
     (gradio,) = (need for need in map(Requirement, DEPENDENCIES) if need.name == "gradio")
     assert card["sdk_version"] in gradio.specifier

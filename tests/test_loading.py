@@ -104,6 +104,13 @@ def test_threads_follow_the_containers_share(monkeypatch, tmp_path, space, quota
     assert machine.cpu_share(tmp_path) == expected
 
 
+def test_memory_follows_the_containers_limit(tmp_path):
+    whole = machine.memory(tmp_path)
+    for limit, expected in [("max", whole), (str(2 * whole), whole), ("1000000\n", 1_000_000)]:
+        (tmp_path / "memory.max").write_text(limit)
+        assert machine.memory(tmp_path) == expected
+
+
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [("trace_reading", "torch gradio"), ("ui.app", "torch"), ("engine.engine", "gradio"), ("cli.arguments", "torch")],

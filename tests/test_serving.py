@@ -3,16 +3,18 @@ import itertools
 import json
 import pickle
 import queue
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import given, settings
 
-from specviz import SpecvizError, turns
+from specviz import SpecvizError, machine, turns
+from specviz.assets import LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.engine.engine import Engine
 from specviz.models.base import Cache
-from specviz.serving import scheduler, worker
+from specviz.serving import scheduler, shelf, worker
 from specviz.serving.host import Host, Limits
 from specviz.serving.messages import Request
 from specviz.serving.relay import relay
@@ -253,11 +255,11 @@ def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folde
     monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
     monkeypatch.setattr(Cache, "forward", charged)
     jobs = Scheduler(Limits(), lambda job_id, message: None)
-    shelf = Shelf(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
+    models = Shelf(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
     loaded, rounds = [], []
 
     def newcomer():
-        loaded.append((yield from shelf.get(folder, sent.append)))
+        loaded.append((yield from models.get(folder, sent.append)))
 
     def other():
         while not loaded:
@@ -274,3 +276,27 @@ def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folde
     assert {seconds for _, seconds in rounds} == {1}
     assert loaded[0].setup.prices.pass_seconds[0] == 1
     assert not any(modes)
+
+
+@pytest.mark.parametrize(
+    ("memory", "gpu", "on_page", "on_route"),
+    [
+        (16e9, None, SMALL_MODEL, SMALL_MODEL),
+        (16e9, 15e9, LARGEST_MODEL, LARGER_MODEL),
+        (16e9, 7e9, LARGER_MODEL, LARGER_MODEL),
+        (8e9, 15e9, LARGER_MODEL, LARGER_MODEL),
+    ],
+)
+def test_the_largest_model_is_offered_and_preselected_where_it_fits(monkeypatch, memory, gpu, on_page, on_route):
+    monkeypatch.setattr(machine, "memory", lambda: memory)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu is not None)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gpu, 80e9))
+    monkeypatch.setattr(shelf, "_gpu_room", shelf._gpu_room.__wrapped__)
+    host = Host(device="cuda" if gpu else "cpu")
+    assert (LARGEST_MODEL in host.models) == (memory > 12e9)
+    assert [shelf.model_for(host, Request(kind)) for kind in ("prepare", "run", "generate")] == [
+        on_page,
+        on_page,
+        on_route,
+    ]
+    assert shelf.model_for(replace(host, heads="mine"), Request("run")) == SMALL_MODEL

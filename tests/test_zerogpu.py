@@ -1,5 +1,6 @@
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -151,10 +152,12 @@ def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp
 def test_the_duration_follows_the_drafter_and_the_length(tuned, monkeypatch):
     monkeypatch.setattr(tuned.setup.prices, "pass_seconds", [0.005])
     costs = {"heads": Costs((1.0,) * 24, draft=0.1), "model": Costs((1.0,) * 24, draft=1)}
-    findings = lease.Findings("static", None, None, GPU, (), tuned.setup.prices, costs)
+    findings = lease.Findings("static", None, None, GPU, (), tuned.setup.prices, costs, 10**9)
 
     def seconds(**settings):
         return lease.duration(Request("run", settings=Settings(**settings)), findings)
 
     assert [seconds(), seconds(draft_length=16), seconds(drafter="model", draft_length=16)] == [9, 11, 30]
     assert [seconds(max_new_tokens=8), seconds(drafter="model", draft_length=16, max_new_tokens=512)] == [7, 60]
+    findings = replace(findings, num_bytes=7 * 10**9)
+    assert seconds() == 15

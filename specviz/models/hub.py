@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils.tqdm import tqdm
 
 from specviz.assets import ASSETS, BYTE_MODEL
@@ -41,6 +41,11 @@ def fetch(name: str, patterns: list[str] = MODEL_FILES, progress: Downloaded = l
             f"{name} is not cached and could not be downloaded ({first_line(error)[:80]}); "
             "check the name and the connection to the hub, and try again."
         ) from error
+
+
+def is_cached(name: str) -> bool:
+    """For a model whose weights are one file."""
+    return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
 
 
 def _bar(download: Callable[..., Any], progress: Downloaded) -> type[tqdm]:

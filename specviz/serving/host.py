@@ -6,9 +6,9 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, get_args
 
+from specviz import machine, settings
 from specviz import prompt as prompts
-from specviz import settings
-from specviz.assets import BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
+from specviz.assets import BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.drafters.catalogue import KINDS
 from specviz.errors import SpecvizError
 from specviz.serving.messages import Kind, Request
@@ -17,6 +17,8 @@ from specviz.trace_reading import MAX_NESTING
 NOT_OURS = "The request is not one that this page makes; reload the page."
 _LONGEST_AVERAGE_TOKEN = 16  # characters
 _MAX_STOP_CHARACTERS = 1000
+LARGEST_NEEDS = 12e9
+"""Bytes of memory for the largest model, beside the others and a full load of caches."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Host:
 
     @property
     def models(self) -> tuple[str, ...]:
-        return self.chosen_models or (SMALL_MODEL, LARGER_MODEL, BYTE_MODEL)
+        largest = (LARGEST_MODEL,) if machine.memory() >= LARGEST_NEEDS else ()
+        return self.chosen_models or (SMALL_MODEL, LARGER_MODEL, *largest, BYTE_MODEL)
 
     def request(self, raw: Any) -> Request:
         """Check all that can be checked without a model, so that bad input is refused at once."""
@@ -83,7 +86,7 @@ class Host:
         if model is not None and model not in self.models:
             raise SpecvizError(f"This page does not offer that model; choose from {', '.join(self.models)}.")
         if raw["kind"] == "prepare":
-            return Request("prepare", model)
+            return Request("prepare", model, ask_first=bool(raw.get("ask_first")))
         if not isinstance(given, dict) or not isinstance(resume, list):
             raise SpecvizError(NOT_OURS)
         if not all(type(token) is int and 0 <= token < 2**31 for token in resume):

@@ -29,7 +29,7 @@ from specviz.serving.shelf import spec_for
 from specviz.settings import Settings
 
 STUDY_SECONDS = 15
-_START_SECONDS = 6  # to move the weights and capture graphs
+_START_SECONDS, _MOVED_PER_SECOND = 5, 1e9  # to capture graphs, and to move the weights' bytes
 _MAX_SECONDS = 60  # the platform counts it 1.5 times, against an anonymous visitor's 120 a day
 _MARGIN = 2  # for a longer text than was timed, and for recording each round
 _GUESSED_PASS_SECONDS, _GUESSED_COSTS = 0.02, Costs(tuple(1 + 0.02 * size for size in range(17)), draft=1)
@@ -47,6 +47,8 @@ class Findings:
     prices: Prices
     """With `...` in place of the model."""
     costs: dict[str, Costs]
+    num_bytes: int
+    """Of the model's weights."""
 
 
 def duration(request: Request, findings: Findings | None) -> int:
@@ -57,7 +59,7 @@ def duration(request: Request, findings: Findings | None) -> int:
     length = 1 if settings.draft_length == "auto" else settings.draft_length  # `auto` drafts more only if it pays
     passes = settings.baseline + costs.verify(length) + bool(length) * costs.start + length * costs.draft
     pass_seconds = findings.prices.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
-    start = _START_SECONDS if findings else STUDY_SECONDS
+    start = _START_SECONDS + findings.num_bytes / _MOVED_PER_SECOND if findings else STUDY_SECONDS
     return min(math.ceil(start + _MARGIN * settings.max_new_tokens * passes * pass_seconds), _MAX_SECONDS)
 
 
@@ -86,8 +88,9 @@ class Parked:
         costs = {drafter: setup.prices.of(kind, Settings())[0] for drafter, kind in setup.drafters.items()}
         small, prices = setup.parts.draft_model, _with(setup.prices, setup.model, ...)
         draft_backend = small.model.backend if small else None
+        num_bytes = sum(weight.nbytes for weight in self._models[name][1].parameters())
         return Findings(
-            setup.model.backend, draft_backend, setup.parts.heads, setup.hardware, setup.notes, prices, costs
+            setup.model.backend, draft_backend, setup.parts.heads, setup.hardware, setup.notes, prices, costs, num_bytes
         )
 
     def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings]:

@@ -26,6 +26,8 @@ class Request:
     """Whether a move of the slider asked for it. Where GPU runs are rationed, those stay on the CPU."""
     place_only: bool = False
     """Check the request and hold its place among the runs, until cancelled. It is computed elsewhere."""
+    ask_first: bool = False
+    """Whether to answer with a `Download`, and do nothing more, if the model is a large one that is not here yet."""
 
 
 class Status(TypedDict):
@@ -45,6 +47,14 @@ class Placed(TypedDict):
     """The answer to `place_only`. It never reaches the page."""
 
     type: Literal["placed"]
+
+
+class Download(TypedDict):
+    """The request's model must be downloaded, and a run will do that."""
+
+    type: Literal["download"]
+    model: str
+    bytes: int
 
 
 class Ready(TypedDict):
@@ -86,7 +96,7 @@ class Failure(TypedDict):
     """The setting at fault, whose name then begins the text."""
 
 
-Message = Status | Queued | Placed | Ready | Header | NewRound | Result | Failure
+Message = Status | Queued | Placed | Download | Ready | Header | NewRound | Result | Failure
 
 
 def status(text: str, share: float | None = None) -> Status:

@@ -31,7 +31,7 @@ class Service:
         self._open: dict[int, _Open] = {}
         self._inbox: Any = None
         self._starting = True
-        self.start(Request("prepare"), lambda _: None)
+        self.start(Request("prepare", ask_first=True), lambda _: None)
 
     def start(self, request: Request, listener: Listener) -> Cancel:
         job_id = next(self._ids)
@@ -94,4 +94,4 @@ class Service:
                     job.listener(error_message(stopped))
                     job.listener(None)
             if retired:
-                self.start(Request("prepare"), lambda _: None)
+                self.start(Request("prepare", ask_first=True), lambda _: None)

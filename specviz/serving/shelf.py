@@ -7,26 +7,40 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from functools import cache
 from threading import Thread
 
 import torch
 
 from specviz import turns
-from specviz.assets import smaller_sibling
+from specviz.assets import LARGEST_MODEL, smaller_sibling
 from specviz.decoding.prefixes import Prefixes
 from specviz.engine.engine import Engine
 from specviz.engine.setup import Spec, default_model
-from specviz.models import hub
-from specviz.serving.host import Host
-from specviz.serving.messages import Status, status
+from specviz.models import devices, hub
+from specviz.serving.host import LARGEST_NEEDS, Host
+from specviz.serving.messages import Request, Status, status
 from specviz.serving.scheduler import Job, Wait
 
 Tell = Callable[[Status], None]
 _PREFIX_BYTES = 200e6
+_LARGEST_DOWNLOAD = 3_426_000_000
 
 
-def default_name(host: Host) -> str:
-    return host.models[0] if host.chosen_models or host.heads else default_model(host.device)
+def model_for(host: Host, request: Request) -> str:
+    """The page preselects the largest model on a GPU that holds it. The `/generate` route keeps `load`'s default."""
+    if request.model or host.chosen_models or host.heads:
+        return request.model or host.models[0]
+    if request.kind != "generate" and LARGEST_MODEL in host.models and _gpu_room(host.device) >= LARGEST_NEEDS:
+        return LARGEST_MODEL
+    return default_model(host.device)
+
+
+@cache
+def _gpu_room(name: str | None) -> int:
+    """As first found, since loading the model takes some."""
+    device = devices.choose_device(name)
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
 
 def spec_for(host: Host, name: str) -> Spec:
@@ -58,9 +72,13 @@ class Shelf:
     def gpu_is_lost(self) -> bool:
         return any(engine.recovery.lost for engine in self._engines.values())
 
-    def get(self, name: str | None, tell: Tell) -> Generator[Wait, None, Engine]:
+    def large_download(self, name: str) -> int:
+        """The bytes of a download that a visitor should hear of before it starts, or else 0."""
+        begun = name in self._loads or name in self._engines
+        return _LARGEST_DOWNLOAD if name == LARGEST_MODEL and not begun and not hub.is_cached(name) else 0
+
+    def get(self, name: str, tell: Tell) -> Generator[Wait, None, Engine]:
         """Nothing is remembered of a failure, so the next request tries again."""
-        name = name or default_name(self._host)
         if name in self._engines:
             return self._engines[name]
         if name not in self._loads:
@@ -108,7 +126,7 @@ def _download(spec: Spec, load: _Load, finished: Future[None]) -> None:
     def progress(done: int, total: int) -> None:
         nonlocal shown
         if shown != (shown := 100 * done // total):
-            load.report(f"Downloading the model ({total / 1e6:.0f} MB)", done / total)
+            load.report(f"Downloading the model ({total / 1e6:,.0f} MB)", done / total)
 
     try:
         for name in filter(None, (spec.model, spec.draft_model)):

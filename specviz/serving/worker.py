@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from specviz.serving.host import Host
-from specviz.serving.messages import Message
+from specviz.serving.messages import Download, Message
 from specviz.serving.scheduler import Job, Scheduler
 
 STARTED = -1
@@ -30,7 +30,7 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes us with it
     # These bring in torch, which the web server must not pay for when it imports this module.
     from specviz.serving.jobs import job
-    from specviz.serving.shelf import Shelf
+    from specviz.serving.shelf import Shelf, model_for
 
     sending = threading.Lock()  # downloads report from a thread of their own
 
@@ -40,7 +40,11 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
 
     def new_job(job_id: int, pickled: bytes) -> Job:
         request = pickle.loads(pickled)
-        yield from job((yield from shelf.get(request.model, partial(send, job_id))), request, host)
+        name = model_for(host, request)
+        if request.ask_first and (size := shelf.large_download(name)):
+            yield Download(type="download", model=name, bytes=size)
+        else:
+            yield from job((yield from shelf.get(name, partial(send, job_id))), request, host)
 
     scheduler, own_ids = Scheduler(host.limits, send), itertools.count(STARTED - 1, -1)
     shelf, server = Shelf(host, lambda job: scheduler.add(next(own_ids), job)), multiprocessing.parent_process()

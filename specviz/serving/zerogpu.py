@@ -30,7 +30,7 @@ from specviz.serving.messages import Message, Request, status
 from specviz.serving.relay import Cancel, Listener
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.serving.shelf import default_name
+from specviz.serving.shelf import model_for
 
 _Borrow = Callable[[Request], Generator[Message]]
 _WAITING = "Waiting for a shared GPU, which can take a minute"
@@ -39,7 +39,7 @@ _log = logging.getLogger("specviz")
 
 class ZeroGpuService:
     def __init__(self, host: Host) -> None:
-        self._default, self._findings = default_name(host), dict[str, Findings | None]()
+        self._host, self._findings = host, dict[str, Findings | None]()
         self._cpu = Service(replace(host, device="cpu", dtype=None, backend=None))
         for name in host.models:  # the CPU worker checks a GPU run, so a visitor would otherwise wait for this
             self._cpu.start(Request("prepare", name), lambda _: None)
@@ -67,7 +67,7 @@ class ZeroGpuService:
             _log.warning("The first run on a GPU will check its model, as none could be used now (%s).", _why(error))
 
     def start(self, request: Request, listener: Listener) -> Cancel:
-        request = replace(request, model=request.model or self._default)
+        request = replace(request, model=model_for(self._host, request))
         if request.model not in self._findings:
             return self._cpu.start(request, listener)
         findings = self._findings[str(request.model)]

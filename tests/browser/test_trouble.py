@@ -6,7 +6,7 @@ import signal
 from playwright.sync_api import expect
 
 from specviz import trace_reading
-from specviz.assets import BYTE_MODEL
+from specviz.assets import BYTE_MODEL, LARGEST_MODEL
 from specviz.models import hub
 from tests.browser.visitor import recording
 from tests.server import serving
@@ -95,6 +95,25 @@ def test_stop_while_a_model_loads_withdraws_the_run_and_the_promise(visitor):
     expect(visitor.part("status")).to_contain_text("specviz-bytes is ready")
     expect(visitor.part("asked")).to_have_text(recording("ordinary")["prompt"])
     visitor.expect_form(prompt="def main():")
+
+
+def test_a_large_download_is_announced_and_waits_for_a_run(visit, tmp_path):
+    models = ["--model", LARGEST_MODEL, "--model", BYTE_MODEL]
+    with serving("--device", "cpu", *models, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1") as (url, _):
+        visitor = visit(url)
+        warning = visitor.part("download")
+        expect(warning).to_have_text("SmolLM2-1.7B is a 3.4 GB download, which the first run starts.")
+        expect(warning).to_be_in_viewport()
+        visitor.expect_form(model=LARGEST_MODEL)
+        visitor.set(model=BYTE_MODEL)
+        expect(warning).to_be_hidden()
+        visitor.wait_until_ready()
+        visitor.show({**recording("chain"), "model": LARGEST_MODEL})
+        expect(warning).to_be_visible()
+        expect(visitor.part("status")).to_have_text("SmolLM2-1.7B is not loaded; Generate loads it.")
+        expect(visitor.part("notice")).to_be_hidden()
+        visitor.press("Generate")
+        expect(visitor.part("notice")).to_contain_text("could not be downloaded")
 
 
 def test_a_notice_comes_into_sight_in_a_frame_as_tall_as_the_page(browser, url):

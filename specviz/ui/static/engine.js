@@ -8,6 +8,7 @@ export class Engine extends Observable {
   #server;
   #models;
   #ready = new Map(); // from a model's name, or null for the host's default, to its `ready` message
+  #downloads = new Map(); // likewise, to the `download` message of a large model that has not been fetched
   #preparing = new Map();
   #jobs = new Set(); // the requests under way, each with the latest `status` and `queued` that it was sent
   #told = new Set();
@@ -27,6 +28,11 @@ export class Engine extends Observable {
     return this.#ready.get(model);
   }
 
+  /** The bytes that a model's first run will download, if they are so many that it waits to be asked. */
+  download(model) {
+    return this.#downloads.get(model)?.bytes;
+  }
+
   /** Whether Generate borrows a GPU, and leaves all else to the CPU. */
   borrowsGpu(model) {
     const { gpu, hardware } = this.about(model) ?? {};
@@ -35,24 +41,29 @@ export class Engine extends Observable {
 
   /** The request with the defaults spelled out, and a drafter that its model has, as far as those are known. */
   resolve(request) {
-    const about = this.about(request.model);
-    if (!about) return request;
+    const model = this.#downloads.get(request.model)?.model ?? request.model;
+    const about = this.about(model);
+    if (!about) return { ...request, model };
     const { drafter } = request.settings;
     const settings = { ...request.settings, drafter: about.drafters.includes(drafter) ? drafter : about.drafters[0] };
     return { ...request, model: about.model, settings };
   }
 
-  /** Load a model. Stopping a run does not stop this, so the next run need not start over. */
-  async prepare(model) {
-    if (this.about(model)) return;
-    if (!this.#preparing.has(model)) {
-      const loading = this.#job({ kind: "prepare", model }).next();
+  /**
+   * Load a model. With `askFirst`, only learn the size of a large download.
+   * Stopping a run does not stop this, so the next run need not start over.
+   */
+  async prepare(model, askFirst = false) {
+    if (this.about(model) || (askFirst && this.download(model))) return;
+    const key = JSON.stringify([model, askFirst]);
+    if (!this.#preparing.has(key)) {
+      const loading = this.#job({ kind: "prepare", model, ask_first: askFirst }).next();
       this.#preparing.set(
-        model,
-        loading.finally(() => this.#preparing.delete(model)),
+        key,
+        loading.finally(() => this.#preparing.delete(key)),
       );
     }
-    await this.#preparing.get(model);
+    await this.#preparing.get(key);
   }
 
   /** Yield the messages that are a request's own: headers, rounds and results. */
@@ -84,11 +95,13 @@ export class Engine extends Observable {
     const job = { told: new Set() };
     const close = () => this.#jobs.delete(job) && this.changed();
     this.#jobs.add(job);
+    this.#downloads.delete(request.model);
     signal?.addEventListener("abort", close);
     this.changed();
     try {
       for await (const message of this.#server.work(request, signal)) {
         if (message.type === "ready") this.#learn(request.model, message);
+        else if (message.type === "download") this.#warn(request.model, message);
         else if (["status", "queued"].includes(message.type)) job[message.type] = message;
         else {
           if (job.queued) delete job.queued;
@@ -100,6 +113,10 @@ export class Engine extends Observable {
     } finally {
       close();
     }
+  }
+
+  #warn(asked, download) {
+    for (const name of [asked, download.model]) this.#downloads.set(name, download);
   }
 
   #learn(asked, ready) {

@@ -109,11 +109,10 @@ function connect(page) {
     if (ref("stage").hidden) showRun([]);
     return session.retune();
   });
-  const prepare = reporting(() => engine.prepare(form.request.model));
+  const prepare = reporting(() => engine.prepare(form.request.model, true));
 
   form.addEventListener("generate", page.generate);
   form.addEventListener("retune", retune);
-  form.addEventListener("model", prepare);
   ref("start").addEventListener("click", page.generate);
   ref("stop").addEventListener("click", () => session.stop());
   page.keeper.addEventListener("run", () => showRun());
@@ -125,5 +124,6 @@ function connect(page) {
   }
   setUpSharing(page, (trace) => play(trace, { own: true }));
   setUpStatus(page);
-  prepare();
+  form.watch(() => [form.request.model], prepare);
+  form.changed();
 }

@@ -7,7 +7,7 @@ import { drafter, modelCaveat, samplingName } from "../words.js";
 import { FIELDS, inFormWords, requestFrom, usual } from "./fields.js";
 import { KINDS } from "./kinds.js";
 
-/** Besides "change", it dispatches "generate", "retune" (the drafting was changed) and "model" (one was chosen). */
+/** Besides "change", it dispatches "generate" and "retune" (the drafting was changed). */
 export class Form extends Observable {
   #config;
   #engine;
@@ -116,11 +116,14 @@ export class Form extends Observable {
       this.changed();
     });
     form.addEventListener("change", ({ target }) => {
-      if (target.name === "model") announce("model");
       if (["length", "auto", "tree"].includes(target.name)) announce("retune");
     });
     this.#engine.watch(
-      () => [this.#get("model"), this.#engine.about(this.#get("model"))?.drafters.join()],
+      () => [
+        this.#get("model"),
+        this.#engine.about(this.#get("model"))?.drafters.join(),
+        this.#engine.download(this.#get("model")),
+      ],
       () => {
         this.#reconcile();
         this.changed();
@@ -164,7 +167,13 @@ export class Form extends Observable {
     const caveat = model && modelCaveat(model) && `${modelName(model)} is ${modelCaveat(model)}.`;
     const untrained = this.#engine.about(model)?.drafters.every((name) => !drafter(name).trained);
     const advice = untrained && "This model has no heads: `specviz train` makes some.";
-    ref("drafterHint").textContent = [caveat, drafter(settings.drafter).explanation, advice].filter(Boolean).join(" ");
+    const bytes = this.#engine.download(model);
+    const download = bytes
+      ? `${modelName(model)} is a ${(bytes / 1e9).toFixed(1)} GB download, which the first run starts.`
+      : "";
+    Object.assign(ref("download"), { textContent: download, hidden: !download });
+    const hints = [download, caveat, drafter(settings.drafter).explanation, advice];
+    ref("drafterHint").textContent = hints.filter(Boolean).join(" ");
     const parts = [model && modelName(model), settings.drafter, settings.tree && "tree", samplingName(settings)];
     ref("settingsSummary").textContent = parts.filter(Boolean).join(" · ");
   }
