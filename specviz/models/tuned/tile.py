@@ -2,7 +2,7 @@
 
 A small model on a CPU waits for memory, not for arithmetic. So a matrix is stored as *panels* of
 `PANEL` outputs, each one sequential read, and a *tile* multiplies up to `MAX_ROWS` tokens by a
-panel while it passes, with every sum in a register. Meanwhile the next panel is prefetched. That
+panel while it passes, with every sum in a register. Meanwhile the next weights are prefetched. That
 is why checking several tokens costs little more than writing one.
 
 Each output is summed in the same order whatever shares its tile, so a token's logits do not depend
@@ -37,9 +37,9 @@ def _cpu_features() -> list[str]:
 _FEATURES = _cpu_features()
 LANES = 16 if "+avx512f" in _FEATURES else 8
 PANEL = 2 * LANES
-MAX_ROWS = 8 if LANES == 16 else 5  # any more and the sums no longer fit in registers
+MAX_ROWS = 12 if LANES == 16 else 5  # any more and the sums no longer fit in registers
 HAS_BYTE_DOT = "+avx512vnni" in _FEATURES
-_CACHE_LINE = 64
+_CACHE_LINE, _LEAD = 64, 4096
 
 
 def pack(matrix: torch.Tensor, allocate: Callable[[tuple[int, ...], Any], Array] | None = None) -> Array:
@@ -83,9 +83,11 @@ def tile(
 ) -> Any:  # fmt: skip
     """out[out_row:, column:][:num_rows, :PANEL] = x[row:][:num_rows] @ panels[panel, :steps].
 
-    On the way it prefetches one `share` of the next panel, out of `num_shares`. All arrays are
-    C-contiguous. Panels of uint32 hold bfloat16 pairs, and panels of int32 four signed bytes. Against
-    those, an `x` of int32 holds four unsigned bytes, gives whole numbers, and needs `HAS_BYTE_DOT`.
+    Of `num_shares` tiles on one panel, each prefetches its `share` of the next. A lone tile prefetches only
+    `_LEAD` bytes ahead of itself, since two large panels would crowd the cache.
+
+    All arrays are C-contiguous. Panels of uint32 hold bfloat16 pairs, and panels of int32 four signed bytes.
+    Against those, an `x` of int32 holds four unsigned bytes, gives whole numbers, and needs `HAS_BYTE_DOT`.
     """
     index = types.intp
     signature = types.void(x, index, index, panels, index, index, out, index, index, index, index)
@@ -100,8 +102,10 @@ def tile(
         _, row, num_rows, _, panel, steps, _, out_row, column, share, num_shares = args
         emitter = _Emitter(builder, x.dtype == types.int32, panels.dtype)
         stride = builder.udiv(_INDEX(4 * PANEL), num_shares)
-        ahead = emitter.advance(
-            locate(3, builder.add(panel, _INDEX(1))), builder.mul(builder.mul(share, steps), stride)
+        ahead = builder.select(
+            builder.icmp_signed("==", num_shares, _INDEX(1)),
+            emitter.advance(locate(3, panel), _INDEX(_LEAD)),
+            emitter.advance(locate(3, builder.add(panel, _INDEX(1))), builder.mul(builder.mul(share, steps), stride)),
         )
         # The sums live in registers, so each number of rows needs a loop of its own.
         done = builder.append_basic_block("done")
@@ -111,7 +115,7 @@ def tile(
             switch.add_case(_INDEX(count), block)
             builder.position_at_end(block)
             emitter.loop(
-                inputs=[locate(0, builder.add(row, _INDEX(i))) for i in range(count)],
+                inputs=[emitter.opaque(locate(0, builder.add(row, _INDEX(i)))) for i in range(count)],
                 outputs=[locate(6, builder.add(out_row, _INDEX(i)), column) for i in range(count)],
                 weights=locate(3, panel), steps=steps, ahead=ahead, stride=stride,
             )  # fmt: skip
@@ -181,6 +185,10 @@ class _Emitter:
     def broadcast(self, scalar: Any) -> Any:
         empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
         return self.builder.shuffle_vector(self.builder.insert_element(empty, scalar, _WORD(0)), empty, _WORDS(None))
+
+    def opaque(self, address: Any) -> Any:
+        """If LLVM sees that the rows are evenly spaced, it loads all their inputs first, and runs out of registers."""
+        return self.builder.asm(ir.FunctionType(address.type, [address.type]), "", "=r,0", [address], False)
 
     def prefetch(self, address: Any) -> None:
         read, into_second_level, data = _WORD(0), _WORD(2), _WORD(1)
