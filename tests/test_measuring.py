@@ -1,4 +1,6 @@
 import json
+import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -51,10 +53,24 @@ def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned,
         assert run.timed_tokens < len(run.token_ids)
 
 
-def test_llama_cpp_is_given_the_same_weights(smol):
+@pytest.fixture
+def llama_cpp(smol):
     pytest.importorskip("llama_cpp", reason="needs the peers extra")
-    from specviz.measuring.llama_cpp import llama_cpp_peers
+    from specviz.measuring.llama_cpp import LlamaCpp
 
+    with ExitStack() as stack:
+        yield LlamaCpp(smol, 256, stack)
+
+
+def test_llama_cpp_is_given_the_same_weights(smol, llama_cpp):
     trace = smol.generate("Why is the sky blue?", max_new_tokens=16, baseline=False)
-    for peer in llama_cpp_peers(smol, 256).values():
-        assert peer(trace.prompt_token_ids, Settings(max_new_tokens=16)).token_ids == trace.token_ids
+    for name, peer in llama_cpp.peers().items():
+        same = 4 if "different model" in name else 16
+        assert peer(trace.prompt_token_ids, Settings(max_new_tokens=16)).token_ids[:same] == trace.token_ids[:same]
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's server")
+def test_llama_cpps_server_drafts_with_a_second_model(smol, llama_cpp):
+    trace = smol.generate("Why is the sky blue?", max_new_tokens=16, baseline=False)
+    run = llama_cpp.drafted_by(smol.name)(trace.prompt_token_ids, Settings(max_new_tokens=16))
+    assert (run.token_ids, run.timed_tokens) == (trace.token_ids, 15)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,12 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
     from specviz.measuring import bench, chart
 
     plan = Plan.make(engine, workload, compared)
-    peers, missing = _peers(engine, arguments, plan.longest)
     messages = console(stderr=True)
     if workload.summary:
         messages.print(printable(workload.summary))
     progress = Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal)
-    with progress, redirect_stdout(sys.stderr):  # a user's drafter may print
+    with ExitStack() as stack, redirect_stdout(sys.stderr):  # a user's drafter may print
+        peers, missing = _peers(engine, arguments, plan.longest, stack)
+        stack.enter_context(progress)
         task = progress.add_task("Measuring", total=len(plan.questions))
         report = bench.bench(engine, plan, peers, missing, lambda: progress.update(task, advance=1, refresh=True))
     if out:
@@ -56,7 +57,9 @@ def run(arguments: argparse.Namespace) -> None:
         messages.print(printable(f"Wrote {out / 'bench.json'} and {out / 'bench.html'}."))
 
 
-def _peers(engine: Engine, arguments: argparse.Namespace, longest: int) -> tuple[dict[str, Peer], list[str]]:
+def _peers(
+    engine: Engine, arguments: argparse.Namespace, longest: int, stack: ExitStack
+) -> tuple[dict[str, Peer], list[str]]:
     """The peers that can run, and a note on any that cannot."""
     from specviz.measuring.peers import transformers_peers
 
@@ -67,12 +70,17 @@ def _peers(engine: Engine, arguments: argparse.Namespace, longest: int) -> tuple
     if not arguments.peers:
         return peers, []
     missing = [] if assistant else ["The assistant model was left out: name a smaller model with --draft-model."]
+    name = "llama.cpp"
     try:
-        from specviz.measuring.llama_cpp import llama_cpp_peers
+        from specviz.measuring.llama_cpp import LlamaCpp
 
-        peers |= llama_cpp_peers(engine, longest)
+        theirs = LlamaCpp(engine, longest, stack)
+        peers |= theirs.peers()
+        if assistant:
+            name = "llama.cpp F16, draft model"
+            peers[name] = theirs.drafted_by(assistant)
     except ImportError:
         missing.append("llama.cpp was left out: install the `peers` extra.")
     except SpecvizError as error:
-        missing.append(f"llama.cpp was left out: {first_line(error)}.")
+        missing.append(f"{name} was left out: {first_line(error)}.")
     return peers, missing
