@@ -32,7 +32,7 @@ class Recipe(BaseModel):
     """The head's own width, if that is less than the model's."""
     attention_heads: int = Field(default=6, ge=1, le=64)
     mlp_size: int = Field(default=1024, ge=1, le=65536)
-    vocabulary_size: int = Field(default=8192, ge=16)
+    vocabulary_size: int = Field(default=4096, ge=16)
 
     rate: float = Field(default=4e-3, gt=0)
     weight_decay: float = Field(default=0.1, ge=0)
