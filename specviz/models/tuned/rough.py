@@ -83,7 +83,7 @@ def _to_bytes(x: Array) -> tuple[Array, Array]:
 
 
 @kernels.compiled()
-def _to_floats(sums: Array, offsets: Array, scales: Array, steps: Array, out: Array, column: int) -> None:
+def _to_floats(sums: Array, offsets: Array, scales: Array, steps: Array, out: Array, column: Any) -> None:
     for row in range(len(sums)):
         own, step = out[row, column : column + PANEL], steps[row]
         for i in range(len(own)):
