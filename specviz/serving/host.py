@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, get_args
 
 from specviz import machine, settings
@@ -73,7 +74,7 @@ class Host:
     functions: dict[str, str] = field(default_factory=dict)
     """The host's own drafters: by name, each one's FILE.py:NAME. A visitor can only choose among the names."""
 
-    @property
+    @cached_property
     def models(self) -> tuple[str, ...]:
         largest = (LARGEST_MODEL,) if machine.memory() >= LARGEST_NEEDS else ()
         return self.chosen_models or (SMALL_MODEL, LARGER_MODEL, *largest, BYTE_MODEL)
