@@ -34,16 +34,23 @@ def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_d
     monkeypatch.setattr(rough, "HAS_BYTE_DOT", byte_dot)
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
-    x[:, 7], matrix[:, 7] = (
-        60,
-        0,
-    )  # rounded as it stands, it would leave the others two steps each, and an error of 0.14
+    # Rounded as it stands, it would leave the others two steps each, and an error of 0.14.
+    x[:, 7], matrix[:, 7] = 60, 0
     exact, packed = (x @ matrix.float().T).numpy(), rough.roughen(tile.pack(matrix))
     result = rough.linear(x.numpy(), packed)
-    assert (result[:, :75] - exact).std() < 0.05 * exact.std()
+    assert (result[:, :75] - exact).std() < 0.06 * exact.std()
     np.testing.assert_array_equal(
         rough.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
     )
+
+
+def test_8_bit_products_lose_little_to_rounding_and_clipping_together():
+    """Without VNNI, weights up to 127 lose 0.033 and weights up to 64, which are never clipped, 0.0154."""
+    generator = torch.Generator().manual_seed(0)
+    x, matrix = torch.randn(64, 256, generator=generator), torch.randn(1024, 256, generator=generator)
+    exact = (x @ matrix.T).numpy()
+    error = rough.linear(x.numpy(), rough.roughen(tile.pack(matrix))) - exact
+    assert error.std() < 0.014 * exact.std()
 
 
 def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """The kernel compiles for CPUs that this machine may not be. Nothing here runs it."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 
@@ -45,3 +47,30 @@ def test_the_tile_compiles_to_vector_instructions(assembly, cpu, multiply_add, p
         assert multiply_add in text
         assert prefetch in text
         assert "%zmm" not in text
+
+
+BYTE_SCRIPT = """
+import numba
+from specviz.models.tuned import kernels, tile
+
+assert tile.HAS_BYTE_DOT
+product = numba.njit((numba.int32[:, ::1], numba.int32[:, :, ::1], numba.intp, numba.int32[:, ::1], numba.intp))(
+    kernels.panel_product.py_func
+)
+print(*product.inspect_asm().values())
+"""
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="Numba compiles for its own architecture")
+@pytest.mark.parametrize(
+    ("features", "instruction"),
+    [
+        ("+avx2", "vpmaddubsw.*%ymm"),
+        ("+avx512f,+avx512bw", "vpmaddubsw.*%zmm"),
+        ("+avx512f,+avx512bw,+avx512vnni", "vpdpbusd.*%zmm"),
+    ],
+)
+def test_bytes_are_multiplied_as_bytes(tmp_path, features, instruction):
+    chosen = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assembly = subprocess.check_output([sys.executable, "-c", BYTE_SCRIPT], env=os.environ | chosen, text=True)
+    assert re.search(instruction, assembly)

@@ -13,8 +13,8 @@ from specviz.models.base import Cache, Model
 from specviz.settings import Settings
 
 MAX_TREE_SIZE = 23
-_SIZES = (1, 2, 4, 5, 6, 8, 10, 12, 13, 16, 24)
-"""Either side of the steps that a CPU's tile, of five or twelve tokens, puts in the cost."""
+_SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
+"""Either side of the steps that a CPU's tile, of six or twelve tokens, puts in the cost."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 A few of a model's features are far larger than the rest, and would use up all eight bits. So inputs and
 weights are both turned by the same Hadamard matrix first, which spreads those out and leaves their product
-as it was (Ashkboos et al., 2024). On SmolLM2-135M the result is within 0.005 nats of the exact model.
+as it was (Ashkboos et al., 2024). On SmolLM2-135M the result is within 0.01 nats of the exact model.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from specviz.models.base import Cache, Logits, Pass, Taps
 from specviz.models.ops import Array
 from specviz.models.tuned import kernels, llama
 from specviz.models.tuned.logits import HostLogits
-from specviz.models.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, unpack
+from specviz.models.tuned.tile import HAS_BYTE_DOT, LARGEST_BYTE, PANEL, aligned_zeros, unpack
 
 GROUP = 64
 """How many features are mixed together. Every width must be a multiple."""
@@ -41,7 +41,7 @@ def roughen(exact: Array) -> Bytes:
         np.empty((len(exact), PANEL), np.int32),
     )
     for index, panel in enumerate(exact):
-        raised, rough.scales[index] = _to_bytes(_spread(unpack(panel)))
+        raised, rough.scales[index] = _to_bytes(_spread(unpack(panel)), LARGEST_BYTE)
         weights = (raised - np.uint8(128)).view(np.int8)
         rough.panels[index], rough.offsets[index] = weights.view(np.int32).T, 128 * weights.sum(1, dtype=np.int32)
     return rough
@@ -69,14 +69,14 @@ def _spread(x: Array) -> Array:
 
 
 @kernels.compiled()
-def _to_bytes(x: Array) -> tuple[Array, Array]:
-    """Each row as whole numbers from 1 to 255, of which 128 is zero, and the size of its step."""
+def _to_bytes(x: Array, largest: int) -> tuple[Array, Array]:
+    """Each row as whole numbers within `largest` of 128, which is zero, and the size of its step."""
     out, scales = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
     for row in range(len(x)):
         peak = np.float32(1e-20)
         for i in range(x.shape[1]):
             peak = kernels.fmax(peak, abs(x[row, i]))
-        scales[row], steps = peak / np.float32(127), np.float32(127) / peak
+        scales[row], steps = peak / np.float32(largest), np.float32(largest) / peak
         for i in range(x.shape[1]):
             out[row, i] = np.int32(x[row, i] * steps + np.float32(128.5))
     return out, scales
@@ -92,7 +92,7 @@ def _to_floats(sums: Array, offsets: Array, scales: Array, steps: Array, out: Ar
 
 @kernels.compiled(parallel=True)
 def _byte_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
-    raised, steps = _to_bytes(_spread(x))
+    raised, steps = _to_bytes(_spread(x), 127)
     quads, out = raised.view(np.int32), np.empty((len(x), len(chosen) * PANEL), np.float32)
     for place in prange(len(chosen)):
         panel, sums = chosen[place], np.empty((len(x), PANEL), np.int32)

@@ -37,8 +37,11 @@ def _cpu_features() -> list[str]:
 _FEATURES = _cpu_features()
 LANES = 16 if "+avx512f" in _FEATURES else 8
 PANEL = 2 * LANES
-MAX_ROWS = 12 if LANES == 16 else 5  # any more and the sums no longer fit in registers
-HAS_BYTE_DOT = "+avx512vnni" in _FEATURES
+MAX_ROWS = 12 if LANES == 16 else 6  # any more and the sums no longer fit in registers
+_HAS_VNNI = "+avx512vnni" in _FEATURES
+HAS_BYTE_DOT = "+avx512bw" in _FEATURES if LANES == 16 else "+avx2" in _FEATURES
+LARGEST_BYTE = 90 if HAS_BYTE_DOT and not _HAS_VNNI else 127
+"""For a weight: see `add_byte_dot`."""
 _CACHE_LINE, _LEAD = 64, 4096
 
 
@@ -127,23 +130,33 @@ def tile(
 
 _INDEX, _WORD, _BYTES = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
+_HALVES, _QUARTERS = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(ir.IntType(8), 4 * LANES)
+_PAIRWISE = {
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
 
 
 class _Emitter:
     """Writes the tile's loop as LLVM vector instructions, which LLVM fits to the machine."""
 
     def __init__(self, builder: Any, byte_inputs: bool, weight_type: Any) -> None:
-        self.builder, self.byte_inputs, self.weight_type = builder, byte_inputs, weight_type
+        self.builder, self.byte_inputs = builder, byte_inputs
+        self.parts = 1 if byte_inputs else {types.float32: 1, types.uint32: 2, types.int32: 4}[weight_type]
+        """How many inputs a word of weights covers."""
 
     def loop(self, inputs: list[Any], outputs: list[Any], weights: Any, steps: Any, ahead: Any, stride: Any) -> None:
-        builder = self.builder
+        builder, parts = self.builder, self.parts
         sums = [[cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(2)] for _ in inputs]
         with cgutils.for_range(builder, steps) as loop:
             for line in range(0, 4 * PANEL, _CACHE_LINE):
                 self.prefetch(self.advance(ahead, builder.add(builder.mul(loop.index, stride), _INDEX(line))))
             here = self.advance(weights, builder.mul(loop.index, _INDEX(4 * PANEL)))
-            words = [builder.load(self.half(here, side, _WORDS), align=4) for side in range(2)]
-            for position, vectors in self.unpack(words, loop.index):
+            for part in range(parts):
+                # Six rows leave AVX2 no register to keep the words in between their parts, so they are read again.
+                here = self.opaque(here) if part and LANES == 8 and len(inputs) == MAX_ROWS else here
+                vectors = [self.widen(builder.load(self.half(here, side, _WORDS), align=4), part) for side in range(2)]
+                position = builder.add(builder.mul(loop.index, _INDEX(parts)), _INDEX(part))
                 for source, row_sums in zip(inputs, sums, strict=True):
                     value = self.broadcast(builder.load(builder.gep(source, [position])))
                     for vector, total in zip(vectors, row_sums, strict=True):
@@ -152,35 +165,36 @@ class _Emitter:
             for side, total in enumerate(row_sums):
                 builder.store(builder.load(total), self.half(target, side, _FLOATS), align=4)
 
-    def unpack(self, words: list[Any], step: Any) -> list[tuple[Any, list[Any]]]:
-        """The input positions that this step covers, each with its weights."""
+    def widen(self, words: Any, part: int) -> Any:
+        """One input's weights, out of words that may hold several."""
         builder = self.builder
-        if self.byte_inputs or self.weight_type == types.float32:
-            return [(step, words)]
 
         def each(count: int) -> Any:
             return _WORDS([count] * LANES)
 
-        if (
-            self.weight_type == types.uint32
-        ):  # a bfloat16 is the top half of a float32, so widening is a shift or a mask
-            parts = [
-                [builder.shl(word, each(16)) for word in words],
-                [builder.and_(word, each(-65536)) for word in words],
-            ]
-        else:
-            parts = [
-                [builder.sitofp(builder.ashr(builder.shl(word, each(24 - bit)), each(24)), _FLOATS) for word in words]
-                for bit in (0, 8, 16, 24)
-            ]
-        first = builder.mul(step, _INDEX(len(parts)))
-        return [(builder.add(first, _INDEX(i)), part) for i, part in enumerate(parts)]
+        if self.parts == 2:  # a bfloat16 is the top half of a float32, so widening is a shift or a mask
+            return builder.and_(words, each(-65536)) if part else builder.shl(words, each(16))
+        if self.parts == 4:
+            return builder.sitofp(builder.ashr(builder.shl(words, each(24 - 8 * part)), each(24)), _FLOATS)
+        return words
 
     def multiply_add(self, value: Any, weights: Any, total: Any) -> Any:
         cast = self.builder.bitcast
         if self.byte_inputs:
-            return cast(self.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, cast(total, _WORDS), value, weights), _FLOATS)
+            return cast(self.add_byte_dot(value, weights, cast(total, _WORDS)), _FLOATS)
         return self.call(f"llvm.fmuladd.v{LANES}f32", _FLOATS, value, cast(weights, _FLOATS), total)
+
+    def add_byte_dot(self, value: Any, weights: Any, total: Any) -> Any:
+        """Each lane gains the sum of its four products.
+
+        Without VNNI they are added in pairs first, and a pair is clipped to 16 bits. Up to `LARGEST_BYTE`, that
+        takes two of the largest weights beside two large inputs. Coarser weights would lose more than it does.
+        """
+        if _HAS_VNNI:
+            return self.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, total, value, weights)
+        to_pairs, to_fours = _PAIRWISE[LANES]
+        pairs = self.call(to_pairs, _HALVES, *(self.builder.bitcast(each, _QUARTERS) for each in (value, weights)))
+        return self.builder.add(total, self.call(to_fours, _WORDS, pairs, _HALVES([1] * 2 * LANES)))
 
     def broadcast(self, scalar: Any) -> Any:
         empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
