@@ -3,12 +3,14 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from hashlib import sha256
 
+import pytest
 from huggingface_hub import metadata_load
 from packaging.requirements import Requirement
 
 from specviz import machine
-from specviz.assets import ASSETS, BYTE_MODEL
+from specviz.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.serving.host import Host
 from tests.server import ROOT
 
@@ -33,6 +35,16 @@ def test_the_front_matter_describes_this_space(monkeypatch):
 
 def test_no_asset_is_too_large_for_a_space():
     assert max(path.stat().st_size for path in ASSETS.rglob("*")) < 10_000_000
+    assert sum(path.stat().st_size for path in ASSETS.rglob("*.safetensors")) < 56_000_000
+
+
+@pytest.mark.parametrize("model", [SMALL_MODEL, LARGER_MODEL, LARGEST_MODEL])
+def test_each_offered_model_has_whole_heads(model):
+    """The largest is too large to download for a test, so nothing else opens its heads."""
+    folder = ASSETS / "heads" / model.split("/")[1]
+    manifest = json.loads((folder / "heads.json").read_bytes())
+    assert (manifest["model"], manifest["kind"]) == (model, "chained")
+    assert manifest["files"] == {path.name: sha256(path.read_bytes()).hexdigest() for path in folder.glob("heads-*")}
 
 
 def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
