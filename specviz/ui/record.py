@@ -1,6 +1,6 @@
 """Remakes the recordings that the page opens on and the lesson plays: `make recordings`.
 
-Run it on a quiet machine. Each recording is one run, kept as it came.
+Run it on a quiet machine with 6 GB to spare. Each recording is one run, kept as it came.
 """
 
 from __future__ import annotations
@@ -10,11 +10,13 @@ from functools import partial
 from typing import Any
 
 from specviz import files
-from specviz.assets import BYTE_MODEL, SMALL_MODEL
-from specviz.engine.engine import load
+from specviz.assets import BYTE_MODEL, LARGEST_MODEL, SMALL_MODEL
+from specviz.engine.engine import Engine, load
 from specviz.measuring.lossless import lossless
+from specviz.measuring.plan import Workload
 from specviz.measuring.sweep import sweep
 from specviz.multitoken.speed import speed
+from specviz.trace import Trace
 from specviz.ui.resources import RECORDINGS
 
 # "Ordinary" has to be typical: this one drafts about as well as the chat and fact questions in
@@ -28,7 +30,7 @@ def count_words(text):
         counts[word] = counts.get(word, 0) + 1
     return counts"""
 _POEM = "Write a strange poem about a lighthouse."
-_OPENING = "The best way to learn a new language is"
+_START = "The best way to learn a new language is"
 
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "ordinary": (_QUESTION, {}),
@@ -41,15 +43,24 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def typical(engine: Engine, group: str) -> Trace:
+    """The run with the median speedup, among our own prompts of that group."""
+    prompts = [entry.text for entry in Workload.of(None).entries if entry.group == group]
+    traces = sorted((engine.generate(prompt, seed=1) for prompt in prompts), key=lambda t: t.summary.speedup or 0)
+    print(f"{group}:", *(f"{trace.summary.speedup:.2f}x" for trace in traces))
+    return traces[(len(traces) - 1) // 2]
+
+
 def main() -> None:
-    engine, results = load(SMALL_MODEL), dict[str, Any]()
+    results: dict[str, Any] = {"opening": typical(load(LARGEST_MODEL), "arithmetic").to_dict()}
+    engine = load(SMALL_MODEL)
     for name, (prompt, settings) in RUNS.items():
         results[name] = engine.generate(prompt, seed=1, **settings).to_dict()
         print(f"{name}: {results[name]['summary']['speedup']:.2f}x")
     ordinary = engine.run(_QUESTION, {"seed": 1})
     *_, results["sweep"] = filter(None, sweep(partial(engine.start, ordinary.prompt), ordinary.settings))
     *_, results["lossless"] = filter(None, lossless(engine.run(_QUESTION, {"seed": 1, "rule": "rejection"})))
-    results["gpt2"] = load("openai-community/gpt2").generate(_OPENING, seed=1).to_dict()
+    results["gpt2"] = load("openai-community/gpt2").generate(_START, seed=1).to_dict()
     results["byte-speed"] = speed(load(BYTE_MODEL))
     for name, result in results.items():
         files.write_text(RECORDINGS / f"{name}.json", json.dumps(result, separators=(",", ":")) + "\n")

@@ -45,7 +45,7 @@ def test_the_diagram_lights_up_with_the_beat(visitor):
 
 
 def test_the_race_runs_on_the_measured_clock(visitor):
-    trace = recording("ordinary")
+    trace = recording("opening")
     visitor.tab("Race")
     plain, ours = visitor.page.locator(".lane > div").all()
     visitor.part("raceScrub").fill("500")
@@ -145,7 +145,7 @@ def test_pinned_runs_share_the_plot(visitor):
         [re.compile("auto · heads · greedy"), re.compile("length 16")]
     )
     ends = visitor.plot("speedupPlot", "plot.data.length === 4 && plot.data.slice(0, 2).map(line => line.y.at(-1))")
-    assert ends == pytest.approx([recording(name)["summary"]["speedup"] for name in ("ordinary", "loses")])
+    assert ends == pytest.approx([recording(name)["summary"]["speedup"] for name in ("opening", "loses")])
 
 
 def test_pins_never_share_a_colour_and_none_is_dropped_unasked(visitor):

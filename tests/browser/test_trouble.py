@@ -57,8 +57,8 @@ def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visit
 
 def test_a_prompt_typed_before_the_page_has_started_stays(visitor):
     held = []
-    visitor.page.route("**/ordinary.json", lambda route: held.append(route))
-    with visitor.page.expect_request("**/ordinary.json"):
+    visitor.page.route("**/opening.json", lambda route: held.append(route))
+    with visitor.page.expect_request("**/opening.json"):
         visitor.page.reload()
     visitor.field("prompt").fill("quick fingers")
     held[0].continue_()
@@ -93,7 +93,7 @@ def test_stop_while_a_model_loads_withdraws_the_run_and_the_promise(visitor):
     expect(visitor.part("wait")).to_be_hidden()
     visitor.allow()
     expect(visitor.part("status")).to_contain_text("specviz-bytes is ready")
-    expect(visitor.part("asked")).to_have_text(recording("ordinary")["prompt"])
+    expect(visitor.part("asked")).to_have_text(recording("opening")["prompt"])
     visitor.expect_form(prompt="def main():")
 
 

@@ -8,29 +8,37 @@ from playwright.sync_api import expect
 from specviz import trace_reading
 from tests.browser.visitor import SOURCE, recording, speedup
 
-ORDINARY = recording("ordinary")
+OPENING = recording("opening")
 STORY = "Tell me about the history of Rome."
 
 
 def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "recording")
-    expect(visitor.part("hardware")).to_contain_text(ORDINARY["hardware"])
-    expect(visitor.part("origin")).to_have_text(re.compile("135M, a tiny model.*the model’s heads · greedy · seed 1"))
+    expect(visitor.part("hardware")).to_contain_text(OPENING["hardware"])
+    expect(visitor.part("origin")).to_have_text(re.compile("1.7B · drafts by the model’s heads · greedy · seed 1"))
     expect(visitor.page.get_by_role("heading", level=1)).to_have_text("Speculative decoding")
     expect(visitor.page.get_by_role("link", name="Source")).to_have_attribute("href", SOURCE)
     expect(visitor.page.get_by_role("link", name="Leviathan")).to_be_visible()
     visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
     visitor.wait_for_finish()
-    summary = ORDINARY["summary"]
-    assert visitor.text == ORDINARY["text"]
+    summary = OPENING["summary"]
+    assert visitor.text == OPENING["text"]
     expect(visitor.part("oursLane")).to_contain_text(f"{summary['decode_seconds']:.2f} s")
     expect(visitor.part("plainLane")).to_contain_text(f"{summary['plain_seconds']:.2f} s")
     expect(visitor.part("scope")).to_contain_text("whole run")
     expect(visitor.part("speedup")).to_have_text(f"{summary['speedup']:.2f}×")
     expect(visitor.part("tokensPerPass")).to_have_text(f"{summary['tokens_per_pass']:.2f}")
     assert visitor.plot(
-        "speedupPlot", f"plot.data[0].y.length === {len(ORDINARY['rounds'])} && plot.data[0].y.at(-1)"
+        "speedupPlot", f"plot.data[0].y.length === {len(OPENING['rounds'])} && plot.data[0].y.at(-1)"
     ) == pytest.approx(summary["speedup"])
+
+
+def test_the_speedup_names_its_model_while_the_settings_above_it_hold_another(visitor):
+    expect(visitor.part("settingsSummary")).to_contain_text("SmolLM2-135M")
+    expect(visitor.part("speedup")).to_have_attribute("data-other", "on SmolLM2-1.7B")
+    visitor.press("Ordinary: a question")
+    expect(visitor.part("origin")).to_contain_text("135M, a tiny model")
+    expect(visitor.part("speedup")).to_have_attribute("data-other", "")
 
 
 def test_a_laptop_shows_everything_without_scrolling(visitor):
@@ -58,7 +66,7 @@ def test_a_phone_shows_the_stage_and_its_result_first_and_generate_returns_there
 
 def test_step_scrub_and_the_keyboard_move_the_playhead(visitor):
     visitor.scrub(5)
-    assert visitor.text == ORDINARY["first_text"] + "".join(t for r in ORDINARY["rounds"][:5] for t in r["texts"])
+    assert visitor.text == OPENING["first_text"] + "".join(t for r in OPENING["rounds"][:5] for t in r["texts"])
     visitor.press("Step")
     assert visitor.round == 6
     expect(visitor.part("play")).to_have_text("Play")
@@ -163,7 +171,7 @@ def test_bad_input_gets_a_message_and_stays_in_its_box(visitor, prompt, settings
     visitor.press("Generate")
     expect(visitor.page.get_by_role("alert")).to_contain_text(message)
     expect(visitor.page.get_by_label("Prompt")).to_have_value(prompt)
-    expect(visitor.part("asked")).to_have_text(ORDINARY["prompt"])
+    expect(visitor.part("asked")).to_have_text(OPENING["prompt"])
 
 
 def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):

@@ -68,7 +68,7 @@ async function findOpening({ config, recording }) {
   const link = config.root && linked();
   if (link) return link;
   try {
-    return { trace: config.trace ?? (await recording("ordinary")) };
+    return { trace: config.trace ?? (await recording("opening")) };
   } catch (error) {
     return { request: { prompt: ref("prompt").value, settings: {} }, remarks: [error.message] };
   }
