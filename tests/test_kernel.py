@@ -38,7 +38,7 @@ def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_d
     x[:, 7], matrix[:, 7] = 60, 0
     exact, packed = (x @ matrix.float().T).numpy(), rough.roughen(tile.pack(matrix))
     result = rough.linear(x.numpy(), packed)
-    assert (result[:, :75] - exact).std() < 0.06 * exact.std()
+    assert (result[:, :75] - exact).std() < (0.05 if tile.LARGEST_BYTE == 127 else 0.06) * exact.std()
     np.testing.assert_array_equal(
         rough.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
     )
