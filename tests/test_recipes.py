@@ -1,7 +1,9 @@
 """Training by a recipe: kept texts, narrow heads, and starting from another model's head."""
 
 import json
+import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from specviz.models.loading import load_model
 from specviz.training import evaluate, recipe, starting
 from specviz.training.data import ExampleWriter, read
 from specviz.training.library import Library
+from specviz.training.prompts import PromptWriter
 from specviz.training.recipe import Recipe
 from specviz.training.run import train
 from tests import tiny
@@ -117,8 +120,33 @@ def test_a_wider_model_starts_from_a_narrower_ones_head_and_prompts(folder, head
         trained(tiny.save_model(tmp_path / "other", first_id=1), tmp_path / "more", None, f"start_from={heads}")
 
 
+def test_the_recipe_says_what_each_batch_asks_for(folder, tmp_path, monkeypatch):
+    asked = []
+    for kind in ("chat", "short", "stubs", "long"):
+        monkeypatch.setattr(PromptWriter, kind, lambda _, count, kind=kind: asked.append(kind) or ["abc", "de"] * count)
+    manifest, _ = trained(folder, tmp_path / "heads", None, "prompts=chat,long")
+    assert asked
+    assert asked == (["chat", "long"] * len(asked))[: len(asked)]
+    assert "prompts=chat,long" in manifest["recipe"]["command"]
+
+
+def test_chat_prompts_are_one_sentence_each():
+    tokenizer = SimpleNamespace(chats=True, in_template=lambda messages: messages[0]["content"])
+    writer = PromptWriter(tokenizer, lambda texts, _: [" this? And that."] * len(texts), random.Random(0))
+    prompts = writer.chat(20)
+    assert len(set(prompts)) > 10
+    assert all(prompt.endswith(" this?") for prompt in prompts)
+
+
 @pytest.mark.parametrize(
-    ("change", "message"), [("rate=0", "rate is wrong"), ("taps=9", "taps is"), ("speed", "has no speed")]
+    ("change", "message"),
+    [
+        ("rate=0", "rate is wrong"),
+        ("taps=9", "taps is"),
+        ("speed", "has no speed"),
+        ("prompts=own", "prompts is wrong.*chat"),
+        ("prompts=", "prompts is wrong"),
+    ],
 )
 def test_a_bad_recipe_names_its_cause(change, message):
     with pytest.raises(SpecvizError, match=message):

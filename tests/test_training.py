@@ -48,7 +48,9 @@ def test_heads_record_their_model_recipe_and_report(heads, folder):
 def test_written_data_is_the_models_own(engine, naive):
     target = engine.setup.parts.target
     texts = [
-        text for index in (0, 2, 3) for text in ExampleWriter(target.model, target.tokenizer, TAPS, rows=4).shard(index)
+        text
+        for index in (0, 2, 3)
+        for text in ExampleWriter(target.model, target.tokenizer, TAPS, rows=4).shard(index, Recipe().prompts)
     ]
     for text in texts:
         output = naive(text.tokens[None, :-1], output_hidden_states=True)
@@ -119,7 +121,7 @@ def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, paralle
 
 
 def test_the_ablations_head_cannot_copy(loaded):
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=4).shard(0)
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=4).shard(0, ("short",))
     tokens = loaded.tokenizer.encode("abc abc abc ab")
     states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states, []
     for change in (lambda head: head, ablation.without_copying):
@@ -172,7 +174,7 @@ def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_pa
 
 def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
     material = Material([], ["zebra one\nzebra two", [{"role": "user", "content": "zebra one\nzebra two"}]])
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, material).shard(0)[:6]
+    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, material).shard(0, ("short",))[:6]
     assert {loaded.tokenizer.decode(text.tokens[: text.prompt_length].tolist()) for text in texts} == {
         "zebra one\nzebra two"
     }
@@ -214,7 +216,7 @@ def test_training_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
 
 def test_most_prompts_come_from_the_users_text(loaded):
     writer = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, Material(["zebra one\nzebra two"]))
-    prompts = [text.tokens[: text.prompt_length].tolist() for text in writer.shard(0) if text.is_answer]
+    prompts = [text.tokens[: text.prompt_length].tolist() for text in writer.shard(0, ("short",)) if text.is_answer]
     assert [loaded.tokenizer.decode(prompt).startswith("zebra") for prompt in prompts] == [True] * 6 + [False] * 2
 
 

@@ -13,13 +13,12 @@ from specviz.models.base import PROMPT_CHUNK, Logits, Model, Taps
 from specviz.models.tokenizer import Tokenizer
 from specviz.training.material import Material
 from specviz.training.prompts import PromptWriter
+from specviz.training.recipe import Kinds
 
 ANSWER_TOKENS = 144
 TOP = 16
 """How many of the model's likeliest tokens are kept at each position."""
 _SAMPLED_SHARE, _SAMPLED_TEMPERATURE = 0.2, 0.7  # the other answers are greedy
-_TURNS = ("short", "short", "stubs", "long", "short", "short", "short")
-"""The kind of prompt in each shard, over and over."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class ExampleWriter:
         self._openings: list[Example] = []
         self._prompts = PromptWriter(tokenizer, (prompter or self)._continue, self._rng)
 
-    def shard(self, index: int) -> list[Example]:
+    def shard(self, index: int, kinds: Kinds) -> list[Example]:
         """Answers, and the questions and passages written on the way: those cost as much to make."""
         for writer in filter(None, (self, self._prompter)):
             writer._openings = []
@@ -69,7 +68,7 @@ class ExampleWriter:
         # A quarter stays general, so that a short file cannot be all that the head has seen.
         own = self._prompts.own(self._material, self._rows * 3 // 4) if self._material else []
         rows = self._rows - len(own)
-        kind = _TURNS[index % len(_TURNS)]
+        kind = kinds[index % len(kinds)]
         prompts = own + getattr(self._prompts, kind)(max(rows * 2 // 3, 2) if kind == "long" else rows)
         temperatures = [_SAMPLED_TEMPERATURE * (self._rng.random() < _SAMPLED_SHARE) for _ in prompts]
         answers = self.write([self._tokenizer.prompt(prompt) for prompt in prompts], temperatures, ANSWER_TOKENS)

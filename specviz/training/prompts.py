@@ -101,6 +101,14 @@ class PromptWriter:
         )
         self._passages: list[str] = []
 
+    def chat(self, count: int) -> list[str]:
+        """Open questions and requests, a sentence each. Their answers are the hardest to guess."""
+        if not self._chats:
+            return self.short(count)
+        kinds = self._rng.choices([_QUESTIONS, _CURIOUS, _TASKS], [2, 5, 3], k=count)
+        prompts = self._finish([self._opening(kind) for kind in kinds], 20, self._user_turn)
+        return [_first_sentence(prompt) for prompt in prompts]
+
     def short(self, count: int) -> list[str]:
         """Questions and tasks: chat, facts, code, arithmetic and translation."""
         rng = self._rng

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from specviz.errors import SpecvizError
 from specviz.models.base import LAST, Model, Taps
 
-Sixths = Annotated[
-    tuple[Annotated[int, Field(ge=0, le=5)], ...],
-    BeforeValidator(lambda value: list(filter(None, value.split(","))) if isinstance(value, str) else value),
-]
+_WITH_COMMAS = BeforeValidator(lambda value: list(filter(None, value.split(","))) if isinstance(value, str) else value)
+Sixths = Annotated[tuple[Annotated[int, Field(ge=0, le=5)], ...], _WITH_COMMAS]
+Kinds = Annotated[tuple[Literal["chat", "short", "stubs", "long"], ...], _WITH_COMMAS]
+"""Each is a method of `PromptWriter`."""
 
 
 class Recipe(BaseModel):
@@ -21,6 +21,8 @@ class Recipe(BaseModel):
 
     data_share: float = Field(default=0.58, ge=0, lt=1)
     """Of the time, for writing texts. The default leaves about three epochs."""
+    prompts: Kinds = Field(default=("short", "short", "stubs", "long", "short", "short", "short"), min_length=1)
+    """The kind of prompt in each batch of texts, over and over."""
     prompts_by: str | None = None
     """A smaller model, to write the prompts that the model then answers."""
     start_from: str | None = None
@@ -50,7 +52,7 @@ class Recipe(BaseModel):
     def changes(self) -> list[str]:
         """What `parse` takes to make this recipe."""
         changed = self.model_dump(exclude_defaults=True).items()
-        return [f"{name}={','.join(map(str, value)) if name == 'taps' else value}" for name, value in changed]
+        return [f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}" for name, value in changed]
 
 
 def parse(changes: Sequence[str]) -> Recipe:

@@ -119,7 +119,7 @@ def write_texts(
     writer = ExampleWriter(loaded.model, loaded.tokenizer, taps, rows, material, prompter)
     for index in islice((index for index in count() if index not in shards), team.rank, None, team.size):
         show(spent / max(budget, 1e-9), f"Writing data: batch {index + 1}")
-        started, examples = time.monotonic(), writer.shard(index)
+        started, examples = time.monotonic(), writer.shard(index, recipe.prompts)
         library.add(index, examples, taps, seconds := (time.monotonic() - started) / team.size)
         if (spent := spent + sum(team.gather(seconds))) >= budget:
             break
