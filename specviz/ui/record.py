@@ -19,8 +19,6 @@ from specviz.multitoken.speed import speed
 from specviz.trace import Trace
 from specviz.ui.resources import RECORDINGS
 
-# "Ordinary" has to be typical: this one drafts about as well as the chat and fact questions in
-# assets/prompts.jsonl do on average, and less well than that whole set.
 _QUESTION = "I have a job interview tomorrow and I am nervous. What should I do this evening?"
 _EDIT = """Add a docstring to this function:
 
@@ -33,7 +31,6 @@ _POEM = "Write a strange poem about a lighthouse."
 _START = "The best way to learn a new language is"
 
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
-    "ordinary": (_QUESTION, {}),
     "great": (_EDIT, {}),
     "loses": (_POEM, {"temperature": 1.2, "draft_length": 16, "max_new_tokens": 64}),
     "plain": (_QUESTION, {"draft_length": 0}),
@@ -43,21 +40,22 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def typical(engine: Engine, group: str) -> Trace:
-    """The run with the median speedup, among our own prompts of that group."""
-    prompts = [entry.text for entry in Workload.of(None).entries if entry.group == group]
+def typical(engine: Engine, *groups: str) -> Trace:
+    """The run with the median speedup, among our own prompts of those groups."""
+    prompts = [entry.text for entry in Workload.of(None).entries if entry.group in groups]
     traces = sorted((engine.generate(prompt, seed=1) for prompt in prompts), key=lambda t: t.summary.speedup or 0)
-    print(f"{group}:", *(f"{trace.summary.speedup:.2f}x" for trace in traces))
+    print(*groups, *(f"{trace.summary.speedup:.2f}x" for trace in traces))
     return traces[(len(traces) - 1) // 2]
 
 
 def main() -> None:
     results: dict[str, Any] = {"opening": typical(load(LARGEST_MODEL), "arithmetic").to_dict()}
     engine = load(SMALL_MODEL)
+    results["ordinary"] = typical(engine, "chat", "facts").to_dict()
     for name, (prompt, settings) in RUNS.items():
         results[name] = engine.generate(prompt, seed=1, **settings).to_dict()
         print(f"{name}: {results[name]['summary']['speedup']:.2f}x")
-    ordinary = engine.run(_QUESTION, {"seed": 1})
+    ordinary = engine.run(results["ordinary"]["prompt"], {"seed": 1})
     *_, results["sweep"] = filter(None, sweep(partial(engine.start, ordinary.prompt), ordinary.settings))
     *_, results["lossless"] = filter(None, lossless(engine.run(_QUESTION, {"seed": 1, "rule": "rejection"})))
     results["gpt2"] = load("openai-community/gpt2").generate(_START, seed=1).to_dict()
