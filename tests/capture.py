@@ -4,17 +4,31 @@ from playwright.sync_api import expect
 
 from specviz.ui.film import chromium, film, stop_clock, write_gif
 from specviz.ui.resources import STATIC
-from tests.browser.visitor import Visitor
+from tests.browser.visitor import Visitor, recording
 from tests.server import ROOT, serving
 
 
+def fair_round():
+    """The number of a round with a hit and a miss, before which the speedup is nearest to the whole run's."""
+    trace = recording("opening")
+    rounds = trace["rounds"]
+
+    def distance(index):
+        so_far = sum(r["plain_seconds"] for r in rounds[:index]) / sum(r["seconds"] for r in rounds[:index])
+        return abs(so_far - trace["summary"]["speedup"])
+
+    mixed = [i for i, r in enumerate(rounds) if i and 0 < r["num_accepted"] < len(r["draft_ids"])]
+    return min(mixed, key=distance) + 1
+
+
 def photograph(browser, url):
-    """The first screen, at the size that link previews take, on the Verify beat of an early round."""
+    """The first screen, at the size that link previews take, on a Verify beat."""
     page = browser.new_page(viewport={"width": 1200, "height": 630}, reduced_motion="reduce")
     visitor = Visitor(page, url)
     visitor.wait_until_ready()
-    visitor.scrub(3, beat=1)
-    visitor.plot("speedupPlot", "plot.data[0].y.length === 2")
+    number = fair_round()
+    visitor.scrub(number, beat=1)
+    visitor.plot("speedupPlot", f"plot.data[0].y.length === {number - 1}")
     page.screenshot(path=STATIC / "preview.png")
     page.close()
 
