@@ -2,23 +2,18 @@
 
 from playwright.sync_api import expect
 
+from specviz import trace_reading
 from specviz.ui.film import chromium, film, stop_clock, write_gif
-from specviz.ui.resources import STATIC
-from tests.browser.visitor import Visitor, recording
+from specviz.ui.resources import RECORDINGS, STATIC
+from tests.browser.visitor import Visitor
 from tests.server import ROOT, serving
 
 
 def fair_round():
     """The number of a round with a hit and a miss, before which the speedup is nearest to the whole run's."""
-    trace = recording("opening")
-    rounds = trace["rounds"]
-
-    def distance(index):
-        so_far = sum(r["plain_seconds"] for r in rounds[:index]) / sum(r["seconds"] for r in rounds[:index])
-        return abs(so_far - trace["summary"]["speedup"])
-
-    mixed = [i for i, r in enumerate(rounds) if i and 0 < r["num_accepted"] < len(r["draft_ids"])]
-    return min(mixed, key=distance) + 1
+    trace = trace_reading.from_bytes((RECORDINGS / "opening.json").read_bytes(), "opening")
+    mixed = [i for i, r in enumerate(trace.rounds) if i and 0 < r.num_accepted < len(r.draft_ids)]
+    return min(mixed, key=lambda i: abs(trace.until(i).summary.speedup - trace.summary.speedup)) + 1
 
 
 def photograph(browser, url):
