@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import specviz
 from specviz import SpecvizError
@@ -67,6 +69,15 @@ def test_the_two_suffix_matchers_agree():
         assert matches.lengths(()).tolist() == table[end, :end].tolist()
         assert matches.lengths(tuple(tokens[end + 1 : end + 3])).tolist() == table[end + 2, :end].tolist()
     assert table[7, :7].tolist() == [0, 2, 0, 0, 5, 0, 0]
+
+
+@given(st.lists(st.lists(st.sampled_from([1, 1, 1, 1, 2]), min_size=1, max_size=12), min_size=1, max_size=8))
+def test_suffix_matches_do_not_depend_on_how_many_tokens_come_at_once(pieces):
+    tokens, matches = [1], SuffixMatches(1)
+    for piece in pieces:
+        tokens += piece
+        matches.extend(piece)
+        assert matches.lengths(()).tolist() == loss.suffix_matches(torch.tensor(tokens))[-1, :-1].tolist()
 
 
 def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, monkeypatch):
