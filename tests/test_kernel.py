@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
-from specviz.models.tuned import kernels, llama, rough, tile
+from specviz.models.tuned import eight_bits, kernels, llama, rough, tile
 from tests import tiny
 
 
@@ -31,16 +31,16 @@ def test_weights_are_narrowed_only_when_nothing_is_lost():
 @pytest.mark.parametrize("byte_dot", {False, tile.HAS_BYTE_DOT})
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32])
 def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_dot, stored):
-    monkeypatch.setattr(rough, "HAS_BYTE_DOT", byte_dot)
+    monkeypatch.setattr(eight_bits, "HAS_BYTE_DOT", byte_dot)
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
     # Rounded as it stands, it would leave the others two steps each, and an error of 0.14.
     x[:, 7], matrix[:, 7] = 60, 0
-    exact, packed = (x @ matrix.float().T).numpy(), rough.roughen(tile.pack(matrix))
-    result = rough.linear(x.numpy(), packed)
+    exact, packed = (x @ matrix.float().T).numpy(), eight_bits.roughen(tile.pack(matrix))
+    result = eight_bits.linear(x.numpy(), packed)
     assert (result[:, :75] - exact).std() < (0.05 if tile.LARGEST_BYTE == 127 else 0.06) * exact.std()
     np.testing.assert_array_equal(
-        rough.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
+        eight_bits.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
     )
 
 
@@ -49,7 +49,7 @@ def test_8_bit_products_lose_little_to_rounding_and_clipping_together():
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(64, 256, generator=generator), torch.randn(1024, 256, generator=generator)
     exact = (x @ matrix.T).numpy()
-    error = rough.linear(x.numpy(), rough.roughen(tile.pack(matrix))) - exact
+    error = eight_bits.linear(x.numpy(), eight_bits.roughen(tile.pack(matrix))) - exact
     assert error.std() < 0.014 * exact.std()
 
 

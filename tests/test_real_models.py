@@ -1,10 +1,18 @@
 """The models that users get, downloaded from the hub."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import torch
 
 import specviz
 from specviz.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
+from specviz.heads import store
+from specviz.models.tuned import tile
+from specviz.models.tuned.ops import TunedOps
+from specviz.settings import Settings
+from specviz.training import evaluate
 from tests import tiny
 
 GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
@@ -35,6 +43,27 @@ def test_the_shipped_heads_draft_better_than_lookup(smol):
         for drafter in ("heads", "lookup")
     )
     assert heads > lookup + 0.2
+
+
+@pytest.mark.skipif(not tile.HAS_BYTE_DOT, reason="this CPU does not multiply bytes")
+def test_a_head_in_8_bits_guesses_nearly_as_stored_and_format_1_exactly(smol, monkeypatch):
+    loaded = smol.setup.parts.target
+    head, tokens = store.find(["chained"], loaded, None)[0].head, loaded.tokenizer.encode(PROMPTS[0])
+
+    def chances():
+        kind = evaluate.ready(head, loaded)
+        drafter = kind.drafter(Settings(), tokens[0], len(tokens))
+        drafter.observe(loaded.model.new_cache(len(tokens)).read(tokens[:-1], kind.taps).states, tokens[1:])
+        guesses = [drafter.guess([branch])[0] for branch in [(), (100,), (100, 200)]]
+        return np.array([guess.probs for guess in guesses])
+
+    rough = chances()
+    with monkeypatch.context() as patch:
+        patch.setattr(TunedOps, "approximate", lambda self: self)
+        exact = chances()
+    assert 0 < abs(rough - exact).max() < 0.03
+    head.shape = replace(head.shape, size=None)
+    np.testing.assert_array_equal(chances(), exact)
 
 
 def test_the_larger_model_has_heads_and_can_be_drafted_for_by_the_smaller():

@@ -34,14 +34,10 @@ class Heads(Trained):
         from specviz.heads.chained import Chained
 
         model = self.model
-        self.taps, self.maths = (
-            head.taps(model.middle_layer),
-            Chained(head, model.ops, model.context + MAX_DRAFT_LENGTH),
-        )
-        self.embed, self.unembedding = (
-            model.ops.lookup(model.embedding),
-            model.ops.matrix(head.unembedding(model.unembedding, head.vocabulary)),
-        )
+        ops = model.ops.approximate() if head.shape.size else model.ops  # heads of format 1 draft as they always did
+        self.taps, self.maths = head.taps(model.middle_layer), Chained(head, ops, model.context + MAX_DRAFT_LENGTH)
+        self.embed = ops.lookup(model.embedding)
+        self.unembedding = ops.matrix(head.unembedding(model.unembedding, head.vocabulary))
         self.vocabulary = head.vocabulary.numpy()
         self.column_of = np.full(len(model.embedding), -1)
         self.column_of[self.vocabulary] = np.arange(len(self.vocabulary))
@@ -68,7 +64,7 @@ class _Memory:
 
         `x` is what `remember` returned for a `first` draft, and the parents' outputs for any other.
         """
-        heads, ops, (tokens, positions) = self._heads, self._heads.model.ops, pairs
+        heads, ops, (tokens, positions) = self._heads, self._heads.maths.ops, pairs
         x = x if first else heads.maths.from_guess(x, heads.embed(tokens))
         x, states, (copied,) = heads.maths.step(x, positions, [(self._entries, matches)])
         # A column that stands for no token stays below 0, and so is never a candidate.

@@ -44,6 +44,10 @@ class Ops(ABC):
     def lookup(self, table: Tensor) -> Callable[[Rows], Rows]:
         """A function from token ids to their rows of the table."""
 
+    def approximate(self) -> Ops:
+        """The same operations with cheaper and slightly wrong matrices, if the backend has such."""
+        return self
+
     # Arithmetic, in float32 and along the last axis.
 
     @abstractmethod

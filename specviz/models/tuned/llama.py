@@ -18,6 +18,7 @@ from specviz.models.base import LAST, PROMPT_CHUNK, Batch, Cache, Logits, Model,
 from specviz.models.ops import Array
 from specviz.models.tokenizer import shared_length
 from specviz.models.tuned import kernels
+from specviz.models.tuned.eight_bits import GROUP
 from specviz.models.tuned.logits import HostLogits
 from specviz.models.tuned.ops import TunedOps
 from specviz.models.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, pack
@@ -115,7 +116,7 @@ class Llama(Model):
         return shallow
 
     def approximate(self, *, drafting: bool) -> Model:
-        from specviz.models.tuned.rough import GROUP, RoughLlama
+        from specviz.models.tuned.rough import RoughLlama
 
         widths = self.embedding.shape[1], self._mlp_size, self.num_heads * self.head_size
         fits = self._num_weights > _WORTH_ROUGHENING and not any(width % GROUP for width in widths)

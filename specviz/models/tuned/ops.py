@@ -7,17 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
 
 from specviz.models.ops import EPSILON, Array, Ops
-from specviz.models.tuned import kernels
-from specviz.models.tuned.tile import PANEL, pack
+from specviz.models.tuned import eight_bits, kernels
+from specviz.models.tuned.tile import HAS_BYTE_DOT, PANEL, pack
 
-Matrix = tuple[Array, int]
-"""Panels, and the number of outputs without their padding."""
+Matrix = tuple[Any, int]
+"""Panels or `Bytes`, and the number of outputs without their padding."""
+_WORTH_ROUGHENING = 200_000  # weights; a smaller product is mostly overhead, which 8 bits would add to
 
 
 def _flat(x: Array) -> Array:
@@ -46,6 +48,9 @@ class TunedOps(Ops):
             return lambda tokens: values[tokens].astype(np.float32)
         halves = table.view(torch.uint16).numpy()
         return lambda tokens: (halves[tokens].astype(np.uint32) << 16).view(np.float32)
+
+    def approximate(self) -> Ops:
+        return _RoughOps() if HAS_BYTE_DOT else self
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
@@ -100,6 +105,21 @@ class TunedOps(Ops):
 
     def fetch(self, x: Array) -> Array:
         return x
+
+
+class _RoughOps(TunedOps):
+    """A head's step waits for its weights, which the model's pass has pushed out of the caches. 8 bits halve them."""
+
+    def matrix(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Matrix:
+        panels, outputs = super().matrix(tensor)
+        fits = tensor.ndim == 2 and tensor.numel() > _WORTH_ROUGHENING and not tensor.shape[1] % eight_bits.GROUP
+        return eight_bits.roughen(panels) if fits else panels, outputs
+
+    def linear(self, x: Array, matrix: Matrix) -> Array:
+        weights, outputs = matrix
+        if isinstance(weights, eight_bits.Bytes):
+            return eight_bits.linear(np.ascontiguousarray(x), weights)[:, :outputs]
+        return super().linear(x, matrix)
 
 
 @kernels.compiled(parallel=True)
