@@ -28,9 +28,8 @@ class SuffixMatches:
     def extend(self, tokens: Sequence[int]) -> None:
         self.tokens = np.concatenate([self.tokens, np.array(tokens, np.int64)])
         lengths, known = np.zeros(len(self.tokens) - 1, np.int64), self._lengths[()]
-        if len(tokens) < MAX_MATCH:  # or else nothing older counts
-            lengths[: len(known)] = known
-        for token in tokens[-MAX_MATCH:]:
+        lengths[: len(known)] = known
+        for token in tokens[-MAX_MATCH:]:  # after that many, nothing older counts
             lengths = self._after(lengths, token)
         self._lengths = {(): lengths}
 
