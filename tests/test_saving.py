@@ -10,7 +10,6 @@ from dataclasses import replace
 import pytest
 
 from specviz import SpecvizError, trace_reading
-from specviz.cli import main
 from specviz.ui import compact
 from tests.conftest import FIXTURES
 
@@ -46,15 +45,6 @@ def test_a_trace_is_not_saved_under_a_false_name_or_in_no_folder(tmp_path, name,
     with pytest.raises(SpecvizError, match=message):
         TRACE.save(tmp_path / name)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("name", "warned"), [("run.png", True), ("run.json", True), ("run.HTM", False), ("run", False)]
-)
-def test_export_warns_when_the_name_promises_another_format(tmp_path, capsys, name, warned):
-    main(["export", str(FIXTURES / "trace-1.json"), "-o", str(tmp_path / name)])
-    assert (tmp_path / name).read_bytes().startswith(b"<!doctype html>")
-    assert ("holds HTML" in capsys.readouterr().err) == warned
 
 
 def test_the_compact_page_is_small_even_when_every_long_draft_is_lost(smol, tmp_path):

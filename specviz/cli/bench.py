@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
             out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SpecvizError(f"Cannot make the folder {out} ({error.strerror}); choose another --out.") from error
+        for name in ("bench.json", "bench.html"):
+            files.check_output(out / name, [arguments.prompts])
     engine = load_engine(arguments)
     from specviz.measuring import bench, chart
 
@@ -46,13 +48,15 @@ def run(arguments: argparse.Namespace) -> None:
         stack.enter_context(progress)
         task = progress.add_task("Measuring", total=len(plan.questions))
         report = bench.bench(engine, plan, peers, missing, lambda: progress.update(task, advance=1, refresh=True))
-    if out:
-        files.write_text(out / "bench.json", json.dumps(report.to_dict(), indent=1) + "\n")
-        files.write_text(out / "bench.html", chart.chart(report.to_dict()))
-    if arguments.json:
-        print(json.dumps(report.to_dict()))
-    else:
-        report.print(console())
+    try:
+        if arguments.json:
+            print(json.dumps(report.to_dict()))
+        else:
+            report.print(console())
+    finally:  # the table and the files each survive the other's failure
+        if out:
+            files.write_text(out / "bench.json", json.dumps(report.to_dict(), indent=1) + "\n")
+            files.write_text(out / "bench.html", chart.chart(report.to_dict()))
     if out:
         messages.print(printable(f"Wrote {out / 'bench.json'} and {out / 'bench.html'}."))
 

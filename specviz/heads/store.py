@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,9 @@ def _narrowed(head: Network) -> dict[str, torch.Tensor]:
 
 def save(stored: Stored, folder: Path, loaded: Loaded, recipe: dict[str, Any], report: dict[str, Any]) -> None:
     """Shards are named by their content and the manifest comes last, so older heads stay whole until then."""
-    hashes = {}
+    hashes, replaced = {}, list[str]()
+    with suppress(SpecvizError, KeyError, TypeError):
+        replaced = [Path(name).name for name in _manifest(folder)["files"]]
     for index, shard in enumerate(_split(_narrowed(stored.head))):
         digest = hashlib.sha256(shard).hexdigest()
         name = f"heads-{index + 1}-{digest[:8]}.safetensors"
@@ -69,7 +71,7 @@ def save(stored: Stored, folder: Path, loaded: Loaded, recipe: dict[str, Any], r
     }  # fmt: skip
     files.write_text(folder / MANIFEST, json.dumps(manifest, indent=1) + "\n")
     for path in folder.glob("heads-*-????????.safetensors"):
-        if path.name not in hashes:
+        if path.name in replaced and path.name not in hashes:
             path.unlink()
 
 

@@ -61,7 +61,9 @@ def main() -> None:
         "tokens_per_pass": {"copying alone": report["lookup_tokens_per_pass"], **scores},
     }  # fmt: skip
     files.write_text(ASSETS / "recordings/ablation.json", json.dumps(result, indent=1) + "\n")
-    workspace.remove()
+    for index in range(len(heads)):
+        workspace.checkpoint(str(index)).unlink(missing_ok=True)
+    workspace.remove(keep_texts=False)
 
 
 if __name__ == "__main__":

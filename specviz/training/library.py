@@ -21,6 +21,7 @@ from specviz.models.loading import Loaded
 from specviz.training.data import Example
 
 FORMAT = 1
+_OPENING = b'{"format":'
 
 
 class Shard(BaseModel):
@@ -53,7 +54,9 @@ class Library:
                     raise SpecvizError(f"The texts in {self._folder} are in a newer format; upgrade specviz.")
                 found[int(file.stem[-5:])] = shard = Shard.model_validate(stored)
             except (ValueError, KeyError, TypeError, ValidationError):
-                continue
+                if _OPENING.startswith(files.read_bytes(file)[: len(_OPENING)]):
+                    continue
+                raise SpecvizError(f"{file} was not written by training; move it, or choose another folder.") from None
             if not self._loaded.is_the_model_of(shard.fingerprint):
                 raise SpecvizError(f"{self._folder} holds texts by {shard.model}; choose another folder.")
             if shard.material != self._material:

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from specviz import machine
+from specviz import files, machine
 from specviz.errors import SpecvizError
 from specviz.heads import store
 from specviz.models import devices
@@ -56,6 +56,7 @@ def train(
     digest, seconds, taps = material.digest if material else None, 60 * minutes, recipe.taps_of(loaded.model)
     loaded = replace(loaded, model=loaded.model.approximate(drafting=False))
     workspace = Workspace(out, loaded.name, digest, recipe)
+    files.check_output(out / store.MANIFEST)
     library = Library(texts or workspace.folder, loaded, digest)
     donor = starting.load_donor(recipe.start_from, loaded) if recipe.start_from else None
 
@@ -92,7 +93,7 @@ def train(
         **recipe.model_dump(), "batch_tokens": recipe.batch_tokens * team.size,
     }  # fmt: skip
     store.save(stored, out, loaded, account, report)
-    workspace.remove()
+    workspace.remove(keep_texts=texts is not None and texts.samefile(workspace.folder))
     return report
 
 

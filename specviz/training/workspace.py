@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -14,17 +14,22 @@ from specviz.errors import SpecvizError
 from specviz.training.recipe import Recipe
 
 
+_STATE = "state.json"
+_CHECKPOINTS = ("checkpoint-heads.safetensors", "checkpoint-parallel.safetensors")
+_NUMBER = "[0-9]" * 5
+_TEXTS = (f"texts-{_NUMBER}.json", f"states-{_NUMBER}.safetensors")
+
+
 class Workspace:
+    """It never touches a file that training did not make."""
+
     def __init__(self, out: Path, model: str, material: str | None, recipe: Recipe) -> None:
         """`material` is a digest of the user's own text, if any."""
-        self.folder, began = out / "unfinished", {}
         state = {"model": model, "material": material, "recipe": recipe.changes()}
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder, began = _claim(out)
         except OSError as error:
             raise SpecvizError(f"Cannot train in {out} ({error.strerror}); choose another --out.") from error
-        with suppress(FileNotFoundError, ValueError, TypeError):
-            began = dict(json.loads((self.folder / "state.json").read_bytes()))
         began = {**state, **began}
         if began["model"] != model:
             raise SpecvizError(f"{out} holds an unfinished training of {began['model']}; choose another --out.")
@@ -35,7 +40,7 @@ class Workspace:
                 checkpoint.unlink(missing_ok=True)
         if began["recipe"] != state["recipe"] and self.fitting_has_begun:
             raise SpecvizError(f"{out} holds an unfinished training by another --recipe; give that, or another --out.")
-        files.write_text(self.folder / "state.json", json.dumps(state))
+        files.write_text(self.folder / _STATE, json.dumps(state))
 
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"checkpoint-{name}.safetensors"
@@ -44,11 +49,33 @@ class Workspace:
     def fitting_has_begun(self) -> bool:
         return bool(self._checkpoints())
 
-    def remove(self) -> None:
-        shutil.rmtree(self.folder)
+    def remove(self, keep_texts: bool) -> None:
+        """Delete training's own files, and the folder if that leaves it empty."""
+        for pattern in (*_CHECKPOINTS, *(() if keep_texts else _TEXTS), _STATE):
+            for path in [*self.folder.glob(pattern), *self.folder.glob(f".{pattern}.*.part")]:
+                path.unlink()
+        with suppress(OSError):
+            self.folder.rmdir()
 
     def _checkpoints(self) -> list[Path]:
-        return list(self.folder.glob(self.checkpoint("*").name))
+        return [self.folder / name for name in _CHECKPOINTS if (self.folder / name).exists()]
+
+
+def _claim(out: Path) -> tuple[Path, dict[str, Any]]:
+    """The first of `unfinished`, `unfinished-2`, ... that is empty or a training's, and how that training began."""
+    number = 0
+    while True:
+        number += 1
+        folder = out / ("unfinished" if number == 1 else f"unfinished-{number}")
+        if folder.exists() and not folder.is_dir():
+            continue
+        folder.mkdir(parents=True, exist_ok=True)
+        if all(path.match(f".{_STATE}.*.part") for path in folder.iterdir()):  # another process may be claiming it
+            return folder, {}
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            began = dict(json.loads((folder / _STATE).read_bytes()))
+            if {"model", "material"} <= began.keys() <= {"model", "material", "recipe"}:
+                return folder, began
 
 
 def _is_whole(checkpoint: Path) -> bool:
