@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoTokenizer
+from transformers.integrations import hub_kernels
 
 from specviz.errors import SpecvizError, first_line
 from specviz.models import backends, devices, foreign, hub, wrappers
@@ -24,6 +26,7 @@ from specviz.models.base import Model
 from specviz.models.tokenizer import Tokenizer
 
 Progress = Callable[[str], None]
+_KERNELS_SWITCH = "USE_HUB_KERNELS"
 
 
 @dataclass(frozen=True)
@@ -154,13 +157,23 @@ def _explained(name: str) -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
+    """Use transformers with no warnings, no progress bars and no compiled code from the hub.
+
+    Left alone, it swaps layers for downloaded kernels on CUDA. RWKV asks for its own whatever the switch says.
+    """
     logging: Any = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    users_switch = {name: value for name, value in os.environ.items() if name == _KERNELS_SWITCH}
+    os.environ[_KERNELS_SWITCH] = "0"
+    refusal = ImportError("specviz runs no kernels from the hub")
     try:
-        yield
+        with patch.object(hub_kernels, "get_kernel", side_effect=refusal):
+            yield
     finally:
+        os.environ.pop(_KERNELS_SWITCH, None)
+        os.environ.update(users_switch)
         logging.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()

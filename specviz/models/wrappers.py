@@ -17,7 +17,7 @@ def read(folder: Path, **options: Any) -> Any:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if (built := to_build(config)) is not config:
         options["config"] = built
-    return auto_class(config).from_pretrained(folder, trust_remote_code=False, **options)
+    return auto_class(config).from_pretrained(folder, trust_remote_code=False, use_kernels=False, **options)
 
 
 def to_build(config: Any) -> Any:
