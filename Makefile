@@ -15,26 +15,26 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/ui/static
+	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/player/static
 
 gpu: $(VENV)/.dev  ## Run the GPU tests, and time each backend on the GPU
 	$(BIN)/pytest --noconftest tests/test_gpu.py
-	$(BIN)/python -m tests.gpu_costs
+	$(BIN)/python -m benchmarks.gpu_costs
 
 recordings: $(VENV)/.app  ## Remake what the page opens on and the lesson plays; needs a quiet machine
-	$(BIN)/python -m specviz.ui.record
+	$(BIN)/python -m benchmarks.record
 
 capture: $(VENV)/.dev  ## Remake the README's animation
-	$(BIN)/python -m tests.capture
+	$(BIN)/python -m benchmarks.capture
 
 ablation: $(VENV)/.app  ## Compare parallel, chained and copying heads
-	$(BIN)/python -m specviz.training.ablation
+	$(BIN)/python -m experiments.ablation
 
 experiment: $(VENV)/.app  ## Compare models trained with one head and with several
-	$(BIN)/python -m specviz.multitoken experiment
+	$(BIN)/python -m experiments.multitoken experiment
 
 byte-model: $(VENV)/.app  ## Train the byte model from scratch
-	$(BIN)/python -m specviz.multitoken model
+	$(BIN)/python -m experiments.multitoken model
 
 $(VENV)/.app: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from specviz.errors import SpecvizError
 
 if TYPE_CHECKING:
-    from specviz.engine.engine import load
+    from specviz.api import load
 
 __all__ = ["SpecvizError", "load"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "load":  # imported late, so that the page and `--help` need not wait for torch
-        from specviz.engine.engine import load
+        from specviz.api import load
 
         return load
     raise AttributeError(f"module 'specviz' has no attribute {name!r}")

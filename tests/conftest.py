@@ -4,11 +4,10 @@ import pytest
 from hypothesis import settings
 
 import specviz
-from specviz.assets import SMALL_MODEL
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Prices
+from specviz.backends.static import ops
+from specviz.decoding.costs import MAX_TREE_SIZE, CostModel, Costs
 from specviz.heads import store
-from specviz.models.static import ops
-from specviz.training.run import train
+from specviz.system.assets import SMALL_MODEL
 from tests import tiny
 from tests.replays import Imitation
 
@@ -21,8 +20,8 @@ CHEAP = Costs(tuple(1 + 0.002 * size for size in range(MAX_TREE_SIZE + 1)), 0.00
 
 
 @pytest.fixture(scope="session")
-def folder(tmp_path_factory):
-    return tiny.save_model(tmp_path_factory.mktemp("llama"))
+def folder():
+    return str(FIXTURES / "model")
 
 
 @pytest.fixture(scope="session")
@@ -31,18 +30,13 @@ def naive(folder):
 
 
 @pytest.fixture(scope="session")
-def heads(folder, tmp_path_factory):
-    out = tmp_path_factory.mktemp("heads")
-    specviz.load(folder, device="cpu")  # compiles the kernel, which would otherwise eat the training's seconds
-    train(folder, out, minutes=0.1, device="cpu")
-    return out
+def heads():
+    return FIXTURES / "trained/heads"
 
 
 @pytest.fixture(scope="session")
-def parallel_heads(folder, heads, tmp_path_factory):
-    out = tmp_path_factory.mktemp("parallel")
-    train(folder, out, minutes=0.05, drafter="parallel", device="cpu")
-    return out
+def parallel_heads():
+    return FIXTURES / "trained/parallel"
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +76,7 @@ def graphs(monkeypatch):
 def cheap_drafts():
     """A tiny model's pass costs less than a draft, so left to itself `auto` would hardly draft."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Prices, "of", lambda self, kind, settings: (CHEAP, None))
+        patch.setattr(CostModel, "of", lambda self, kind, settings: (CHEAP, None))
         yield
 
 
@@ -90,3 +84,12 @@ def interrupt_fitting(share, text):
     """A training's `show` that presses Ctrl-C after the first step of fitting."""
     if text.startswith("Fitting"):
         raise KeyboardInterrupt
+
+
+def holds(opened, stored):
+    """Whether every stored value is there, beside any fields that have been added since."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored

@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from specviz.models.torch_ops import TorchOps
+from specviz.backends.torch_ops import TorchOps
 
 NEEDS_THE_HOST = {
     torch.ops.aten._local_scalar_dense.default,

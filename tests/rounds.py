@@ -45,16 +45,16 @@ def questions(text):
 
 def drafted(engine, name, text):
     """Play the script through a real cache, as a round does. Return our guess for each of `questions`."""
-    kind, guesses = engine.setup.drafters[name], []
-    cache, drafter = kind.model.new_cache(len(text) + DEPTH), kind.drafter(None, text[0], len(text))
+    kind, guesses = engine.runner.drafters[name], []
+    cache, drafter = kind.model.new_kv_cache(len(text) + DEPTH), kind.drafter(None, text[0], len(text))
     for start, end in ((0, 1), (1, len(PROMPT))):
-        drafter.observe(cache.read(text[start:end], kind.taps).states, text[start + 1 : end + 1])
+        drafter.observe(cache.prefill(text[start:end], kind.layer_ids).hidden_states, text[start + 1 : end + 1])
     for length, right in script(text):
         asked, drafts = levels(text, length, right)
         guesses += [guess for level in asked for guess in drafter.guess(level)]
-        verified = cache.forward([text[length - 1], *drafts], taps=kind.taps)
+        verified = cache.forward([text[length - 1], *drafts], layer_ids=kind.layer_ids)
         cache.keep(rows := list(range(right + 1)))
-        drafter.observe(verified.states_at(rows), text[length : length + right + 1])
+        drafter.observe(verified.hidden_states_at(rows), text[length : length + right + 1])
     return guesses
 
 

@@ -4,7 +4,7 @@ import json
 
 from hypothesis import strategies as st
 
-from specviz.settings import NAMES
+from specviz.inputs.settings import NAMES
 
 
 def json_values(words):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from specviz import SpecvizError
 from specviz.advice import advise
 from specviz.cli import main
-from specviz.ui.resources import RECORDINGS
+from specviz.player.resources import RECORDINGS
 from tests import strategies
 from tests.conftest import FIXTURES
 
@@ -236,6 +236,8 @@ def test_the_command_marks_what_is_extrapolated_and_prints_the_flags(monkeypatch
 
 def test_the_command_prints_json_alone_and_never_imports_torch(tmp_path):
     (log := tmp_path / "vllm.log").write_text(log_line(RATES), encoding="utf-16")
-    program = "import sys, specviz.cli, specviz.prompt_files; specviz.cli.main(); assert 'torch' not in sys.modules"
+    program = (
+        "import sys, specviz.cli, specviz.inputs.prompt_files; specviz.cli.main(); assert 'torch' not in sys.modules"
+    )
     printed = subprocess.check_output([sys.executable, "-c", program, "advise", log, "--json"])
     assert json.loads(printed) == advise(log_line(RATES))

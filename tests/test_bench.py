@@ -9,9 +9,9 @@ import pytest
 import specviz
 from specviz import SpecvizError
 from specviz.advice import advise
-from specviz.assets import BYTE_MODEL
+from specviz.bench.chart import chart
 from specviz.cli import main
-from specviz.measuring.chart import chart
+from specviz.system.assets import BYTE_MODEL
 
 SHORT = {"max_new_tokens": 16}
 GROUPS = {"all": ["abc abc", "a b a b"], "<b>$\x1b[c]": ["cab cab"]}
@@ -94,7 +94,7 @@ def test_the_command_writes_what_python_returns_and_advise_reads_it(plain, tmp_p
 
     path = tmp_path / "prompts.csv"
     path.write_text('id,category,prompt\n1,all,"abc\nabc"\n2,qa,a b a b\n')
-    flags = f"--model {plain.name} --device cpu --drafter early-exit --draft-length 3 --max-new-tokens 16"
+    flags = f"--model {plain.runner.name} --device cpu --drafter early-exit --draft-length 3 --max-new-tokens 16"
     main(["bench", "--prompts", str(path), "--out", str(tmp_path), *flags.split()])
     assert capsys.readouterr().out.count("tokens/s") == 2  # ours and plain, in one header
     written = (tmp_path / "bench.json").read_text()

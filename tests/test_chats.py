@@ -6,8 +6,9 @@ import pytest
 from transformers import AutoTokenizer
 
 import specviz
-from specviz import SpecvizError, trace_reading
+from specviz import SpecvizError
 from specviz.cli import main
+from specviz.traces import reading
 from tests import tiny
 
 SHORT = {"max_new_tokens": 6, "baseline": False}
@@ -42,7 +43,7 @@ def test_a_chat_is_templated_as_transformers_does_and_is_kept_in_the_trace(smol)
     trace = smol.generate(CHAT, **SHORT)
     expected = smol.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_dict=False)
     assert (trace.prompt_token_ids, trace.prompt, trace.messages) == (expected, "Why?", CHAT)
-    assert trace_reading.from_dict(json.loads(json.dumps(trace.to_dict())), "trace") == trace
+    assert reading.from_dict(json.loads(json.dumps(trace.to_dict())), "trace") == trace
     assert smol.generate(CHAT, resume=trace.until(1)).token_ids == trace.token_ids
     with pytest.raises(SpecvizError, match="other messages"):
         smol.generate(CHAT[1:], resume=trace)
@@ -107,7 +108,18 @@ def test_a_model_with_no_template_takes_one_turn_and_refuses_more(folder):
 
 def test_the_command_line_takes_a_system_prompt_and_raw_text(chatting, capsys):
     def generate(*arguments):
-        main(["generate", *arguments, "--model", chatting.name, "--backend", "transformers", "--max-new-tokens", "3"])
+        main(
+            [
+                "generate",
+                *arguments,
+                "--model",
+                chatting.runner.name,
+                "--backend",
+                "transformers",
+                "--max-new-tokens",
+                "3",
+            ]
+        )
         return capsys.readouterr()
 
     for flags, settings in [(["--system", "Be brief."], {"system": "Be brief."}), (["--raw"], {"raw": True})]:
@@ -119,7 +131,7 @@ def test_the_command_line_takes_a_system_prompt_and_raw_text(chatting, capsys):
 def test_the_benchmark_answers_whole_conversations(chatting, capsys, tmp_path):
     path = tmp_path / "chats.jsonl"
     path.write_text(json.dumps({"messages": [*CHAT, {"role": "assistant", "content": "So."}]}))
-    main(["bench", "--prompts", str(path), "--model", chatting.name, "--json", "--max-new-tokens", "6"])
+    main(["bench", "--prompts", str(path), "--model", chatting.runner.name, "--json", "--max-new-tokens", "6"])
     printed = capsys.readouterr()
     assert "1 conversation, OpenAI messages" in printed.err
     size = len(chatting.generate(CHAT, **SHORT).prompt_token_ids)

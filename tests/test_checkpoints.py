@@ -8,9 +8,11 @@ from safetensors.torch import save_file
 from transformers import AutoTokenizer, Gemma3nConfig, Gemma3nForCausalLM, Gemma3nTextConfig
 
 import specviz
+from benchmarks import tiny_configs
 from specviz import SpecvizError
-from specviz.models import foreign, hub, stock
-from tests import tiny, tiny_configs
+from specviz.backends.transformers import model as stock
+from specviz.loading import foreign, hub
+from tests import tiny
 from tests.conftest import BACKENDS
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
@@ -56,7 +58,7 @@ def test_a_chat_model_with_no_generation_config_ends_at_its_tokenizers_end(tmp_p
     folder = tiny.save_model(tmp_path, "gpt2", eos_token_id=3)
     (tmp_path / "chat_template.jinja").write_text(TEMPLATE)
     (tmp_path / "generation_config.json").unlink()
-    assert specviz.load(folder, device="cpu").setup.parts.target.tokenizer.eos_ids == {3, tiny.EOS}
+    assert specviz.load(folder, device="cpu").runner.tokenizer.eos_ids == {3, tiny.EOS}
 
 
 def test_gemma_4_exits_early_before_and_among_its_shared_layers(tmp_path):
@@ -69,7 +71,7 @@ def test_gemma_4_exits_early_before_and_among_its_shared_layers(tmp_path):
 def test_early_exit_is_not_offered_where_the_first_layers_cannot_run_alone(folder, monkeypatch):
     monkeypatch.setattr(stock, "cut_layers", lambda *_: torch.ones(2).view(3))
     engine = specviz.load(folder, device="cpu", backend="transformers")
-    assert "early-exit" not in engine.setup.drafters
+    assert "early-exit" not in engine.runner.drafters
     with pytest.raises(SpecvizError, match=r"first layers alone \(shape.*Or use lookup"):
         engine.generate("abc", drafter="early-exit")
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from specviz.cli import generate, main
-from specviz.models.tokenizer import Tokenizer
-from specviz.printing import printable
+from specviz.loading.tokenizer import Tokenizer
+from specviz.system.printing import printable
 from tests.conftest import FIXTURES
 
 

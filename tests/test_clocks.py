@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from specviz.backends.base import KVCache
 from specviz.decoding import recording
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Meter
+from specviz.decoding.costs import MAX_TREE_SIZE, Costs, CostTracker
 from specviz.drafters.lookup import Lookup, LookupDrafter
-from specviz.models.base import Cache
 
 PROMPT = "abc " * 30  # two chunks
 READ, PASS, ROW, MAKE, OBSERVE, GUESS, DISPLAY = 10_000, 1000, 100, 7, 0.5, 30, 10**6
@@ -28,12 +28,12 @@ def clock(tuned, monkeypatch):
         monkeypatch.setattr(owner, name, charged)
 
     tuned.generate("abc", drafter="lookup", max_new_tokens=3)  # so that it has been timed
-    monkeypatch.setattr(tuned.setup.model, "now", lambda: clock.now)
-    monkeypatch.setattr(tuned.setup.prices, "pass_seconds", [PASS + ROW * size for size in range(1, 25)])
-    charge(Cache, "read", lambda *_, **__: READ)
-    charge(Cache, "forward", lambda tokens, **_: PASS + ROW * len(tokens))
+    monkeypatch.setattr(tuned.runner.model, "now", lambda: clock.now)
+    monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [PASS + ROW * size for size in range(1, 25)])
+    charge(KVCache, "prefill", lambda *_, **__: READ)
+    charge(KVCache, "forward", lambda tokens, **_: PASS + ROW * len(tokens))
     charge(Lookup, "drafter", lambda *_: MAKE)
-    charge(LookupDrafter, "observe", lambda states, tokens: OBSERVE * len(tokens))
+    charge(LookupDrafter, "observe", lambda hidden_states, tokens: OBSERVE * len(tokens))
     charge(LookupDrafter, "guess", lambda branches: clock.guess)
     charge(recording.Recorder, "record", lambda *_: DISPLAY)
     return clock
@@ -73,7 +73,7 @@ def test_moving_the_slider_pays_for_the_prompt_once(tuned, clock):
 
 
 def test_auto_stops_asking_a_drafter_that_has_become_dear(tuned, clock, monkeypatch):
-    monkeypatch.setitem(tuned.setup.prices._draft_seconds, ("lookup", None), GUESS)
+    monkeypatch.setitem(tuned.runner.cost_model._draft_seconds, ("lookup", None), GUESS)
 
     def asked_late():
         rounds = tuned.generate("abc", drafter="lookup", max_new_tokens=150).rounds[-48:]
@@ -85,7 +85,7 @@ def test_auto_stops_asking_a_drafter_that_has_become_dear(tuned, clock, monkeypa
 
 def test_the_meter_finds_each_cost_through_noise_and_stalls():
     rng = np.random.default_rng(0)
-    meter = Meter(Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), draft=0.02), pass_seconds=1)
+    meter = CostTracker(Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), draft=0.02), pass_seconds=1)
     for number in range(60):
         drafts, tokens = rng.integers(13), rng.integers(1, 6)
         true = {"verify": 2 * (1 + 0.1 * drafts), "draft": 2 * 0.08 * drafts, "commit": 2 * (0.1 + 0.02 * tokens)}

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specviz import SpecvizError, trace_reading
+from specviz import SpecvizError
 from specviz.errors import shown
+from specviz.traces import reading
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
@@ -30,7 +31,7 @@ def test_greedy_output_equals_a_naive_decoder(engine, naive, prompt, how, budget
     trace = engine.generate(prompt, max_new_tokens=budget, repetition_penalty=penalty, **how)
     assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, budget, penalty)
     assert trace.summary.matches_plain is True
-    assert trace_reading.from_dict(trace.to_dict(), "trace") == trace
+    assert reading.from_dict(trace.to_dict(), "trace") == trace
 
 
 @given(prompts, drafting, sampling)
@@ -94,16 +95,16 @@ def test_without_the_baseline_plain_times_are_null(tuned):
 
 
 def test_the_baseline_really_runs_one_token_a_pass_on_its_own_cache(tuned, monkeypatch):
-    cache_type, passes = type(tuned.setup.model.new_cache(1)), []
+    cache_type, passes = type(tuned.runner.model.new_kv_cache(1)), []
     forward = cache_type.forward
 
-    def spy(self, tokens, parents=None, taps=()):
-        passes.append((id(self), len(tokens), taps))
-        return forward(self, tokens, parents, taps)
+    def spy(self, tokens, parents=None, layer_ids=()):
+        passes.append((id(self), len(tokens), layer_ids))
+        return forward(self, tokens, parents, layer_ids)
 
     monkeypatch.setattr(cache_type, "forward", spy)
     trace = tuned.generate("abc", draft_length=4, max_new_tokens=20)
-    assert [(size, taps) for cache, size, taps in passes if cache != passes[0][0]] == [(1, ())] * (
+    assert [(size, layer_ids) for cache, size, layer_ids in passes if cache != passes[0][0]] == [(1, ())] * (
         len(trace.token_ids) - 1
     )
 

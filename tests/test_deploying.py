@@ -9,9 +9,9 @@ import pytest
 from huggingface_hub import metadata_load
 from packaging.requirements import Requirement
 
-from specviz import machine
-from specviz.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.serving.host import Host
+from specviz.system import machine
+from specviz.system.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from tests.server import ROOT
 
 DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
@@ -54,7 +54,7 @@ def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
     def specviz(*arguments):
         return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
 
-    assert specviz("-c", "from specviz.assets import ASSETS; print(ASSETS)").strip() == str(
+    assert specviz("-c", "from specviz.system.assets import ASSETS; print(ASSETS)").strip() == str(
         tmp_path / "specviz/shipped"
     )
     # bfloat16 takes the transformers path, which spares compiling the kernel again in this folder.

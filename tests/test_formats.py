@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
-from specviz import SpecvizError, files, trace_reading
-from specviz.trace import summarise
-from specviz.ui.resources import RECORDINGS
-from tests.conftest import FIXTURES
+from specviz import SpecvizError
+from specviz.player.resources import RECORDINGS
+from specviz.system import files
+from specviz.traces import reading
+from specviz.traces.trace import summarise
+from tests.conftest import FIXTURES, holds
 
 STORED = (FIXTURES / "trace-1.json").read_bytes()
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -24,7 +26,7 @@ json_values = st.recursive(
 
 
 def test_a_format_1_trace_opens_whole():
-    assert trace_reading.from_bytes(STORED, "trace").to_dict() == json.loads(STORED)
+    assert holds(reading.from_bytes(STORED, "trace").to_dict(), json.loads(STORED))
 
 
 def test_format_1_heads_draft_as_they_did():
@@ -44,11 +46,11 @@ def test_format_1_parallel_heads_draft_as_they_did(kind):
 
 @pytest.mark.parametrize("name", ["opening", "ordinary", "great", "loses", "plain", "chain", "vote", "sampled", "gpt2"])
 def test_recordings_are_sound_traces(name):
-    assert trace_reading.from_bytes((RECORDINGS / f"{name}.json").read_bytes(), name).summary.speedup > 0
+    assert reading.from_bytes((RECORDINGS / f"{name}.json").read_bytes(), name).summary.speedup > 0
 
 
 def test_the_summary_follows_its_definitions():
-    any_round = trace_reading.from_bytes(STORED, "trace").rounds[0]
+    any_round = reading.from_bytes(STORED, "trace").rounds[0]
 
     def round_of(num_accepted):
         return replace(
@@ -67,13 +69,13 @@ def test_the_summary_follows_its_definitions():
 def test_a_trace_opens_however_it_was_saved(encoding):
     text = "\n\n" + json.dumps(json.loads(STORED), indent=2, sort_keys=True, ensure_ascii=False) + "\n\n"
     data = text.replace("\n", "\r\n").encode(encoding)
-    assert trace_reading.from_bytes(data, "trace") == trace_reading.from_bytes(STORED, "trace")
+    assert reading.from_bytes(data, "trace") == reading.from_bytes(STORED, "trace")
 
 
 @given(st.integers(1, len(STORED.strip()) - 1))
 def test_a_trace_cut_anywhere_is_called_cut_short(length):
     with pytest.raises(SpecvizError, match="cut short"):
-        trace_reading.from_bytes(STORED[:length], "trace")
+        reading.from_bytes(STORED[:length], "trace")
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_a_trace_cut_anywhere_is_called_cut_short(length):
 )
 def test_a_bad_trace_says_which_kind_of_bad(data, message):
     with pytest.raises(SpecvizError, match=message):
-        trace_reading.from_bytes(data, "trace")
+        reading.from_bytes(data, "trace")
 
 
 @given(st.data(), json_values)
@@ -104,13 +106,14 @@ def test_a_trace_with_any_value_replaced_opens_or_is_refused(data, value):
         parent = parent[key]
     parent[key] = value
     with contextlib.suppress(SpecvizError):
-        assert trace_reading.from_bytes(json.dumps(trace).encode(), "trace").until(1).to_dict()["format"] == 1
+        opened = reading.from_bytes(json.dumps(trace).encode(), "trace").until(1)
+        assert reading.from_bytes(json.dumps(opened.to_dict(), allow_nan=False).encode(), "trace") == opened
 
 
 @given(st.binary() | json_values.map(lambda value: json.dumps(value).encode()))
 def test_other_bytes_are_refused(data):
     with pytest.raises(SpecvizError):
-        trace_reading.from_bytes(data, "trace")
+        reading.from_bytes(data, "trace")
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

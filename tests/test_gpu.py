@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import specviz
-from specviz.assets import BYTE_MODEL
+from specviz.system.assets import BYTE_MODEL
 
 CUDA = torch.cuda.is_available()
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -55,7 +55,7 @@ def test_static_is_cudas_default_and_survives_a_larger_cache():
     engine = specviz.load(BYTE_MODEL)
     trace = engine.generate("def parse(line):\n", draft_length=7)
     assert (trace.compute_path, trace.notes, trace.summary.matches_plain) == ("static", [], True)
-    small, large = (engine.setup.model.new_cache(size).forward(trace.token_ids[:5]).logits for size in (16, 4000))
+    small, large = (engine.runner.model.new_kv_cache(size).forward(trace.token_ids[:5]).logits for size in (16, 4000))
     assert small.on_host() == pytest.approx(large.on_host(), abs=1e-3)
 
 

@@ -48,6 +48,6 @@ def test_rwkv_does_not_fetch_its_own(tmp_path, monkeypatch):
 def test_multi_token_layers_ask_for_none(tmp_path, request):
     save_with_mtp(tmp_path, "glm")
     built = request.getfixturevalue("built")
-    assert "mtp" in specviz.load(tmp_path, device="cpu").setup.drafters
+    assert "mtp" in specviz.load(tmp_path, device="cpu").runner.drafters
     assert ("MtpModel", False) in built
     assert not any(allowed for _, allowed in built)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
-from specviz.models.tuned import eight_bits, kernels, llama, rough, tile
+from specviz.backends.tuned import eight_bits, kernels, llama, tile
+from specviz.backends.tuned import quantized as quantized
 from tests import tiny
 
 
@@ -36,7 +37,7 @@ def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_d
     x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
     # Rounded as it stands, it would leave the others two steps each, and an error of 0.14.
     x[:, 7], matrix[:, 7] = 60, 0
-    exact, packed = (x @ matrix.float().T).numpy(), eight_bits.roughen(tile.pack(matrix))
+    exact, packed = (x @ matrix.float().T).numpy(), eight_bits.quantize(tile.pack(matrix))
     result = eight_bits.linear(x.numpy(), packed)
     assert (result[:, :75] - exact).std() < (0.05 if tile.LARGEST_BYTE == 127 else 0.06) * exact.std()
     np.testing.assert_array_equal(
@@ -49,31 +50,31 @@ def test_8_bit_products_lose_little_to_rounding_and_clipping_together():
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(64, 256, generator=generator), torch.randn(1024, 256, generator=generator)
     exact = (x @ matrix.T).numpy()
-    error = eight_bits.linear(x.numpy(), eight_bits.roughen(tile.pack(matrix))) - exact
+    error = eight_bits.linear(x.numpy(), eight_bits.quantize(tile.pack(matrix))) - exact
     assert error.std() < 0.014 * exact.std()
 
 
 def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(llama, "_WORTH_ROUGHENING", 0)
+    monkeypatch.setattr(llama, "_WORTH_QUANTIZING", 0)
     monkeypatch.setattr(llama, "_MAPPED_BYTES", 1)
     folder = tiny.save_model(tmp_path, hidden_size=64, intermediate_size=128, head_dim=16)
     engine = specviz.load(folder, device="cpu", draft_model=folder)
-    assert [type(each.model) for each in (engine.setup.parts.target, engine.setup.parts.draft_model)] == [
-        llama.Llama,
-        rough.RoughLlama,
+    assert [type(each.model) for each in (engine.runner.setup.target, engine.runner.setup.draft_model)] == [
+        llama.TunedLlama,
+        quantized.QuantizedLlama,
     ]
     trace = engine.generate("abc", drafter="model", draft_length=4, max_new_tokens=100)
     assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 100)
     assert trace.summary.alpha > 0.85
 
-    monkeypatch.setattr(rough, "COMMON_TOKENS", 32)
-    token_ids, _ = engine.setup.parts.draft_model.model.new_cache(9).forward([3, 200]).logits.top(999)
+    monkeypatch.setattr(quantized, "COMMON_TOKENS", 32)
+    token_ids, _ = engine.runner.setup.draft_model.model.new_kv_cache(9).forward([3, 200]).logits.top(999)
     assert set(token_ids[1]) == {*range(32), *range(192, 192 + tile.PANEL)}
 
 
 def test_the_narrow_tile_of_other_cpus_equals_torch(tmp_path):
     script = (
-        "import torch; from specviz.models.tuned import kernels, tile\n"
+        "import torch; from specviz.backends.tuned import kernels, tile\n"
         "x, w = torch.randn(13, 38), torch.randn(45, 38).bfloat16()\n"
         "assert tile.LANES == 8\n"
         "torch.testing.assert_close(torch.tensor(kernels.linear(x.numpy(), tile.pack(w)))[:, :45], x @ w.float().T)"
@@ -91,20 +92,23 @@ def test_softmax_equals_torch_over_a_wide_range():
 
 def test_a_whole_pass_equals_transformers(engine, naive):
     tokens = list(range(40, 143))
-    ours = engine.setup.model.new_cache(len(tokens)).forward(tokens, taps=(0, 2, -1))
+    ours = engine.runner.model.new_kv_cache(len(tokens)).forward(tokens, layer_ids=(0, 2, -1))
     theirs = naive(torch.tensor([tokens]), output_hidden_states=True)
     np.testing.assert_allclose(ours.logits.on_host(), theirs.logits[0].detach(), atol=1e-4)
     for column, layer in enumerate((0, 2, 3)):
-        np.testing.assert_allclose(ours.states[:, column], theirs.hidden_states[layer][0].detach(), atol=1e-4)
+        np.testing.assert_allclose(ours.hidden_states[:, column], theirs.hidden_states[layer][0].detach(), atol=1e-4)
 
 
 def test_logits_do_not_depend_on_what_shares_the_pass(tuned):
     tokens = list(range(40, 77))
-    together, cache = tuned.setup.model.new_cache(40).forward(tokens).logits.on_host(), tuned.setup.model.new_cache(40)
-    alone = np.concatenate([cache.read([token], logits=True).logits.on_host() for token in tokens])
+    together, cache = (
+        tuned.runner.model.new_kv_cache(40).forward(tokens).logits.on_host(),
+        tuned.runner.model.new_kv_cache(40),
+    )
+    alone = np.concatenate([cache.prefill([token], logits=True).logits.on_host() for token in tokens])
     np.testing.assert_array_equal(together, alone)
 
 
 def test_a_full_cache_raises_instead_of_writing_past_its_end(tuned):
     with pytest.raises(IndexError):
-        tuned.setup.model.new_cache(3).forward([1, 2, 3, 4])
+        tuned.runner.model.new_kv_cache(3).forward([1, 2, 3, 4])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import specviz
-from specviz.models.tokenizer import Speller
-from specviz.models.tuned import llama
+from specviz.backends.tuned import llama
+from specviz.loading.tokenizer import Detokenizer
 from tests import tiny
 
 ALWAYS_RIGHT = {"drafter": "model", "draft_length": 8}
@@ -14,7 +14,7 @@ ALWAYS_RIGHT = {"drafter": "model", "draft_length": 8}
 def test_an_eos_inside_an_accepted_draft_ends_the_text(engine, monkeypatch):
     tokens = engine.generate("abc", max_new_tokens=12).token_ids
     end = next(index for index in range(2, 8) if tokens[index] not in tokens[:index])
-    monkeypatch.setattr(engine.setup.parts.target.tokenizer, "eos_ids", {tokens[end]})
+    monkeypatch.setattr(engine.runner.tokenizer, "eos_ids", {tokens[end]})
     trace = engine.generate("abc", **ALWAYS_RIGHT)
     assert (trace.token_ids, trace.finish_reason) == (tokens[: end + 1], "eos")
     (round_,) = trace.rounds
@@ -52,10 +52,10 @@ def test_half_precision_runs_on_the_transformers_backend_and_reports_truthfully(
 
 
 def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeypatch):
-    plain, forward = tuned.generate("abc", draft_length=0, max_new_tokens=12), llama.LlamaCache.forward
+    plain, forward = tuned.generate("abc", draft_length=0, max_new_tokens=12), llama.TunedKVCache.forward
 
-    def rounding_differently(self, tokens, parents=None, taps=()):
-        result = forward(self, tokens, parents, taps)
+    def rounding_differently(self, tokens, parents=None, layer_ids=()):
+        result = forward(self, tokens, parents, layer_ids)
         logits = result.logits.on_host()
         if len(tokens) > 1 and self.length == 3:
             best, second = np.argsort(-logits[0])[:2]
@@ -64,7 +64,7 @@ def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeyp
         return result
 
     margins = []
-    monkeypatch.setattr(llama.LlamaCache, "forward", rounding_differently)
+    monkeypatch.setattr(llama.TunedKVCache, "forward", rounding_differently)
     trace = tuned.generate("abc", draft_length=2, max_new_tokens=12)
     assert trace.token_ids[1] != plain.token_ids[1]
     assert (trace.summary.matches_plain, trace.summary.divergence.position) == (False, 1)
@@ -75,7 +75,7 @@ def test_a_flipped_near_tie_is_reported_with_its_place_and_margin(tuned, monkeyp
 @pytest.mark.parametrize("drafter", ["heads", "model", "early-exit", "lookup"])
 @pytest.mark.parametrize("how", [{"draft_length": 4}, {"tree": True}], ids=["chain", "tree"])
 def test_guessed_states_do_not_stay_in_the_drafter(engine, drafter, how, monkeypatch, cheap_drafts):
-    kind, made = engine.setup.drafters[drafter], []
+    kind, made = engine.runner.drafters[drafter], []
     new_drafter = kind.drafter
     monkeypatch.setattr(kind, "drafter", lambda *args: made.append(new_drafter(*args)) or made[-1])
     for rounds in range(1, 8):
@@ -85,7 +85,7 @@ def test_guessed_states_do_not_stay_in_the_drafter(engine, drafter, how, monkeyp
             next(steps)
         text = run.prompt.token_ids + run.trace().token_ids
         fresh = new_drafter(run.settings, text[0], tiny.CONTEXT)
-        fresh.observe(kind.model.new_cache(len(text)).read(text[:-1], kind.taps).states, text[1:])
+        fresh.observe(kind.model.new_kv_cache(len(text)).prefill(text[:-1], kind.layer_ids).hidden_states, text[1:])
         (used,), (expected,) = made[-1].guess([()]), fresh.guess([()])
         assert (used is None) == (expected is None)
         if used is not None:
@@ -102,14 +102,14 @@ def test_a_character_split_over_tokens_is_never_shown_broken(smol):
 
 
 def test_pieces_of_four_byte_characters_add_up(tuned):
-    tokenizer, text = tuned.setup.parts.target.tokenizer, "🦙🦙🦙🦙 日本語 é"
+    tokenizer, text = tuned.runner.tokenizer, "🦙🦙🦙🦙 日本語 é"
     tokens = tokenizer.encode(text)
-    assert "".join(Speller(tokenizer).add(tokens, final=False)) == text
+    assert "".join(Detokenizer(tokenizer).add(tokens, final=False)) == text
 
 
 def test_no_work_goes_on_after_a_stream_is_closed(tuned, monkeypatch):
-    passes, run = [], llama.Llama.run
-    monkeypatch.setattr(llama.Llama, "run", lambda *args, **options: passes.append(1) or run(*args, **options))
+    passes, run = [], llama.TunedLlama.run
+    monkeypatch.setattr(llama.TunedLlama, "run", lambda *args, **options: passes.append(1) or run(*args, **options))
     stream = tuned.stream("abc", draft_length=2, baseline=False)
     first = [next(stream).token_ids, next(stream).token_ids]
     stream.close()

@@ -5,9 +5,11 @@ import pytest
 import torch
 
 import specviz
-from specviz import SpecvizError, machine
-from specviz.models import devices, loading
-from specviz.models.tuned import kernels
+from specviz import SpecvizError
+from specviz.backends.tuned import kernels
+from specviz.loading import checkpoint as loading
+from specviz.loading import devices
+from specviz.system import machine
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
@@ -18,7 +20,7 @@ def test_other_architectures_decode_as_transformers_does(architecture, tmp_path)
     folder = tiny.save_model(tmp_path, architecture, stored=torch.float32)
     engine, naive = specviz.load(folder, device="cpu", draft_model=folder), tiny.reference(folder)
     ways = [{"drafter": drafter, "draft_length": 5} for drafter in ("lookup", "early-exit", "model")]
-    if engine.setup.model.branches:
+    if engine.runner.model.supports_trees:
         ways.append({"drafter": "early-exit", "tree": True})
     else:
         with pytest.raises(SpecvizError, match="cannot check a tree"):
@@ -113,7 +115,7 @@ def test_memory_follows_the_containers_limit(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("trace_reading", "torch gradio"), ("ui.app", "torch"), ("engine.engine", "gradio"), ("cli.arguments", "torch")],
+    [("traces.reading", "torch gradio"), ("ui.app", "torch"), ("api", "gradio"), ("cli.arguments", "torch")],
 )
 def test_light_modules_leave_heavy_libraries_alone(module, unwanted):
     script = f"import sys, specviz.{module}; sys.exit(any(name in sys.modules for name in {unwanted.split()}))"

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from specviz.measuring import lossless, ranking, sweep
-from specviz.measuring.peers import transformers_peers
-from specviz.settings import Settings
+from specviz.bench import lossless, ranking, sweep
+from specviz.bench.stock import transformers_peers
+from specviz.inputs.settings import Settings
 
 
 def test_ranking_tells_a_clear_lead_from_a_tie():
@@ -47,7 +47,7 @@ def test_the_lossless_check_passes_the_engine_and_catches_accepting_everything(t
 
 def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned, folder):
     trace = tuned.generate("abc abc", max_new_tokens=20)
-    for peer in transformers_peers(tuned, True, folder).values():
+    for peer in transformers_peers(tuned.runner, True, folder).values():
         run = peer(trace.prompt_token_ids, Settings(max_new_tokens=20))
         assert run.token_ids[:20] == trace.token_ids
         assert run.timed_tokens < len(run.token_ids)
@@ -56,7 +56,7 @@ def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned,
 @pytest.fixture
 def llama_cpp(smol):
     pytest.importorskip("llama_cpp", reason="needs the peers extra")
-    from specviz.measuring.llama_cpp import LlamaCpp
+    from benchmarks.peers.llama_cpp import LlamaCpp
 
     with ExitStack() as stack:
         yield LlamaCpp(smol, 256, stack)
@@ -72,5 +72,5 @@ def test_llama_cpp_is_given_the_same_weights(smol, llama_cpp):
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's server")
 def test_llama_cpps_server_drafts_with_a_second_model(smol, llama_cpp):
     trace = smol.generate("Why is the sky blue?", max_new_tokens=16, baseline=False)
-    run = llama_cpp.drafted_by(smol.name)(trace.prompt_token_ids, Settings(max_new_tokens=16))
+    run = llama_cpp.drafted_by(smol.runner.name)(trace.prompt_token_ids, Settings(max_new_tokens=16))
     assert (run.token_ids, run.timed_tokens) == (trace.token_ids, 15)

@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
-from specviz import SpecvizError, trace_reading
+from specviz import SpecvizError
 from specviz.advice import advise
 from specviz.heads import store
+from specviz.traces import reading
 from specviz.training import fit
 from specviz.training.run import train
 from tests.conftest import FIXTURES, interrupt_fitting
@@ -43,7 +44,7 @@ def peak_bytes(action):
         ({"rounds": [{**ROUND, "positions": [{}] * MANY}]}, "rounds.0.positions.0.choice"),
         ({"rounds": [{**ROUND, "positions": [{"choice": 1, "candidates": [{}] * MANY}]}]}, "candidates.0.id"),
         ({"token_ids": [None] * MANY}, "token_ids.0"),
-        ({"messages": [{str(key): 0 for key in range(MANY)}]}, "messages.0.0"),
+        ({"messages": [{str(key): 0 for key in range(MANY)}]}, "lacks a role"),
         ({"rounds": [{}] * 10 * MANY}, "not a specviz trace"),
     ],
     ids=range(6),
@@ -53,7 +54,7 @@ def test_a_trace_is_refused_at_its_first_fault(changes, message):
 
     def read():
         with pytest.raises(SpecvizError, match=message):
-            trace_reading.from_bytes(data, "trace")
+            reading.from_bytes(data, "trace")
 
     assert peak_bytes(read) < 20e6
 
@@ -79,10 +80,10 @@ def with_a_chain_of(size):
 
 
 def test_a_round_has_a_largest_size():
-    largest = trace_reading.from_dict(with_a_chain_of(trace_reading.MAX_DRAFTS), "trace")
-    assert largest.summary.acceptance_by_position == [0] * trace_reading.MAX_DRAFTS
+    largest = reading.from_dict(with_a_chain_of(reading.MAX_DRAFTS), "trace")
+    assert largest.summary.acceptance_by_position == [0] * reading.MAX_DRAFTS
     with pytest.raises(SpecvizError, match="round 1 has more than 256 drafts"):
-        trace_reading.from_dict(with_a_chain_of(trace_reading.MAX_DRAFTS + 1), "trace")
+        reading.from_dict(with_a_chain_of(reading.MAX_DRAFTS + 1), "trace")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_round_has_a_largest_size():
 )
 def test_a_trace_holds_only_what_a_browser_can_take(changes):
     with pytest.raises(SpecvizError, match=f"damaged trace .{next(iter(changes))}"):
-        trace_reading.from_bytes(json.dumps({**TRACE, **changes}).encode(), "trace")
+        reading.from_bytes(json.dumps({**TRACE, **changes}).encode(), "trace")
 
 
 @pytest.mark.parametrize("damaged", ["states-00000", "checkpoint-heads"])
@@ -163,4 +164,4 @@ odd = json_values(["role", "content", "user", "\ud83d", "<end>", "{{ 1 / 0 }}"])
 def test_any_messages_are_answered_or_refused(tuned, messages):
     with contextlib.suppress(SpecvizError):
         trace = tuned.generate(messages, max_new_tokens=2)
-        assert trace_reading.from_bytes(json.dumps(trace.to_dict()).encode(), "trace") == trace
+        assert reading.from_bytes(json.dumps(trace.to_dict()).encode(), "trace") == trace

@@ -94,12 +94,12 @@ def save(folder, family):
 def naive_logits(model, network, text, branch):
     """No cache. Each layer reads the whole text; past the last, its own output joins the states that it reads."""
     tokens, last = torch.tensor([[*text, *branch]]), len(network.layers) - 1
-    states = model(torch.tensor([text[:-1]]), output_hidden_states=True, use_cache=False).hidden_states[-1]
+    hidden_states = model(torch.tensor([text[:-1]]), output_hidden_states=True, use_cache=False).hidden_states[-1]
     for depth in range(len(branch) + 1):
         index = min(depth, last)
-        positions = torch.arange(states.shape[1])[None] + index + 1
-        outputs = network.forward_layer(index, states, positions, None, input_ids=tokens[:, positions[0]])
-        states = outputs if depth < last else torch.cat([states, outputs[:, -1:]], 1)
+        positions = torch.arange(hidden_states.shape[1])[None] + index + 1
+        outputs = network.forward_layer(index, hidden_states, positions, None, input_ids=tokens[:, positions[0]])
+        hidden_states = outputs if depth < last else torch.cat([hidden_states, outputs[:, -1:]], 1)
     return model.lm_head(outputs[0, -1])
 
 
@@ -114,7 +114,7 @@ def assert_drafts_as_transformers(model, network, engine):
     answered = [
         pair for pair in zip(rounds.drafted(engine, "mtp", text), rounds.questions(text), strict=True) if pair[0]
     ]
-    assert len(answered) == len(rounds.NUM_RIGHT) * (7 if engine.setup.drafters["mtp"].layers.branches else 4)
+    assert len(answered) == len(rounds.NUM_RIGHT) * (7 if engine.runner.drafters["mtp"].layers.supports_trees else 4)
     for guess, question in answered:
         logits, tokens = naive_logits(model, network, *question).topk(rounds.KEPT)
         rounds.assert_same_logits(guess, tokens, logits.numpy(), GUESS_TEMPERATURE)
@@ -130,7 +130,7 @@ def test_it_drafts_with_no_flag_and_keeps_the_text_under_every_rule(family, chea
     assert (trace.settings["drafter"], len(trace.rounds[0].draft_ids)) == ("mtp", 16)
     assert trace.token_ids == tiny.naive_greedy(model, trace.prompt_token_ids, 20)
     sampled = {"temperature": 0.8, "seed": 4, "max_new_tokens": 12}
-    drafted = engine.generate("abc", tree=engine.setup.model.branches, **sampled)
+    drafted = engine.generate("abc", tree=engine.runner.model.supports_trees, **sampled)
     assert drafted.token_ids == engine.generate("abc", draft_length=0, **sampled).token_ids
     rejection = engine.generate("abc", rule="rejection", draft_length=2, **sampled)
     assert len(rejection.rounds[0].draft_ids) == 2

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 import specviz
+from experiments.multitoken import byte_model, corpus, experiment, speed, stars
+from experiments.multitoken.fitting import fit
+from experiments.multitoken.network import IGNORE, MultiTokenModel, backward_at_once, backward_in_turn
 from specviz.heads import store
 from specviz.heads.layers import LayerShape
-from specviz.models.loading import load_model
-from specviz.multitoken import byte_model, corpus, experiment, speed, stars
-from specviz.multitoken.fitting import fit
-from specviz.multitoken.network import IGNORE, MultiTokenModel, backward_at_once, backward_in_turn
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate
 from tests.conftest import BACKENDS
 
@@ -66,12 +66,12 @@ def test_the_saved_model_and_its_batched_heads_are_the_trained_network(saved, ba
     kind = evaluate.ready(store.load(heads, loaded).head, loaded)
     with torch.no_grad():
         first, *others = (model.logits(model.state(torch.tensor([tokens])), head)[0, -1] for head in range(4))
-    result = loaded.model.new_cache(len(tokens)).read(tokens, kind.taps, logits=True)
+    result = loaded.model.new_kv_cache(len(tokens)).prefill(tokens, kind.layer_ids, logits=True)
     np.testing.assert_allclose(result.logits.on_host()[0], first, atol=1e-3)
 
     drafter = kind.drafter(Settings(), tokens[0], len(tokens))
-    for states in (result.states[:19], result.states[19:]):
-        drafter.observe(states, [0] * len(states))
+    for hidden_states in (result.hidden_states[:19], result.hidden_states[19:]):
+        drafter.observe(hidden_states, [0] * len(hidden_states))
     for depth, logits in enumerate(others):
         (guess,) = drafter.guess([(0,) * depth])
         best = (logits / 0.6).softmax(0).topk(len(guess.probs))

@@ -8,8 +8,9 @@ import threading
 
 import pytest
 
-from specviz import SpecvizError, files
+from specviz import SpecvizError
 from specviz.cli import main
+from specviz.system import files
 from specviz.training.run import train
 from tests.conftest import FIXTURES, interrupt_fitting
 

@@ -11,7 +11,7 @@ import pytest
 # Numba writes `linear` as a CPU without AVX-512 would have it, and LLVM then fits that to each target.
 SCRIPT = """
 import sys, llvmlite.binding as llvm, numba, numpy, torch
-from specviz.models.tuned import kernels, tile
+from specviz.backends.tuned import kernels, tile
 
 linear = numba.njit(kernels.linear.py_func, fastmath=kernels.linear.targetoptions["fastmath"])
 for matrix in (torch.randn(8, 8), torch.randn(8, 8).bfloat16()):
@@ -51,7 +51,7 @@ def test_the_tile_compiles_to_vector_instructions(assembly, cpu, multiply_add, p
 
 BYTE_SCRIPT = """
 import numba
-from specviz.models.tuned import kernels, tile
+from specviz.backends.tuned import kernels, tile
 
 assert tile.HAS_BYTE_DOT
 product = numba.njit((numba.int32[:, ::1], numba.int32[:, :, ::1], numba.intp, numba.int32[:, ::1], numba.intp))(

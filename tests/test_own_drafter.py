@@ -4,6 +4,7 @@ import itertools
 import json
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,8 +17,9 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 import specviz
-from specviz import SpecvizError, trace_reading
+from specviz import SpecvizError
 from specviz.cli import main
+from specviz.traces import reading
 from tests import tiny
 from tests.server import serving
 
@@ -75,7 +77,7 @@ def test_whatever_it_returns_the_text_is_plain_decodings(plain, plans, drafting,
 
     trace = plain.generate("abc", drafter=guesser, **drafting, **how)
     assert (trace.token_ids, trace.summary.matches_plain) == (expected.token_ids, True)
-    assert trace_reading.from_dict(json.loads(json.dumps(trace.to_dict(), allow_nan=False)), "trace") == trace
+    assert reading.from_dict(json.loads(json.dumps(trace.to_dict(), allow_nan=False)), "trace") == trace
 
 
 def test_under_rejection_its_tokens_follow_the_models_distribution(plain, naive):
@@ -85,7 +87,12 @@ def test_under_rejection_its_tokens_follow_the_models_distribution(plain, naive)
     top = naive(torch.tensor([start.prompt_token_ids + start.token_ids])).logits[0, -1].detach().double().topk(3)
     tokens, chances = top.indices.tolist(), top.values.softmax(0).numpy()
     runs = [
-        plain.generate("abc", resume=start, drafter=lambda *_: tokens[1:2], max_new_tokens=3, seed=seed)
+        plain.generate(
+            "abc",
+            resume=replace(start, settings={**start.settings, "seed": seed}),
+            drafter=lambda *_: tokens[1:2],
+            max_new_tokens=3,
+        )
         for seed in range(300)
     ]
     counts = Counter(run.token_ids[1] for run in runs)
@@ -95,7 +102,7 @@ def test_under_rejection_its_tokens_follow_the_models_distribution(plain, naive)
 
 def test_it_is_asked_once_a_round_for_what_fits_and_its_time_is_counted(plain, monkeypatch):
     counts, clock = [], [0]
-    monkeypatch.setattr(type(plain.setup.model), "now", lambda self: clock[0])
+    monkeypatch.setattr(type(plain.runner.model), "now", lambda self: clock[0])
 
     def endless(token_ids, count):
         counts.append(count)
@@ -160,7 +167,19 @@ def test_a_trace_or_a_setting_never_runs_a_file(plain, file, capsys):
 
 def test_the_commands_take_a_file_and_its_trace_exports_without_it(plain, file, capsys):
     def run(*arguments):
-        main([*arguments, "--model", plain.name, "--device", "cpu", "--max-new-tokens", "12", "--draft-length", "2"])
+        main(
+            [
+                *arguments,
+                "--model",
+                plain.runner.name,
+                "--device",
+                "cpu",
+                "--max-new-tokens",
+                "12",
+                "--draft-length",
+                "2",
+            ]
+        )
         return capsys.readouterr()
 
     assert "drafted by again" in run("generate", "abc", "--drafter", f"{file}:again").err
@@ -208,7 +227,7 @@ def test_no_function_on_the_command_line_is_silently_dropped(file, capsys):
 
 
 def test_a_host_offers_its_function_and_a_visitor_cannot_name_a_file(plain, file):
-    with serving("--model", plain.name, "--device", "cpu", "--drafter", f"{file}:again") as (url, _):
+    with serving("--model", plain.runner.name, "--device", "cpu", "--drafter", f"{file}:again") as (url, _):
         client, chat = Client(url, verbose=False, analytics_enabled=False), [{"role": "user", "content": "abc"}]
         trace = client.predict(chat, 2, 12, api_name="/generate")
         with pytest.raises(AppError, match="end with a user turn"):

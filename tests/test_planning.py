@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import torch
 
-from specviz.multitoken import planning, stars
-from specviz.multitoken.network import MultiTokenModel
-from specviz.ui.resources import RECORDINGS
+from experiments.multitoken import planning, stars
+from experiments.multitoken.network import MultiTokenModel
+from specviz.player.resources import RECORDINGS
 
 
 def test_a_paired_text_lists_each_edge_as_one_token():

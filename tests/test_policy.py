@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from specviz.backends.sampling import Sampler
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs
 from specviz.decoding.policy import AutoChain, AutoTree
 from specviz.decoding.rules import Greedy
 from specviz.drafters.base import Guess
-from specviz.models.sampling import Sampler
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
 
 RULE = Greedy(Sampler(Settings(), 4))
 
@@ -40,7 +40,7 @@ def test_auto_backs_off_from_a_drafter_that_is_sure_and_wrong_but_tries_again(po
     policy, drafter, calls = policy_type(costs(0.1, draft=0.3)), Confident(0.9), []
     for _ in range(120):
         drafter.calls = 0
-        policy.learn(policy.draft(drafter, RULE, 0, 99), num_accepted=0)
+        policy.learn(policy.draft(drafter, RULE, 0, 99), num_accepted=0, next_token=9)
         calls.append(drafter.calls)
     assert calls[0] > 1
     assert 0 < sum(calls[60:]) <= 20

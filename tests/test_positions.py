@@ -5,7 +5,7 @@ import torch
 from transformers import AutoConfig
 
 import specviz
-from specviz.models import positions
+from specviz.backends import positions
 from tests import tiny
 from tests.conftest import BACKENDS
 

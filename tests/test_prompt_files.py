@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz import SpecvizError, prompt_files
+from specviz import SpecvizError
 from specviz.cli import main
+from specviz.inputs import prompt_files
 from specviz.training.material import Material
 from tests import strategies
 from tests.conftest import FIXTURES

@@ -11,11 +11,11 @@ from transformers import AutoConfig, AutoModel
 
 import specviz
 from specviz import SpecvizError, cli
-from specviz.decoding import decoder
+from specviz.backends.static import ops
+from specviz.decoding import speculation
 from specviz.drafters.base import Guess
 from specviz.drafters.dflash import DFlashDrafter
 from specviz.heads.terms import GUESS_TEMPERATURE
-from specviz.models.static import ops
 from tests import rounds, tiny
 from tests.conftest import BACKENDS, FIXTURES
 from tests.replays import Tally
@@ -25,7 +25,7 @@ MODEL = PUBLISHED / "model"
 MAKERS = {name: tensor.numpy() for name, tensor in load_file(PUBLISHED / "drafts.safetensors").items()}
 TEXT = MAKERS["text"].tolist()
 LAYOUTS = [name.removesuffix(".logits") for name in MAKERS if name.endswith(".logits")]
-KINDS = ["eagle3", "dflash"]
+FACTORIES = ["eagle3", "dflash"]
 
 
 def load(heads, model=MODEL, **options):
@@ -70,16 +70,16 @@ def test_dflash_as_transformers_stores_it_drafts_its_logits(tmp_path):
     head.save_pretrained(tmp_path)
     model, guesses = tiny.reference(MODEL), rounds.drafted(load(tmp_path), "dflash", TEXT)
     for guess, (text, branch) in zip(guesses, rounds.questions(TEXT), strict=True):
-        states = model(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states
+        hidden_states = model(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states
         masks = model.model.embed_tokens(torch.tensor([[text[-1], 250, 250, 250, 250]]))
         everything = {"sliding_attention": None}
-        outputs = head(masks, torch.cat([states[2], states[5]], -1), everything).last_hidden_state
+        outputs = head(masks, torch.cat([hidden_states[2], hidden_states[5]], -1), everything).last_hidden_state
         logits, tokens = model.lm_head(outputs[0, len(branch) + 1]).topk(rounds.KEPT)
         rounds.assert_same_logits(guess, tokens, logits.numpy(), GUESS_TEMPERATURE)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FACTORIES)
 def test_given_heads_are_the_default_and_keep_the_text_under_every_rule(cheap_drafts, kind, backend):
     engine, sampled = load(kind, backend=backend), {"temperature": 0.8, "seed": 3, "max_new_tokens": 10}
     trace = engine.generate("a" * 140, draft_length=16)  # in two chunks, and up to the context's end
@@ -96,7 +96,7 @@ def test_given_heads_are_the_default_and_keep_the_text_under_every_rule(cheap_dr
 
 @pytest.mark.parametrize(("kind", "num_steps"), [("eagle3", 3), ("dflash", 1)])
 def test_a_step_is_one_replay_and_one_small_transfer(graphs, monkeypatch, kind, num_steps):
-    engine, seen, speculative_round = load(kind, backend="static"), [], decoder.speculative_round
+    engine, seen, speculative_round = load(kind, backend="static"), [], speculation.speculative_round
     tally = Tally(graphs.counts, monkeypatch)
 
     def counted(*args):
@@ -106,7 +106,7 @@ def test_a_step_is_one_replay_and_one_small_transfer(graphs, monkeypatch, kind, 
         seen.append(dict(graphs.counts))
         return outcome
 
-    monkeypatch.setattr(decoder, "speculative_round", counted)
+    monkeypatch.setattr(speculation, "speculative_round", counted)
     engine.generate("abc", draft_length=3, max_new_tokens=12)
     for own in seen[:3]:  # the steps, the pass, and the head taking in what was committed
         assert (own["replays"], own["transfers"]) == (num_steps + 2, num_steps + 1)
@@ -121,10 +121,10 @@ def test_in_half_precision_no_matrix_is_widened_and_the_models_tables_are_shared
         spy = lambda self, *args, call=call, tensors=tensors: tensors.append((args[0], out := call(self, *args))) or out  # noqa: E731
         monkeypatch.setattr(ops.TorchOps, name, spy)
     engine = load(layout, dtype="bfloat16", backend="static")
-    model = engine.setup.model
+    model = engine.runner.model
     assert {matrix.dtype for _, matrix in made["matrix"]} == {torch.bfloat16}
     assert [table.data_ptr() for table, _ in made["lookup"]] == [model.embedding.data_ptr()]
-    assert any(matrix is model.unembedding for _, matrix in made["matrix"]) == (layout == "dflash")
+    assert any(matrix is model.lm_head for _, matrix in made["matrix"]) == (layout == "dflash")
     best = [guess.token_ids[0] for guess in rounds.drafted(engine, layout, TEXT)]
     assert np.mean(best == MAKERS[f"{layout}.tokens"][:, 0]) > 0.7
 
@@ -196,7 +196,7 @@ def test_without_their_heads_these_drafters_say_what_to_load():
         load("eagle3").generate("abc", drafter="dflash")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FACTORIES)
 @pytest.mark.parametrize("draft_length", ["auto", 2])
 def test_heads_that_are_never_right_get_a_note(kind, draft_length):
     trace = load(kind).generate("abc", draft_length=draft_length, baseline=False)
@@ -213,7 +213,7 @@ def test_there_is_no_such_note_without_evidence(monkeypatch):
     assert engine.generate("abc", draft_length=1, max_new_tokens=40).notes == []
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FACTORIES)
 def test_the_commands_take_published_heads(kind, tmp_path, capsys):
     loading = ["--model", str(MODEL), "--heads", str(PUBLISHED / kind), "--device", "cpu", "--draft-length", "2"]
     cli.main(["generate", "abc", *loading, "--max-new-tokens", "40"])

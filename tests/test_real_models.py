@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import specviz
-from specviz.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
+from specviz.backends.tuned import tile
+from specviz.backends.tuned.ops import TunedOps
 from specviz.heads import store
-from specviz.models.tuned import tile
-from specviz.models.tuned.ops import TunedOps
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+from specviz.system.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
 from specviz.training import evaluate
 from tests import tiny
 
@@ -32,7 +32,7 @@ def test_smollm_equals_transformers_token_for_token(smol):
         traces = [smol.generate(prompt, max_new_tokens=40, baseline=False, **way) for way in ways]
         assert [trace.token_ids for trace in traces] == [transformers_greedy(model, traces[0])] * len(ways)
         assert (traces[0].compute_path, traces[0].settings["drafter"], traces[0].notes) == ("tuned", "heads", [])
-        assert smol.setup.parts.target.tokenizer.source.decode(traces[0].prompt_token_ids).endswith(
+        assert smol.runner.tokenizer.source.decode(traces[0].prompt_token_ids).endswith(
             f"{prompt}<|im_end|>\n<|im_start|>assistant\n"
         )
 
@@ -47,21 +47,23 @@ def test_the_shipped_heads_draft_better_than_lookup(smol):
 
 @pytest.mark.skipif(not tile.HAS_BYTE_DOT, reason="this CPU does not multiply bytes")
 def test_a_head_in_8_bits_guesses_nearly_as_stored_and_format_1_exactly(smol, monkeypatch):
-    loaded = smol.setup.parts.target
+    loaded = smol.runner.setup.target
     head, tokens = store.find(["chained"], loaded, None)[0].head, loaded.tokenizer.encode(PROMPTS[0])
 
     def chances():
         kind = evaluate.ready(head, loaded)
         drafter = kind.drafter(Settings(), tokens[0], len(tokens))
-        drafter.observe(loaded.model.new_cache(len(tokens)).read(tokens[:-1], kind.taps).states, tokens[1:])
+        drafter.observe(
+            loaded.model.new_kv_cache(len(tokens)).prefill(tokens[:-1], kind.layer_ids).hidden_states, tokens[1:]
+        )
         guesses = [drafter.guess([branch])[0] for branch in [(), (100,), (100, 200)]]
         return np.array([guess.probs for guess in guesses])
 
-    rough = chances()
+    quantized = chances()
     with monkeypatch.context() as patch:
-        patch.setattr(TunedOps, "approximate", lambda self: self)
+        patch.setattr(TunedOps, "quantized", lambda self: self)
         exact = chances()
-    assert 0 < abs(rough - exact).max() < 0.03
+    assert 0 < abs(quantized - exact).max() < 0.03
     head.shape = replace(head.shape, size=None)
     np.testing.assert_array_equal(chances(), exact)
 

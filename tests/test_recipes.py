@@ -12,7 +12,7 @@ import torch
 import specviz
 from specviz import SpecvizError
 from specviz.heads import store
-from specviz.models.loading import load_model
+from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate, recipe, starting
 from specviz.training.data import ExampleWriter, read
 from specviz.training.library import Library
@@ -62,7 +62,7 @@ def test_format_1_texts_open_whole():
 
 
 def test_reading_a_text_gives_what_writing_it_gave(engine):
-    target = engine.setup.parts.target
+    target = engine.runner.setup.target
     (written,) = ExampleWriter(target.model, target.tokenizer, (1, -1), 0).write([list(range(40, 140))], [0.7], 50)
     again = read(target.model, written.tokens.tolist(), written.prompt_length, (1, -1))
     torch.testing.assert_close(vars(again), vars(written), atol=0.02, rtol=0.02)
@@ -85,22 +85,22 @@ def test_a_narrow_head_can_express_most_of_the_models_logits(examples):
     loaded, texts = examples
     head, table = (
         starting.new_head(loaded.model, texts, "heads", Recipe(taps=(2, 4), size=32)),
-        loaded.model.unembedding,
+        loaded.model.lm_head,
     )
-    states = torch.cat([text.states[:, -1] for text in texts]).float()
-    true = (states @ table[head.vocabulary].float().T).log_softmax(1)
-    narrow = states @ starting.narrowing(head, loaded.model).T @ head.unembedding(table, head.vocabulary).float().T
+    hidden_states = torch.cat([text.hidden_states[:, -1] for text in texts]).float()
+    true = (hidden_states @ table[head.vocabulary].float().T).log_softmax(1)
+    narrow = hidden_states @ starting.narrowing(head, loaded.model).T @ head.lm_head(table, head.vocabulary).float().T
     assert head.read_guess.weight.shape == (32, 32)
     assert (narrow.log_softmax(1) - true).var() < 0.15 * true.var()  # any 32 of 48 directions would lose a third
 
 
 def test_a_head_starts_with_what_its_donor_has_learnt(examples, heads):
     """Here the donor's model is the same, so reading a further layer should cost nothing."""
-    (loaded, texts), taps = examples, (1, 2, -1)
+    (loaded, texts), layer_ids = examples, (1, 2, -1)
     donor = starting.load_donor(str(heads), loaded)
     head = starting.new_head(loaded.model, texts, "heads", Recipe(taps=(2, 4)), donor)
     ours, theirs = (
-        evaluate.replay(evaluate.ready(store.as_stored(own), loaded), texts[:9], taps) for own in (head, donor[0])
+        evaluate.replay(evaluate.ready(store.as_stored(own), loaded), texts[:9], layer_ids) for own in (head, donor[0])
     )
     assert head.read_state.weight.shape == (48, 3 * 48)
     assert np.mean([prob for prob, _ in ours.candidates]) == pytest.approx(

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import specviz
-from specviz.decoding.prefixes import Prefixes
-from specviz.engine import setup
-from specviz.engine.engine import Engine
-from specviz.models import devices
+from specviz.decoding.prefill import PrefixCache
+from specviz.decoding.run import Run
+from specviz.inputs.settings import Settings
+from specviz.loading import devices, setup
 from tests import tiny
 
 OUT_OF_MEMORY, STICKY = torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("CUDA error: illegal memory access")
@@ -22,8 +22,8 @@ def failing(folder, monkeypatch):
     """An engine whose passes of these numbers raise."""
 
     def engine_that(error, passes):
-        engine = Engine(setup.Spec(folder, "cpu"), prefixes=Prefixes(1e9))
-        model, numbers, run = engine.setup.model, count(), engine.setup.model.run
+        engine = specviz.load(folder, device="cpu")
+        model, numbers, run = engine.runner.model, count(), engine.runner.model.run
 
         def failing_run(*args):
             if next(numbers) in passes:
@@ -45,10 +45,16 @@ def whole(trace, naive):
 
 def test_memory_is_freed_and_the_gpu_tried_again(failing, naive):
     engine = failing(OUT_OF_MEMORY, {9})
-    engine.generate("cab", max_new_tokens=1)
-    trace = whole(engine.generate("abc abc", **SETTINGS), naive)
+    prefix_cache, settings = PrefixCache(1e9), Settings(**SETTINGS)
+    Run(
+        engine.runner, engine.runner.encode("cab", settings), Settings(max_new_tokens=1), None, None, prefix_cache
+    ).finish()
+    trace = whole(
+        Run(engine.runner, engine.runner.encode("abc abc", settings), settings, None, None, prefix_cache).finish(),
+        naive,
+    )
     assert ({round_.device for round_ in trace.rounds}, trace.notes) == ({"cuda"}, [])
-    assert [list(prompt) for *_, prompt in engine._prefixes._entries] == [trace.prompt_token_ids]
+    assert [list(prompt) for *_, prompt in prefix_cache._entries] == [trace.prompt_token_ids]
 
 
 def test_only_the_run_that_does_not_fit_moves_and_its_earlier_rounds_keep_their_label(failing, naive):
@@ -72,7 +78,7 @@ def test_a_gpu_that_stops_answering_is_not_used_again(failing, naive, monkeypatc
     engine = failing(STICKY, range(9, 10**6))
     assert "stopped answering" in whole(engine.generate("abc abc", **SETTINGS), naive).notes[0]
     later = whole(engine.generate("abc abc", **SETTINGS), naive)
-    assert (later.device, later.notes) == ("cpu", [f"{engine.recovery.lost}, so the model runs on the CPU."])
+    assert (later.device, later.notes) == ("cpu", [f"{engine.runner.gpu_lost}, so the model runs on the CPU."])
 
 
 def test_an_error_that_leaves_the_gpu_well_is_not_blamed_on_it(failing, monkeypatch):

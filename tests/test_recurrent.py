@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import specviz
-from specviz.models.base import LAST
-from specviz.settings import MAX_DRAFT_LENGTH
+from specviz.backends.base import LAST
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
@@ -46,26 +46,26 @@ def test_a_draft_can_be_rejected_at_any_depth_and_resumed(pair):
 def test_several_passes_roll_back_as_one(pair):
     """A draft model takes a pass for each draft before it hears which were right."""
     engine, theirs = pair
-    tokens, cache = list(range(40, 52)), engine.setup.model.new_cache(20)
-    cache.read(tokens[:1])
+    tokens, cache = list(range(40, 52)), engine.runner.model.new_kv_cache(20)
+    cache.prefill(tokens[:1])
     for start, kept in [(1, 1), (2, 3), (5, 4), (9, 0)]:
         for some in tokens[start : start + 2], tokens[start + 2 : start + 3], tokens[start + 3 : start + 4] or [7]:
             cache.forward(some)
         cache.keep(range(kept))
     expected = theirs(torch.tensor([tokens]), use_cache=False).logits[0, -1:].detach()
-    np.testing.assert_allclose(cache.read(tokens[9:], logits=True).logits.on_host(), expected, atol=1e-4)
+    np.testing.assert_allclose(cache.prefill(tokens[9:], logits=True).logits.on_host(), expected, atol=1e-4)
 
 
 def test_a_training_batch_pads_and_drops_rows(pair):
     engine, theirs = pair
     prompts = [[5, 6, 7, 8, 9, 10], [11, 12]]
-    batch = engine.setup.model.new_batch(prompts, 4, (1, LAST))
+    batch = engine.runner.model.new_batch(prompts, 4, (1, LAST))
     batch.step([0, 1], [10, 12])
     expected = theirs(torch.tensor([[11, 12, 13]]), use_cache=False).logits[0, -1:].detach()
     np.testing.assert_allclose(batch.step([1], [13]).logits.on_host(), expected, atol=1e-4)
 
 
 def test_a_recurrent_state_counts_towards_a_caches_memory(tmp_path):
-    model = specviz.load(tiny.save_model(tmp_path, "mamba"), device="cpu").setup.model
+    model = specviz.load(tiny.save_model(tmp_path, "mamba"), device="cpu").runner.model
     layers, channels, kernel, state = 3, 96, 4, 8
     assert model.cache_bytes(0) == layers * channels * (kernel + state) * 4

@@ -18,16 +18,16 @@ from transformers import (
     TopPLogitsWarper,
 )
 
+from specviz.backends.sampling import Offer, Sampler
+from specviz.backends.torch_logits import TorchLogits
+from specviz.backends.torch_ops import TorchOps
+from specviz.backends.tuned.logits import HostLogits
 from specviz.decoding import rules
-from specviz.decoding.costs import Prices
+from specviz.decoding.costs import CostModel
 from specviz.decoding.draft import ROOT, Draft
 from specviz.drafters.base import Guess
 from specviz.heads.terms import GUESS_TEMPERATURE
-from specviz.models.sampling import Offer, Sampler
-from specviz.models.torch_logits import TorchLogits
-from specviz.models.torch_ops import TorchOps
-from specviz.models.tuned.logits import HostLogits
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
 from tests.conftest import CHEAP
 
 WARPED = {"temperature": 0.7, "top_k": 3, "top_p": 0.9, "repetition_penalty": 1.2}
@@ -78,19 +78,21 @@ def p_value(engine, naive, **settings):
 @pytest.mark.parametrize("rule", ["coupled", "rejection"])
 @pytest.mark.parametrize("draft_length", [2, "auto"])
 def test_whole_texts_follow_the_models_distribution(tuned, naive, rule, draft_length, monkeypatch):
-    monkeypatch.setattr(Prices, "of", lambda *_: (CHEAP, None))
+    monkeypatch.setattr(CostModel, "of", lambda *_: (CHEAP, None))
     assert p_value(tuned, naive, rule=rule, draft_length=draft_length, drafter="early-exit", exit_layer=2) > 0.001
 
 
 def test_that_test_catches_resampling_from_the_model_instead_of_the_residual(tuned, naive, monkeypatch):
-    judge = HostLogits.judge
+    rejection_sample = HostLogits.rejection_sample
 
     def careless(self, sampler, text, branches, offers):
-        token_at = judge(self, sampler, text, branches, offers)
-        afresh = judge(self, sampler, text, branches, [replace(offers[-1], redraw=own.redraw) for own in offers])
+        token_at = rejection_sample(self, sampler, text, branches, offers)
+        afresh = rejection_sample(
+            self, sampler, text, branches, [replace(offers[-1], redraw=own.redraw) for own in offers]
+        )
         return lambda row: offers[row].token if token_at(row) == offers[row].token else afresh(row)
 
-    monkeypatch.setattr(HostLogits, "judge", careless)
+    monkeypatch.setattr(HostLogits, "rejection_sample", careless)
     assert p_value(tuned, naive, rule="rejection", draft_length=2, drafter="early-exit", exit_layer=2) < 0.001
 
 
@@ -129,7 +131,7 @@ def test_a_seed_is_drawn_recorded_and_repeats_under_rejection_on_any_machine(tun
     # On other machines, checking a draft is free or ruinous. Under `coupled` that changes what is drafted.
     sizes = {}
     for rule, extra in product(["rejection", "coupled"], [1e-9, 1e3]):
-        monkeypatch.setattr(tuned.setup.prices, "pass_seconds", [1e3 * (1 + extra * size) for size in range(24)])
+        monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [1e3 * (1 + extra * size) for size in range(24)])
         again = tuned.generate("abab", **{**first.settings, "rule": rule})
         sizes[rule, extra] = [len(round_.draft_ids) for round_ in again.rounds]
     assert sizes["rejection", 1e-9] == sizes["rejection", 1e3] == [len(round_.draft_ids) for round_ in first.rounds]
@@ -157,7 +159,7 @@ def test_a_device_chooses_what_the_host_does(seed, temperature, others):
     results = []
     for logits in on_both(2 * rng.standard_normal((4, 12), np.float32)):
         tokens = list(map(logits.choose(sampler, text, branches), range(4)))
-        tokens += map(logits.judge(sampler, text, branches, offers), range(4)) if temperature else []
+        tokens += map(logits.rejection_sample(sampler, text, branches, offers), range(4)) if temperature else []
         chances = logits.chances(sampler, text, branches, [[1, 11]] * 4, 1)
         results.append((tokens, [value for row in chances for pair in row.items() for value in pair]))
     assert results[0][0] == results[1][0]

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from specviz import SpecvizError, trace_reading
-from specviz.ui import compact
-from tests.conftest import FIXTURES
+from specviz import SpecvizError
+from specviz.player import compact
+from specviz.traces import reading
+from tests.conftest import FIXTURES, holds
 
-TRACE = trace_reading.from_bytes((FIXTURES / "trace-1.json").read_bytes(), "trace")
+TRACE = reading.from_bytes((FIXTURES / "trace-1.json").read_bytes(), "trace")
 
 
 def test_a_trace_prints_as_a_few_safe_lines():
@@ -25,8 +26,8 @@ def test_a_trace_prints_as_a_few_safe_lines():
 
 def test_a_stored_chat_that_a_function_drafted_opens_whole():
     stored = (FIXTURES / "trace-1-chat.json").read_bytes()
-    trace = trace_reading.from_bytes(stored, "trace")
-    assert trace.to_dict() == json.loads(stored)
+    trace = reading.from_bytes(stored, "trace")
+    assert holds(trace.to_dict(), json.loads(stored))
     assert (trace.settings["drafter"], trace.compute_path, len(trace.messages)) == ("bigram", "static", 4)
     assert trace.drafter_prefill_seconds == trace.rounds[0].drafter_prefill_seconds > 0
     moved = replace(trace, rounds=[replace(trace.rounds[0], device="cuda:0"), *trace.rounds[1:]])
@@ -56,7 +57,9 @@ def test_the_compact_page_is_small_even_when_every_long_draft_is_lost(smol, tmp_
 
 def test_the_compact_page_keeps_a_system_prompt_and_earlier_turns_to_itself():
     chat = [{"role": "user", "content": "secret"}, {"role": "user", "content": "Why?"}]
-    page = compact.page(replace(TRACE, prompt="Why?", messages=chat, settings={**TRACE.settings, "system": "secret"}))
+    page = compact.page(
+        replace(TRACE, prompt="Why?", messages=chat, settings={**TRACE.settings, "system": "secret"}).to_dict()
+    )
     data = gzip.decompress(base64.b64decode(re.search('"packed":"(.*?)"', page)[1])).decode()
     assert ("Why?" in data, "secret" in data + page, "prompt_token_ids" in data) == (True, False, False)
 
@@ -68,7 +71,7 @@ def test_a_gif_that_cannot_be_made_says_why_and_keeps_the_old_file(tmp_path, mon
     monkeypatch.setattr("shutil.which", lambda name: str(tmp_path / "no-browser"))
     with pytest.raises(SpecvizError, match="playwright install"):
         TRACE.save(path)
-    monkeypatch.delitem(sys.modules, "specviz.ui.film")
+    monkeypatch.delitem(sys.modules, "specviz.player.film")
     monkeypatch.setitem(sys.modules, "playwright.sync_api", None)
     with pytest.raises(SpecvizError, match="needs the gif extra"):
         TRACE.save(path)

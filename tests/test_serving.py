@@ -10,17 +10,18 @@ import pytest
 import torch
 from hypothesis import given, settings
 
-from specviz import SpecvizError, machine, turns
-from specviz.assets import LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
-from specviz.engine.engine import Engine
-from specviz.models.base import Cache
-from specviz.serving import scheduler, shelf, worker
+from specviz import SpecvizError
+from specviz.backends.base import KVCache
+from specviz.decoding.run import Run
+from specviz.serving import pool, scheduler, worker
 from specviz.serving.host import Host, Limits
 from specviz.serving.messages import Request
+from specviz.serving.pool import ModelPool
 from specviz.serving.relay import relay
 from specviz.serving.scheduler import Admit, Scheduler
 from specviz.serving.service import Service
-from specviz.serving.shelf import Shelf
+from specviz.system import machine, turns
+from specviz.system.assets import LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from tests import tiny
 from tests.strategies import requests
 
@@ -212,14 +213,13 @@ def test_a_dead_worker_is_reported_and_replaced(service):
 
 def worker_whose_gpu_fails(host, inbox, outbox):
     """Runs in the worker's process. The prompt `lose` marks the GPU as lost once its run has begun."""
-    start = Engine.start
+    start = Run.__init__
 
-    def failing(self, prompt, *args):
-        run = start(self, prompt, *args)
-        self.recovery.lost = self.recovery.lost or ("The GPU stopped answering" if prompt.text == "lose" else None)
-        return run
+    def failing(self, runner, prompt, *args):
+        start(self, runner, prompt, *args)
+        runner.gpu_lost = runner.gpu_lost or ("The GPU stopped answering" if prompt.text == "lose" else None)
 
-    Engine.start = failing
+    Run.__init__ = failing
     worker.main(host, inbox, outbox)
 
 
@@ -245,7 +245,7 @@ def test_a_worker_that_lost_its_gpu_ends_its_runs_and_is_replaced(folder, tuned,
 
 @pytest.mark.parametrize("backend", ["tuned", "static"])
 def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folder, tuned, monkeypatch, backend):
-    now, sent, modes, forward = [0.0], [], [], Cache.forward
+    now, sent, modes, forward = [0.0], [], [], KVCache.forward
 
     def charged(self, tokens, *args, **options):
         now[0] += 1
@@ -253,9 +253,9 @@ def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folde
 
     monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
-    monkeypatch.setattr(Cache, "forward", charged)
+    monkeypatch.setattr(KVCache, "forward", charged)
     jobs = Scheduler(Limits(), lambda job_id, message: None)
-    models = Shelf(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
+    models = ModelPool(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
     loaded, rounds = [], []
 
     def newcomer():
@@ -274,7 +274,7 @@ def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folde
         pass
     assert "Warming up and timing passes" in dict(rounds)
     assert {seconds for _, seconds in rounds} == {1}
-    assert loaded[0].setup.prices.pass_seconds[0] == 1
+    assert loaded[0].runner.cost_model.pass_seconds[0] == 1
     assert not any(modes)
 
 
@@ -291,12 +291,12 @@ def test_the_largest_model_is_offered_and_preselected_where_it_fits(monkeypatch,
     monkeypatch.setattr(machine, "memory", lambda: memory)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu is not None)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gpu, 80e9))
-    monkeypatch.setattr(shelf, "_gpu_room", shelf._gpu_room.__wrapped__)
+    monkeypatch.setattr(pool, "_gpu_room", pool._gpu_room.__wrapped__)
     host = Host(device="cuda" if gpu else "cpu")
     assert (LARGEST_MODEL in host.models) == (memory > 12e9)
-    assert [shelf.model_for(host, Request(kind)) for kind in ("prepare", "run", "generate")] == [
+    assert [pool.model_for(host, Request(kind)) for kind in ("prepare", "run", "generate")] == [
         on_page,
         on_page,
         on_route,
     ]
-    assert shelf.model_for(replace(host, heads="mine"), Request("run")) == SMALL_MODEL
+    assert pool.model_for(replace(host, heads="mine"), Request("run")) == SMALL_MODEL

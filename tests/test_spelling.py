@@ -10,7 +10,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import specviz
-from specviz.models.tokenizer import Speller, Tokenizer
+from specviz.loading.tokenizer import Detokenizer, Tokenizer
 from tests import tiny
 
 SPECIAL = ["<unk>", "<end>", "<mark>"]
@@ -77,8 +77,8 @@ def speaker(tokenizer, tmp_path_factory):
 
 
 def spell(tokenizer, tokens, cuts):
-    speller, edges = Speller(tokenizer), sorted({0, *cuts, len(tokens)})
-    return [piece for start, end in pairwise(edges) for piece in speller.add(tokens[start:end], end == len(tokens))]
+    detokenizer, edges = Detokenizer(tokenizer), sorted({0, *cuts, len(tokens)})
+    return [piece for start, end in pairwise(edges) for piece in detokenizer.add(tokens[start:end], end == len(tokens))]
 
 
 @settings(max_examples=300)

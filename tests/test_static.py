@@ -12,15 +12,15 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import specviz
 from specviz import SpecvizError
-from specviz.decoding import decoder, timing
-from specviz.decoding.costs import Prices
+from specviz.backends.sampling import Offer, Sampler
+from specviz.backends.static import llama, ops
+from specviz.backends.torch_ops import TorchOps
+from specviz.decoding import speculation, timing
+from specviz.decoding.costs import CostModel
 from specviz.drafters.heads import _Memory
 from specviz.heads.chained import Chained, Head, Shape
-from specviz.models import backends
-from specviz.models.sampling import Offer, Sampler
-from specviz.models.static import llama, ops
-from specviz.models.torch_ops import TorchOps
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+from specviz.loading import backend_choice
 from tests import tiny
 from tests.conftest import CHEAP, FIXTURES
 from tests.replays import Tally
@@ -35,15 +35,15 @@ def load(heads="heads-1", **options):
 
 @pytest.fixture
 def cheap_drafts(monkeypatch):
-    monkeypatch.setattr(Prices, "of", lambda *_: (CHEAP, None))
+    monkeypatch.setattr(CostModel, "of", lambda *_: (CHEAP, None))
 
 
 @pytest.fixture
 def by_default(monkeypatch):
     """The CPU chooses its backend as CUDA does."""
-    tuned, static, fallback = backends.BACKENDS
+    tuned, static, fallback = backend_choice.BACKENDS
     monkeypatch.setitem(vars(static), "default_on", ("cpu",))
-    monkeypatch.setattr(backends, "BACKENDS", (static, tuned, fallback))
+    monkeypatch.setattr(backend_choice, "BACKENDS", (static, tuned, fallback))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(graphs, m
 
         return counted
 
-    monkeypatch.setattr(decoder, "speculative_round", counting("round", decoder.speculative_round))
+    monkeypatch.setattr(speculation, "speculative_round", counting("round", speculation.speculative_round))
     monkeypatch.setattr(timing, "plain_step", counting("plain", timing.plain_step))
     trace = engine.generate("abc", draft_length=4, max_new_tokens=30, **way)
     for own in seen["plain"]:
@@ -107,8 +107,8 @@ def test_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(graphs, m
 
 
 def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkeypatch):
-    forward, position = llama.Static.forward, {}
-    step = llama._Cache._forward
+    forward, position = llama.StaticLlama.forward, {}
+    step = llama._KVCache._forward
 
     def remembering(self, *args):
         position["now"] = self.length
@@ -119,8 +119,8 @@ def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkey
         places[:, 1] += position["now"] - places[0, 1]
         return forward(self, memory, places, *args)
 
-    monkeypatch.setattr(llama._Cache, "_forward", remembering)
-    monkeypatch.setattr(llama.Static, "forward", baked)
+    monkeypatch.setattr(llama._KVCache, "_forward", remembering)
+    monkeypatch.setattr(llama.StaticLlama, "forward", baked)
     assert "results differ" in load().generate("abc", max_new_tokens=3).notes[0]
     monkeypatch.setattr(ops, "capture_for", lambda device: None)
     assert load().generate("abc", max_new_tokens=3).compute_path == "static"
@@ -161,7 +161,7 @@ def test_each_family_equals_transformers(graphs, cheap_drafts, tmp_path, archite
 
 
 def test_cached_bytes_follow_the_key_heads(engine):
-    assert engine.setup.model.bytes_per_token == 2 * 3 * 2 * 12 * 4  # layers, key heads, head size, float32
+    assert engine.runner.model.bytes_per_token == 2 * 3 * 2 * 12 * 4  # layers, key heads, head size, float32
 
 
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="fake CUDA tensors need torch's default wheel")
@@ -173,21 +173,21 @@ def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(
     config, head = AutoConfig.for_model("qwen3", **tiny.SIZES, **tiny.GATED), Head(Shape(48, 100)).requires_grad_(False)
     with FakeTensorMode(allow_non_fake_inputs=True):
         with torch.device("cuda"):
-            model = llama.Static(AutoModelForCausalLM.from_config(config, dtype=dtype))
-        cache, taps = model.new_cache(32), (2, -1)
-        states = cache.read([1, 2, 3], taps).states
-        logits = cache.forward([4, 5, 6], [-1, 0, 0], taps).logits
+            model = llama.StaticLlama(AutoModelForCausalLM.from_config(config, dtype=dtype))
+        cache, layer_ids = model.new_kv_cache(32), (2, -1)
+        hidden_states = cache.prefill([1, 2, 3], layer_ids).hidden_states
+        logits = cache.forward([4, 5, 6], [-1, 0, 0], layer_ids).logits
         cache.keep([0, 2])
         sampler, branches = Sampler(Settings(**SAMPLING), 257), [(), (5,), (6,)]
         logits.choose(sampler, [1, 2, 3, 4], branches)
-        logits.judge(sampler, [1, 2, 3, 4], branches, [Offer(5, np.array([5]), np.ones(1), 0.5, 0.5)] * 3)
+        logits.rejection_sample(sampler, [1, 2, 3, 4], branches, [Offer(5, np.array([5]), np.ones(1), 0.5, 0.5)] * 3)
         logits.top(4)
 
         heads = SimpleNamespace(
-            model=model, maths=Chained(head, model.ops, 32), embed=model.ops.lookup(model.embedding),
-            unembedding=model.ops.matrix(model.unembedding[:100]), vocabulary=range(100),
+            model=model, network=Chained(head, model.ops, 32), embed=model.ops.lookup(model.embedding),
+            lm_head=model.ops.matrix(model.lm_head[:100]), vocabulary=range(100),
         )  # fmt: skip
         memory = _Memory(heads, 32)
-        (x,) = memory.replay(memory.remember, states, np.array([[2, 3, 4], [0, 1, 2]]))
+        (x,) = memory.replay(memory.compute_kv, hidden_states, np.array([[2, 3, 4], [0, 1, 2]]))
         outputs = memory.replay(memory.step, x, np.array([[5], [3]]), np.zeros((1, 32), int), np.zeros(32, int), False)
     assert fetched + [each.device.type for each in outputs] == ["cuda"] * 6

@@ -15,12 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
+from experiments import ablation
 from specviz import SpecvizError
 from specviz.drafters.matching import SuffixMatches
 from specviz.heads import store
-from specviz.models.loading import load_model
-from specviz.settings import Settings
-from specviz.training import ablation, evaluate, fit, loss, starting
+from specviz.inputs.settings import Settings
+from specviz.loading.checkpoint import load_model
+from specviz.training import evaluate, fit, loss, starting
 from specviz.training.data import Example, ExampleWriter
 from specviz.training.material import Material
 from specviz.training.parallel_loss import ParallelLoss
@@ -39,16 +40,16 @@ def loaded(folder):
     return load_model(folder, "cpu")
 
 
-def test_heads_record_their_model_recipe_and_report(heads, folder):
+def test_heads_record_their_model_recipe_and_report(heads):
     manifest = json.loads((heads / "heads.json").read_text())
-    assert (manifest["format"], manifest["model"]) == (2, folder)
+    assert (manifest["format"], manifest["model"]) == (2, "tests/fixtures/model")
     assert manifest["recipe"]["steps"] > 0
     assert manifest["report"]["held_out_tokens"] > 0
     assert {path.name for path in heads.iterdir()} == {"heads.json", *manifest["files"]}
 
 
 def test_written_data_is_the_models_own(engine, naive):
-    target = engine.setup.parts.target
+    target = engine.runner.setup.target
     texts = [
         text
         for index in (0, 2, 3)
@@ -58,7 +59,7 @@ def test_written_data_is_the_models_own(engine, naive):
         output = naive(text.tokens[None, :-1], output_hidden_states=True)
         logits = output.logits[0, text.prompt_length - 1 :].log_softmax(1).gather(1, text.top_ids)
         np.testing.assert_allclose(text.top_logits, logits.detach(), atol=0.1)
-        np.testing.assert_allclose(text.states[:, 1].float(), output.hidden_states[-1][0].detach(), atol=0.15)
+        np.testing.assert_allclose(text.hidden_states[:, 1].float(), output.hidden_states[-1][0].detach(), atol=0.15)
 
 
 def test_the_two_suffix_matchers_agree():
@@ -82,13 +83,13 @@ def test_suffix_matches_do_not_depend_on_how_many_tokens_come_at_once(pieces):
 
 def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, monkeypatch):
     """The loss runs whole texts at once, and a drafter one step at a time on a backend's own ops."""
-    head, model = store.load(heads, loaded).head, engine.setup.model
-    tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
-    states, answer = (
-        model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states,
+    head, model = store.load(heads, loaded).head, engine.runner.model
+    tokens = engine.runner.tokenizer.encode("abcab abcab abc")
+    hidden_states, answer = (
+        model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states,
         torch.tensor(tokens[-5:])[:, None],
     )
-    text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
+    text = Example(torch.tensor(tokens), torch.as_tensor(hidden_states), answer, torch.zeros(5, 1), torch.tensor(True))
 
     trained, probs_of = [], loss.DraftLoss._probs_of
     monkeypatch.setattr(loss, "GO_ON_ABOVE", -1)
@@ -96,29 +97,29 @@ def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, he
     loss.DraftLoss(head, model, torch.float32, Recipe())([text])
 
     monkeypatch.setattr("specviz.drafters.heads.NUM_CANDIDATES", 1000)
-    drafter = evaluate.ready(head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
-    drafter.observe(states[:-4], tokens[1:-4])
+    drafter = evaluate.ready(head, engine.runner.setup.target).drafter(Settings(), tokens[0], len(tokens))
+    drafter.observe(hidden_states[:-4], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([tuple(tokens[-4:][:depth])])
         assert guess.probs[guess.token_ids == truth] == pytest.approx(trained[depth][0, -1].item(), rel=1e-2)
 
 
 def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(engine, loaded, parallel_heads, monkeypatch):
-    stored, model = store.load(parallel_heads, loaded), engine.setup.model
-    tokens = engine.setup.parts.target.tokenizer.encode("abcab abcab abc")
-    states, answer = (
-        model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states,
+    stored, model = store.load(parallel_heads, loaded), engine.runner.model
+    tokens = engine.runner.tokenizer.encode("abcab abcab abc")
+    hidden_states, answer = (
+        model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states,
         torch.tensor(tokens[-5:])[:, None],
     )
 
     trained, own_probs = [], ParallelLoss.own_probs
     monkeypatch.setattr(ParallelLoss, "own_probs", lambda *args: trained.append(own_probs(*args)) or trained[-1])
-    text = Example(torch.tensor(tokens), torch.as_tensor(states), answer, torch.zeros(5, 1), torch.tensor(True))
+    text = Example(torch.tensor(tokens), torch.as_tensor(hidden_states), answer, torch.zeros(5, 1), torch.tensor(True))
     ParallelLoss(stored.head, model, torch.float32, Recipe())([text])
 
     monkeypatch.setattr("specviz.drafters.parallel.NUM_CANDIDATES", 1000)
-    drafter = evaluate.ready(stored.head, engine.setup.parts.target).drafter(Settings(), tokens[0], len(tokens))
-    drafter.observe(states[:-4, 1:], tokens[1:-4])
+    drafter = evaluate.ready(stored.head, engine.runner.setup.target).drafter(Settings(), tokens[0], len(tokens))
+    drafter.observe(hidden_states[:-4, 1:], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([(0,) * depth])  # whatever was drafted before
         assert guess.probs[guess.token_ids == truth] == pytest.approx(trained[depth][0, 0].item(), rel=1e-2)
@@ -134,21 +135,25 @@ def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, paralle
 def test_the_ablations_head_cannot_copy(loaded):
     texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=4).shard(0, ("short",))
     tokens = loaded.tokenizer.encode("abc abc abc ab")
-    states, sources = loaded.model.new_cache(len(tokens)).read(tokens[:-1], TAPS).states, []
+    hidden_states, sources = loaded.model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states, []
     for change in (lambda head: head, ablation.without_copying):
         head = store.as_stored(change(starting.new_head(loaded.model, texts, "heads", Recipe())))
         drafter = evaluate.ready(head, loaded).drafter(Settings(), tokens[0], len(tokens))
-        drafter.observe(states, tokens[1:])
+        drafter.observe(hidden_states, tokens[1:])
         sources.append(drafter.guess([()])[0].source_of(tokens[2]))
     assert sources[0] in (2, 6, 10)
     assert sources[1] is None
 
 
 def test_the_chunked_softmax_has_the_true_gradient():
-    states, unembedding = torch.randn(150, 9, requires_grad=True), torch.randn(30, 9)
+    hidden_states, lm_head = torch.randn(150, 9, requires_grad=True), torch.randn(30, 9)
     columns, weights = torch.randint(30, (150, 4)), torch.randn(150, 4)
-    ours = torch.autograd.grad((loss._PickedSoftmax.apply(states, unembedding, columns) * weights).sum(), states)
-    true = torch.autograd.grad(((states @ unembedding.T).softmax(1).gather(1, columns) * weights).sum(), states)
+    ours = torch.autograd.grad(
+        (loss._PickedSoftmax.apply(hidden_states, lm_head, columns) * weights).sum(), hidden_states
+    )
+    true = torch.autograd.grad(
+        ((hidden_states @ lm_head.T).softmax(1).gather(1, columns) * weights).sum(), hidden_states
+    )
     torch.testing.assert_close(ours, true)
 
 

@@ -7,9 +7,9 @@ import pytest
 from gradio_client import Client
 
 from specviz.decoding.costs import Costs
+from specviz.inputs.settings import Settings
 from specviz.serving import lease
 from specviz.serving.messages import Request
-from specviz.settings import Settings
 from tests.server import messages
 from tests.zerogpu_space import GPU, TOKEN, zerogpu
 
@@ -150,9 +150,9 @@ def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp
 
 
 def test_the_duration_follows_the_drafter_and_the_length(tuned, monkeypatch):
-    monkeypatch.setattr(tuned.setup.prices, "pass_seconds", [0.005])
+    monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [0.005])
     costs = {"heads": Costs((1.0,) * 24, draft=0.1), "model": Costs((1.0,) * 24, draft=1)}
-    findings = lease.Findings("static", None, None, GPU, (), tuned.setup.prices, costs, 10**9)
+    findings = lease.Findings("static", None, None, GPU, (), tuned.runner.cost_model, costs, 10**9)
 
     def seconds(**settings):
         return lease.duration(Request("run", settings=Settings(**settings)), findings)

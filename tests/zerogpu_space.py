@@ -77,10 +77,12 @@ def zerogpu(model, *arguments, scratch, at_launch="lend", **environment):
 
 def start_gpu(name):
     """In the fork. It logs the work that a visitor should not pay for. A GPU named `fail-N` fails at its Nth pass."""
+    from specviz.backends import checks
+    from specviz.backends.static.llama import StaticLlama
     from specviz.decoding import costs
-    from specviz.engine.run import Run
-    from specviz.models import backends, checks, devices, loading
-    from specviz.models.static.llama import Static
+    from specviz.decoding.run import Run
+    from specviz.loading import backend_choice, devices
+    from specviz.loading import checkpoint as loading
 
     def wrap(owner, function, before):
         work = getattr(owner, function)
@@ -97,10 +99,10 @@ def start_gpu(name):
     if name == "fail-0":
         raise RuntimeError("No CUDA GPUs are available")
     passes, devices.describe = count(1), lambda _: GPU
-    backends.BACKENDS = replace(backends.named("static"), default_on=("cpu",)), backends.FALLBACK
+    backend_choice.BACKENDS = replace(backend_choice.named("static"), default_on=("cpu",)), backend_choice.FALLBACK
     trace = Run.trace
     Run.trace = lambda run: replace(trace(run), device="cuda:0")
-    wrap(Static, "forward", fail)
+    wrap(StaticLlama, "forward", fail)
     for owner, function in ((checks, "chain_works"), (costs, "time_passes"), (loading, "read_weights")):
         wrap(owner, function, log)
 

@@ -6,10 +6,11 @@ import json
 import re
 from typing import Any
 
-from specviz import files, untrusted
 from specviz.advice import lengths, ours, vllm
 from specviz.advice.acceptance import Acceptance
 from specviz.errors import SpecvizError
+from specviz.system import files
+from specviz.traces import untrusted
 
 _MAX_CONTAINERS = 1_000_000  # far more than a benchmark has; a longer trace goes straight to its own reader
 

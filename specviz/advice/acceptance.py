@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from specviz.settings import MAX_DRAFT_LENGTH
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
 
 _ROUNDING = 0.002  # a log prints three decimals, and a server's counters are not read at one instant
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from specviz.advice.acceptance import Acceptance
 from specviz.errors import SpecvizError
-from specviz.settings import MAX_DRAFT_LENGTH
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
 
 ASSUMED_COST, MAX_COST = 0.05, 100
 _FEW_ROUNDS = 100  # a share's standard error is then up to 0.05

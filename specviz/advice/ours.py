@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from specviz import trace_reading
 from specviz.advice.acceptance import Acceptance, Sample, is_possible, pooled
 from specviz.errors import SpecvizError
-from specviz.settings import MAX_DRAFT_LENGTH
-from specviz.trace import Round, summarise
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
+from specviz.traces import reading
+from specviz.traces.trace import Round, summarise
 
 _REMEDY = "measure again at a fixed length, such as --draft-length 8"
 _AUTO = (
@@ -30,7 +30,7 @@ _MOSTLY = 0.8  # of the drafts asked for; the end of an answer alone costs a few
 
 
 def from_trace(text: str, name: str) -> Acceptance:
-    trace = trace_reading.from_bytes(text.encode(), name)
+    trace = reading.from_bytes(text.encode(), name)
     by_length = defaultdict[int | str, list[Round]](list)  # the length can change in mid-run
     for round_ in trace.rounds:
         by_length[round_.draft_length].append(round_)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from specviz.cli.arguments import parser
 from specviz.errors import SpecvizError
-from specviz.printing import printable
+from specviz.system.printing import printable
 
 
 def main(argv: Sequence[str] | None = None) -> None:

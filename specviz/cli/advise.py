@@ -10,9 +10,9 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from specviz import files
 from specviz.advice import advise
-from specviz.printing import console, printable
+from specviz.system import files
+from specviz.system.printing import console, printable
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from specviz import settings
-from specviz.drafters.catalogue import KINDS
+from specviz.drafters.catalogue import FACTORIES
 from specviz.drafters.function import from_file, names_a_file
 from specviz.errors import SpecvizError
+from specviz.inputs import settings
 
 _LOADING = {
     "device": "cpu, cuda, cuda:N or mps (default: the best there is)",
@@ -96,6 +97,9 @@ def parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a trace, or the lesson, as one offline HTML file or a GIF")
     export.add_argument("trace", nargs="?", type=Path, metavar="TRACE")
     export.add_argument("--lesson", action="store_true", help="export the lesson instead of a trace")
+    export.add_argument("--prompts", type=Path, metavar="FILE", help="record these as the lesson's examples")
+    _add_column(export)
+    _add_loading(export, "the model that answers --prompts")
     export.add_argument("--compact", action="store_true", help="the stage and the result alone, to put in a post")
     export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE", help="a GIF for .gif, else HTML")
 
@@ -123,10 +127,10 @@ def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], 
     add(
         "--drafter",
         type=each(drafter),
-        help=f"{', '.join(KINDS)} (default: the first that fits), or FILE.py:NAME{note}",
+        help=f"{', '.join(FACTORIES)} (default: the first that fits), or FILE.py:NAME{note}",
     )
     add("--draft-length", type=each(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
-    add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree")
+    add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree (default: on CUDA only)")
     add("--max-new-tokens", type=int, metavar="N", help="default: 128")
     add("--temperature", type=float, metavar="T", help="default: 0, greedy")
     add("--top-k", type=int, metavar="K")
@@ -139,6 +143,8 @@ def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], 
     add("--exit-layer", type=int, metavar="N", help="the layers that early-exit drafts with (default: half)")
     add("--system", metavar="TEXT", help="a system prompt")
     add("--raw", action=argparse.BooleanOptionalAction, help="leave out the chat template")
+    add("--chat-template-kwargs", type=json.loads, metavar="JSON", help='such as {"enable_thinking": false}')
+    add("--tunable", action=argparse.BooleanOptionalAction, help="also record the drafts from every position")
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
 import sys
 from contextlib import ExitStack, redirect_stdout
@@ -11,17 +12,17 @@ from typing import TYPE_CHECKING
 
 from rich.progress import Progress
 
-from specviz import files
-from specviz.assets import smaller_sibling
+from specviz.bench.plan import Plan, Workload, variants
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import load_engine
+from specviz.cli.terminal import load_runner
 from specviz.errors import SpecvizError, first_line
-from specviz.measuring.plan import Plan, Workload, variants
-from specviz.printing import console, printable
+from specviz.system import files
+from specviz.system.assets import PEERS, smaller_sibling
+from specviz.system.printing import console, printable
 
 if TYPE_CHECKING:
-    from specviz.engine.engine import Engine
-    from specviz.measuring.peers import Peer
+    from specviz.bench.stock import Peer
+    from specviz.decoding.runner import Runner
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,19 +36,20 @@ def run(arguments: argparse.Namespace) -> None:
             raise SpecvizError(f"Cannot make the folder {out} ({error.strerror}); choose another --out.") from error
         for name in ("bench.json", "bench.html"):
             files.check_output(out / name, [arguments.prompts])
-    engine = load_engine(arguments)
-    from specviz.measuring import bench, chart
+    runner = load_runner(arguments)
+    from specviz.bench import chart
+    from specviz.bench import measure as bench
 
-    plan = Plan.make(engine, workload, compared)
+    plan = Plan.make(runner, workload, compared)
     messages = console(stderr=True)
     if workload.summary:
         messages.print(printable(workload.summary))
     progress = Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal)
     with ExitStack() as stack, redirect_stdout(sys.stderr):  # a user's drafter may print
-        peers, missing = _peers(engine, arguments, plan.longest, stack)
+        peers, missing = _peers(runner, arguments, plan.longest, stack)
         stack.enter_context(progress)
         task = progress.add_task("Measuring", total=len(plan.questions))
-        report = bench.bench(engine, plan, peers, missing, lambda: progress.update(task, advance=1, refresh=True))
+        report = bench.bench(runner, plan, peers, missing, lambda: progress.update(task, advance=1, refresh=True))
     try:
         if arguments.json:
             print(json.dumps(report.to_dict()))
@@ -62,23 +64,21 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _peers(
-    engine: Engine, arguments: argparse.Namespace, longest: int, stack: ExitStack
+    runner: Runner, arguments: argparse.Namespace, longest: int, stack: ExitStack
 ) -> tuple[dict[str, Peer], list[str]]:
     """The peers that can run, and a note on any that cannot."""
-    from specviz.measuring.peers import transformers_peers
+    from specviz.bench.stock import transformers_peers
 
     if not (arguments.stock or arguments.peers):
         return {}, []
-    assistant = arguments.draft_model or smaller_sibling(engine.name)
-    peers = transformers_peers(engine, arguments.peers, assistant)
+    assistant = arguments.draft_model or smaller_sibling(runner.name)
+    peers = transformers_peers(runner, arguments.peers, assistant)
     if not arguments.peers:
         return peers, []
     missing = [] if assistant else ["The assistant model was left out: name a smaller model with --draft-model."]
     name = "llama.cpp"
     try:
-        from specviz.measuring.llama_cpp import LlamaCpp
-
-        theirs = LlamaCpp(engine, longest, stack)
+        theirs = importlib.import_module(f"{PEERS}.llama_cpp").LlamaCpp(runner, longest, stack)
         peers |= theirs.peers()
         if assistant:
             name = "llama.cpp F16, draft model"

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 from urllib.parse import quote
 
-from specviz import files, trace_reading
 from specviz.errors import SpecvizError
-from specviz.printing import console
-from specviz.ui import compact, export, saving
+from specviz.player import compact, export, saving
+from specviz.system import files
+from specviz.system.printing import console
+from specviz.traces import reading
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -22,9 +23,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.lesson:
         files.write_text(out, export.lesson_page())
     else:
-        trace = trace_reading.from_bytes(files.read_bytes(arguments.trace), str(arguments.trace))
+        trace = reading.from_bytes(files.read_bytes(arguments.trace), str(arguments.trace))
         with messages.status("Filming" if suffix == ".gif" else "Writing"):
-            saving.save_player(trace, out, arguments.compact)
+            saving.save_player(trace.to_dict(), out, arguments.compact)
     if arguments.compact and suffix != ".gif":
         messages.print(f"To post it: {compact.iframe(quote(out.name, errors='replace'))}")
 

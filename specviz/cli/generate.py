@@ -9,12 +9,12 @@ from contextlib import redirect_stdout
 
 from rich.text import Text as Painted
 
-from specviz import prompt
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import load_engine
+from specviz.cli.terminal import load_runner
 from specviz.drafters import catalogue
-from specviz.printing import console, number, printable
-from specviz.trace import Round, Trace, ratio
+from specviz.inputs import prompt
+from specviz.system.printing import console, number, printable
+from specviz.traces.trace import Round, Trace, ratio
 
 _ACCEPTED, _REJECTED, _MODEL = "cyan underline", "red strike dim", "bold"
 
@@ -22,8 +22,10 @@ _ACCEPTED, _REJECTED, _MODEL = "cyan underline", "red strike dim", "bold"
 def run(arguments: argparse.Namespace) -> None:
     settings, function = catalogue.parse(given_settings(arguments))  # refuse bad input before the wait for the model
     asked = prompt.check(arguments.prompt, settings)
-    engine = load_engine(arguments)
-    decoding = engine.start(engine.encode(asked, settings), settings, function=function)
+    runner = load_runner(arguments)
+    from specviz.decoding.run import Run  # imports torch
+
+    decoding = Run(runner, runner.encode(asked, settings), settings, function=function)
     if arguments.json:
         with redirect_stdout(sys.stderr):  # a user's drafter may print
             trace = decoding.finish()
@@ -47,11 +49,11 @@ def run(arguments: argparse.Namespace) -> None:
     if coloured:
         legend = [("accepted draft", _ACCEPTED), ("rejected draft", _REJECTED), ("the model's own token", _MODEL)]
         messages.print("\n", Painted("  ").join(Painted(*entry) for entry in legend), sep="")
-    for line in [_result(trace), *trace.notes[len(engine.setup.notes) :]]:
+    for line in [_result(trace), *trace.notes[len(runner.notes) :]]:
         messages.print(printable(line))
     if trace.settings["drafter"] == "lookup" and arguments.drafter is None:
         messages.print(
-            printable(f"This model has no heads, so lookup drafted. Make some: specviz train {engine.name} --out DIR")
+            printable(f"This model has no heads, so lookup drafted. Make some: specviz train {runner.name} --out DIR")
         )
 
 

@@ -6,22 +6,22 @@ import argparse
 from typing import TYPE_CHECKING
 
 from specviz.errors import SpecvizError
-from specviz.printing import console, printable
+from specviz.system.printing import console, printable
 
 if TYPE_CHECKING:
-    from specviz.engine.engine import Engine
+    from specviz.decoding.runner import Runner
 
 
-def load_engine(arguments: argparse.Namespace) -> Engine:
+def load_runner(arguments: argparse.Namespace) -> Runner:
     if arguments.model and len(arguments.model) > 1:
         raise SpecvizError(f"`specviz {arguments.command}` runs one model; give --model once.")
     messages = console(stderr=True)
     with messages.status("Starting") as status:
-        from specviz.engine.engine import Engine
-        from specviz.engine.setup import Spec
+        from specviz.decoding.runner import Runner
+        from specviz.loading.setup import Spec
 
         loading = arguments.device, arguments.dtype, arguments.heads, arguments.draft_model, arguments.backend
-        engine = Engine(Spec(arguments.model[0] if arguments.model else None, *loading), status.update)
-    for note in engine.setup.notes:
+        runner = Runner.load(Spec(arguments.model[0] if arguments.model else None, *loading), status.update)
+    for note in runner.notes:
         messages.print(printable(note))
-    return engine
+    return runner

@@ -6,7 +6,7 @@ import shlex
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from specviz.printing import console, printable
+from specviz.system.printing import console, printable
 from specviz.training import recipe
 from specviz.training.material import Material
 from specviz.training.run import train

@@ -8,11 +8,12 @@ from statistics import median
 
 import numpy as np
 
-from specviz.drafters.base import Drafter, Kind
-from specviz.models.base import Cache, Model
-from specviz.settings import Settings
+from specviz.backends.base import KVCache, Model
+from specviz.drafters.base import Drafter, DrafterFactory
+from specviz.inputs.settings import Settings
 
 MAX_TREE_SIZE = 23
+_TYPICAL_EXTRA_TOKEN = 0.05  # of a pass, for when the clock must not decide
 _SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
 """Either side of the steps that a CPU's tile, of six or twelve tokens, puts in the cost."""
 
@@ -51,7 +52,7 @@ class _Line:
     is the summed square of x's spread at which the rounds count for as much as that expectation.
     """
 
-    _MEMORY = 0.94
+    _DECAY = 0.94
     _STALL = 3  # a round that takes this many times too long was probably interrupted, and counts as no longer
 
     def __init__(self, fixed: float, each: float, firmness: float) -> None:
@@ -60,12 +61,12 @@ class _Line:
 
     def add(self, x: float, seconds: float) -> None:
         y = min(seconds, self._STALL * (self.fixed + self.each * x))
-        self._weight = self._weight * self._MEMORY + 1
+        self._weight = self._weight * self._DECAY + 1
         off = x - self._x
         self._x += off / self._weight
         self._y += (y - self._y) / self._weight
-        self._xx = self._xx * self._MEMORY + off * (x - self._x)
-        self._xy = self._xy * self._MEMORY + off * (y - self._y)
+        self._xx = self._xx * self._DECAY + off * (x - self._x)
+        self._xy = self._xy * self._DECAY + off * (y - self._y)
         fixed, each = self._expected
         proportional = each * self._y / (fixed + each * self._x)
         slope = (self._xy + self._firmness * proportional) / (self._xx + self._firmness)
@@ -73,7 +74,7 @@ class _Line:
         self.fixed = max(self._y - self.each * self._x, 1e-9)
 
 
-class Meter:
+class CostTracker:
     """Follows one run's costs, which a long text or a busy machine can move far from those timed at load."""
 
     def __init__(self, costs: Costs, pass_seconds: float) -> None:
@@ -93,40 +94,43 @@ class Meter:
         return Costs(passes, self._draft.each / plain, self._draft.fixed / plain, self._commit.fixed / plain)
 
 
-class Prices:
-    """A model's costs on this machine, for runs to start from. Timing them also warms everything up."""
+class CostModel:
+    """A model's costs on this machine, for runs to start from. It holds only numbers, so it can cross processes."""
 
     def __init__(self, model: Model, tokens: Sequence[int]) -> None:
-        self._model, self._tokens = model, tokens
-        cache = model.new_cache(len(tokens) + MAX_TREE_SIZE + 1)
-        cache.read(tokens)
-        self.pass_seconds = time_passes(model, cache, repeats=5)
+        """Time passes of every size after `tokens`, which also warms them up."""
+        self._tokens = tokens
+        kv_cache = model.new_kv_cache(len(tokens) + MAX_TREE_SIZE + 1)
+        kv_cache.prefill(tokens)
+        self.pass_seconds = time_passes(model, kv_cache, repeats=5)
         self._draft_seconds: dict[tuple[str, int | None], float] = {}
 
-    def of(self, kind: Kind, settings: Settings) -> tuple[Costs, Meter | None]:
-        key, plain, tokens = (kind.name, settings.exit_layer), self.pass_seconds[0], self._tokens
-        if kind.timed_at_load and key not in self._draft_seconds:
-            drafter = kind.drafter(settings, tokens[0], len(tokens))
-            self._draft_seconds[key] = time_drafter(self._model, drafter, tokens, chain=1 if kind.at_once else 3)
+    def of(self, factory: DrafterFactory, settings: Settings) -> tuple[Costs, CostTracker | None]:
+        """The costs with this drafter, which is timed on first use, and what keeps them up to date in a run."""
+        key, plain, tokens = (factory.name, settings.exit_layer), self.pass_seconds[0], self._tokens
+        if factory.timed_at_load and key not in self._draft_seconds:
+            drafter = factory.drafter(settings, tokens[0], len(tokens))
+            self._draft_seconds[key] = time_drafter(factory.model, drafter, tokens, chain=1 if factory.at_once else 3)
         if not settings.repeats_plain_text:  # what is drafted then decides the text, and a seed has to repeat
-            return Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), kind.typical_cost), None
+            passes = tuple(1 + _TYPICAL_EXTRA_TOKEN * size for size in range(MAX_TREE_SIZE + 1))
+            return Costs(passes, factory.typical_cost), None
         passes = tuple(seconds / plain for seconds in self.pass_seconds)
-        call = self._draft_seconds[key] / plain if kind.timed_at_load else kind.typical_cost
-        costs = Costs(passes, draft=0, start=call) if kind.at_once else Costs(passes, call)
-        return costs, Meter(costs, plain)
+        call = self._draft_seconds[key] / plain if factory.timed_at_load else factory.typical_cost
+        costs = Costs(passes, draft=0, start=call) if factory.at_once else Costs(passes, call)
+        return costs, CostTracker(costs, plain)
 
 
-def time_pass(model: Model, cache: Cache, num_tokens: int) -> float:
+def time_pass(model: Model, kv_cache: KVCache, num_tokens: int) -> float:
     started = model.now()
-    cache.forward([0] * num_tokens)
-    cache.keep([])
+    kv_cache.forward([0] * num_tokens)
+    kv_cache.keep([])
     return model.now() - started
 
 
-def time_passes(model: Model, cache: Cache, repeats: int) -> list[float]:
+def time_passes(model: Model, kv_cache: KVCache, repeats: int) -> list[float]:
     """Seconds for a pass over 1, 2, ... MAX_TREE_SIZE + 1 tokens. Sizes take turns, so noise hits all."""
-    sizes = [size for size in _SIZES if cache.length + size <= model.context]
-    timings = np.array([[time_pass(model, cache, size) for size in sizes] for _ in range(repeats)])
+    sizes = [size for size in _SIZES if kv_cache.length + size <= model.context]
+    timings = np.array([[time_pass(model, kv_cache, size) for size in sizes] for _ in range(repeats)])
     seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.quantile(timings, 0.25, axis=0))
     # A further token is never free, though noise may say so. Without a floor `auto` would draft on any hope.
     steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), 0.015 * seconds[0])
@@ -135,11 +139,13 @@ def time_passes(model: Model, cache: Cache, repeats: int) -> list[float]:
 
 def time_drafter(model: Model, drafter: Drafter, tokens: Sequence[int], chain: int) -> float:
     """Seconds for one call, in chains of `chain` calls with a pass between them as in a real run."""
-    cache = model.new_cache(len(tokens))
-    drafter.observe(cache.read(tokens[:-5], drafter.taps).states, tokens[1:-4])
+    kv_cache = model.new_kv_cache(len(tokens))
+    drafter.observe(kv_cache.prefill(tokens[:-5], drafter.layer_ids).hidden_states, tokens[1:-4])
     timings = []
     for index in range(len(tokens) - 5, len(tokens) - 1):
-        drafter.observe(cache.read([tokens[index]], drafter.taps, logits=True).states, [tokens[index + 1]])
+        drafter.observe(
+            kv_cache.prefill([tokens[index]], drafter.layer_ids, logits=True).hidden_states, [tokens[index + 1]]
+        )
         started = model.now()
         for depth in range(chain):
             drafter.guess([tuple(tokens[:depth])])

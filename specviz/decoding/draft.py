@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from specviz.backends.base import Branch
 from specviz.drafters.base import Guess
-from specviz.models.base import Branch
 
 ROOT = -1
 """The parent of a draft that follows the committed text directly."""

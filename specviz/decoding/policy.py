@@ -2,68 +2,89 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Protocol
 
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs, Meter
+from specviz.backends.base import Branch
+from specviz.decoding.costs import MAX_TREE_SIZE, Costs, CostTracker
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.rules import Rule
 from specviz.drafters.base import Drafter, Guess
-from specviz.models.base import Branch
-from specviz.settings import MAX_DRAFT_LENGTH
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
 
 
-class Policy(Protocol):
+class Policy(ABC):
+    """It asks the drafter, and keeps count of how often a round's first guess was right."""
+
+    def __init__(self) -> None:
+        self.num_guesses = self.num_right_guesses = 0
+        self._first_guess: Guess | None = None
+        self._num_calls = 0
+        """Of the drafter, in this round."""
+
+    @abstractmethod
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
         """Drafts for the text's `position` and on, each after its parent."""
 
-    def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
-        """Hear how those drafts fared."""
+    def ask(self, drafter: Drafter, branches: Sequence[Branch]) -> list[Guess | None]:
+        guesses = drafter.guess(branches)
+        self._num_calls += 1
+        if not branches[0]:
+            self.num_guesses += 1
+            self._first_guess = guesses[0]
+        return guesses
+
+    def learn(self, drafts: Sequence[Draft], num_accepted: int, next_token: int) -> None:
+        """Hear how those drafts fared, and the first token that the round committed."""
+        if self._first_guess is not None and self._first_guess.token_ids[0] == next_token:
+            self.num_right_guesses += 1
+        self._first_guess = None
 
     def pay(self, seconds: Mapping[str, float]) -> None:
         """Hear how long each phase of that round took."""
+        self._num_calls = 0
 
 
-class FixedChain:
+class FixedChain(Policy):
     def __init__(self, length: int) -> None:
+        super().__init__()
         self._length = length
 
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
         drafts: list[Draft] = []
         for depth in range(min(self._length, max_depth)):
             branch = drafts[-1].branch if drafts else ()
-            if (guess := drafter.guess([branch])[0]) is None:
+            (guess,) = self.ask(drafter, [branch])
+            if guess is None:
                 break
             token, _ = rule.propose(guess, position + depth)[0]
             drafts.append(Draft((*branch, token), depth - 1, guess))
         return drafts
 
-    def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
-        pass
 
-    def pay(self, seconds: Mapping[str, float]) -> None:
-        pass
-
-
-class _Economy:
+class AdaptivePolicy(Policy):
     """What both automatic policies reckon with. Time is counted in plain passes, and gain in tokens.
 
-    A draft's *reach* is the chance that it is accepted along with all before it: the tokens it is
-    expected to add. It pays if that beats what the run would have made of the same time.
+    A draft's *path probability* is the chance that it is accepted along with all before it, which is also how many
+    tokens it is expected to add. The draft pays if that beats what the run would have made of the same time.
     """
 
-    _MEMORY = 0.94  # what is left of a round's weight after each further round
-    _IDLE_MEMORY = 0.99  # the same for the drafter's record, after a round that added nothing to it
-    _PRIOR_CHANCE = 0.6  # of a first draft, until some have been seen
+    _DECAY = 0.94  # what is left of a round's weight after each further round
+    _IDLE_DECAY = 0.99  # the same for the drafter's record, after a round that added nothing to it
     _RETRY_EVERY = 12  # rounds; having backed off, try again in case the text has become easier
     _RETRY_SHARE = 0.01  # of the time; a drafter so cheap that this allows it is tried sooner
+    # Priors: made-up history that each estimate starts from, so that a few odd rounds cannot swing it.
+    _PRIOR_CHANCE = 0.6  # of a first draft
+    _PRIOR_TOKENS, _PRIOR_PASSES = 6, 4  # a rate of 1.5 tokens a pass
+    _PRIOR_DELIVERED, _PRIOR_PROMISED = 6, 5  # a drafter that may fall one token short before it loses trust
 
-    def __init__(self, costs: Costs, meter: Meter | None = None) -> None:
-        """With a `meter`, the costs follow what the rounds really take."""
-        self.costs, self._meter = costs, meter
-        self._num_calls = self._num_drafts = self._num_tokens = 0
+    def __init__(self, costs: Costs, tracker: CostTracker | None = None) -> None:
+        """With a `tracker`, the costs follow what the rounds really take."""
+        super().__init__()
+        self.costs, self._tracker = costs, tracker
+        self._num_drafts = self._num_tokens = 0
         self._expected = 0.0
         self._promised = self._delivered = self._tokens = self._time = 0.0
         self._first_guesses = self._first_chances = 0.0
@@ -72,43 +93,43 @@ class _Economy:
     @property
     def rate(self) -> float:
         """Recent tokens per unit of time. Drafting nothing is always to be had."""
-        return max(1 / (1 + self.costs.upkeep), (self._tokens + 6) / (self._time + 4))
+        recent = (self._tokens + self._PRIOR_TOKENS) / (self._time + self._PRIOR_PASSES)
+        return max(1 / (1 + self.costs.upkeep), recent)
 
     @property
     def trust(self) -> float:
         """Below 1 when this text keeps falling short of the drafter's promises."""
-        return min(1.0, (self._delivered + 6) / (self._promised + 5))
+        return min(1.0, (self._delivered + self._PRIOR_DELIVERED) / (self._promised + self._PRIOR_PROMISED))
 
     @property
     def typical_chance(self) -> float:
         """What to expect of a draft that has not been guessed yet."""
         return (self._first_chances + self._PRIOR_CHANCE) / (self._first_guesses + 1)
 
-    def ask(self, drafter: Drafter, branches: Sequence[Branch]) -> list[Guess | None]:
-        self._num_calls += 1
-        return drafter.guess(branches)
-
     def worth_starting(self) -> bool:
         """Whether a typical chain, of any length, repays the cost of starting as well as its own."""
-        reach, profit = self.trust, -self.costs.start - self.costs.step_up
+        path_prob, profit = self.trust, -self.costs.start - self.costs.step_up
         for num_drafts in range(MAX_DRAFT_LENGTH):
-            reach *= self.typical_chance
-            gain = reach - self.costs.draft - self.costs.extra_token(num_drafts)
-            if gain <= 0 or (profit := profit + gain) > 0:
+            path_prob *= self.typical_chance
+            gain = path_prob - self.costs.draft - self.costs.extra_token(num_drafts)
+            if gain <= 0:
                 break
+            profit += gain
+            if profit > 0:
+                return True
         pause = min(self._RETRY_EVERY, int((self.costs.start + self.costs.draft) / self._RETRY_SHARE))
-        return profit > 0 or self._idle_rounds >= pause
+        return self._idle_rounds >= pause
 
     def saw_first(self, chance: float) -> None:
-        self._first_guesses = self._first_guesses * self._MEMORY + 1
-        self._first_chances = self._first_chances * self._MEMORY + chance
+        self._first_guesses = self._first_guesses * self._DECAY + 1
+        self._first_chances = self._first_chances * self._DECAY + chance
         self._idle_rounds = -1
 
-    def worth_guessing(self, reach: float, num_drafts: int) -> bool:
-        return reach * self.typical_chance > self.rate * (self.costs.draft + self.costs.extra_token(num_drafts))
+    def worth_guessing(self, path_prob: float, num_drafts: int) -> bool:
+        return path_prob * self.typical_chance > self.rate * (self.costs.draft + self.costs.extra_token(num_drafts))
 
-    def worth_checking(self, reach: float, num_drafts: int) -> bool:
-        return reach > self.rate * self.costs.extra_token(num_drafts)
+    def worth_checking(self, path_prob: float, num_drafts: int) -> bool:
+        return path_prob > self.rate * self.costs.extra_token(num_drafts)
 
     def settle(self, drafts: list[Draft], expected: float) -> list[Draft]:
         """Each draft repays its own price, but together they must repay the step up too, or none is checked.
@@ -119,85 +140,92 @@ class _Economy:
         self._expected = expected if pays else 0.0
         return drafts if pays else []
 
-    def learn(self, drafts: Sequence[Draft], num_accepted: int) -> None:
+    def learn(self, drafts: Sequence[Draft], num_accepted: int, next_token: int) -> None:
+        super().learn(drafts, num_accepted, next_token)
         depth = max((len(draft.branch) for draft in drafts), default=0)
-        memory = self._MEMORY if drafts else self._IDLE_MEMORY
-        self._promised = self._promised * memory + self._expected / self.trust
-        self._delivered = self._delivered * memory + num_accepted
-        self._tokens = self._tokens * self._MEMORY + num_accepted + 1
-        drafting = bool(drafts) * self.costs.start + depth * self.costs.draft
-        self._time = self._time * self._MEMORY + self.costs.verify(len(drafts)) + drafting + self.costs.upkeep
+        decay = self._DECAY if drafts else self._IDLE_DECAY
+        self._promised = self._promised * decay + self._expected / self.trust
+        self._delivered = self._delivered * decay + num_accepted
+        self._tokens = self._tokens * self._DECAY + num_accepted + 1
+        drafting = self.costs.start + depth * self.costs.draft if drafts else 0
+        self._time = self._time * self._DECAY + self.costs.verify(len(drafts)) + drafting + self.costs.upkeep
         self._idle_rounds += 1
         self._num_drafts, self._num_tokens = len(drafts), num_accepted + 1
 
     def pay(self, seconds: Mapping[str, float]) -> None:
-        if self._meter:
-            self.costs = self._meter.after(seconds, self._num_calls, self._num_drafts, self._num_tokens)
-        self._num_calls = 0
+        if self._tracker:
+            self.costs = self._tracker.after(seconds, self._num_calls, self._num_drafts, self._num_tokens)
+        super().pay(seconds)
 
 
-class AutoChain(_Economy):
+class AutoChain(AdaptivePolicy):
+    """Adds one draft after another, for as long as each pays."""
+
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
         drafts: list[Draft] = []
-        reach, expected = self.trust, 0.0
+        path_prob, expected = self.trust, 0.0
         for depth in range(min(MAX_DRAFT_LENGTH, max_depth)):
+            if not (self.worth_guessing(path_prob, depth) if depth else self.worth_starting()):
+                break
             branch = drafts[-1].branch if drafts else ()
-            worth_it = self.worth_guessing(reach, depth) if depth else self.worth_starting()
-            if not worth_it or (guess := self.ask(drafter, [branch])[0]) is None:
+            (guess,) = self.ask(drafter, [branch])
+            if guess is None:
                 break
             # Decide before drawing: to drop a drawn token for being unlikely would bias the output.
             chance = rule.prospect(guess, position + depth)
             if depth == 0:
                 self.saw_first(chance)
-            reach *= chance
-            if not self.worth_checking(reach, depth):
+            path_prob *= chance
+            if not self.worth_checking(path_prob, depth):
                 break
             token, _ = rule.propose(guess, position + depth)[0]
             drafts.append(Draft((*branch, token), depth - 1, guess))
-            expected += reach
+            expected += path_prob
         return self.settle(drafts, expected)
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Node:
     draft: Draft
-    reach: float
+    path_prob: float
 
 
-class AutoTree(_Economy):
+class AutoTree(AdaptivePolicy):
     """Grows a level at a time, one call of the drafter each, and keeps the likeliest nodes that pay."""
 
     _WIDTH = 4  # nodes continued from each level, and children taken from each
 
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
-        chosen: list[_Candidate] = []
+        chosen: list[_Node] = []
         frontier: dict[Branch, float] = {(): self.trust} if self.worth_starting() else {}
         for depth in range(min(MAX_DRAFT_LENGTH, max_depth)):
             if not frontier:
                 break
             level = [
-                _Candidate(Draft((*branch, token), ROOT, guess), frontier[branch] * chance)
+                _Node(Draft((*branch, token), ROOT, guess), frontier[branch] * chance)
                 for branch, guess in zip(frontier, self.ask(drafter, list(frontier)), strict=True)
                 if guess is not None
                 for token, chance in rule.propose(guess, position + depth)[: self._WIDTH]
             ]
             if depth == 0 and level:
-                self.saw_first(level[0].reach / self.trust)
+                self.saw_first(level[0].path_prob / self.trust)
             chosen = self._best(chosen + level)
-            newest = [candidate for candidate in chosen if len(candidate.draft.branch) > depth][: self._WIDTH]
-            if not self.worth_guessing(sum(candidate.reach for candidate in newest), len(chosen)):
+            newest = [node for node in chosen if len(node.draft.branch) > depth][: self._WIDTH]
+            if not self.worth_guessing(sum(node.path_prob for node in newest), len(chosen)):
                 break
             frontier = {
-                c.draft.branch: c.reach for c in newest if self.worth_checking(c.reach * self.typical_chance, 0)
+                node.draft.branch: node.path_prob
+                for node in newest
+                if self.worth_checking(node.path_prob * self.typical_chance, 0)
             }
-        index_of = {candidate.draft.branch: index for index, candidate in enumerate(chosen)}
-        drafts = [replace(c.draft, parent=index_of.get(c.draft.branch[:-1], ROOT)) for c in chosen]
-        return self.settle(drafts, sum(candidate.reach for candidate in chosen))
+        index_of = {node.draft.branch: index for index, node in enumerate(chosen)}
+        drafts = [replace(node.draft, parent=index_of.get(node.draft.branch[:-1], ROOT)) for node in chosen]
+        return self.settle(drafts, sum(node.path_prob for node in chosen))
 
-    def _best(self, candidates: list[_Candidate]) -> list[_Candidate]:
-        """A child never has more reach than its parent, so any number of the likeliest form a tree."""
-        ranked = sorted(candidates, key=lambda candidate: -candidate.reach)[:MAX_TREE_SIZE]
+    def _best(self, nodes: list[_Node]) -> list[_Node]:
+        """A child is never likelier than its parent, so any number of the likeliest nodes form a tree."""
+        ranked = sorted(nodes, key=lambda node: -node.path_prob)[:MAX_TREE_SIZE]
         rate = self.rate
-        gains = (candidate.reach - rate * self.costs.extra_token(size) for size, candidate in enumerate(ranked))
+        gains = (node.path_prob - rate * self.costs.extra_token(size) for size, node in enumerate(ranked))
         profits = list(accumulate(gains, initial=0.0))
         return ranked[: profits.index(max(profits))]

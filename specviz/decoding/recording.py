@@ -2,56 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
+from specviz.backends.base import shared_length
+from specviz.backends.sampling import Sampler
 from specviz.decoding.draft import ROOT, Draft, branches
 from specviz.decoding.round import Outcome
 from specviz.decoding.rules import Choice, draft_probs
-from specviz.decoding.timing import PlainStretch, Stopwatch
-from specviz.models.sampling import Sampler
-from specviz.models.tokenizer import Tokenizer, shared_length
-from specviz.trace import Candidate, Position, Round, Source
+from specviz.decoding.text import Text
+from specviz.decoding.timing import PlainStretch
+from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.tokenizer import Detokenizer
+from specviz.traces.trace import Candidate, Chain, Origin, Position, Round, Source
 
 _SHOWN = 4  # candidates of each of drafter, model and residual
 _SEARCHED = 20  # of the model's likeliest; the residual's are among them, since a guess has at most 16 candidates
-_SOURCE_CONTEXT = 8
+_SOURCE_CONTEXT = 8  # tokens
+_ORIGINS: tuple[Origin, ...] = ("template", "prompt", "template", "answer")
 
 
 class Recorder:
-    def __init__(self, tokenizer: Tokenizer, sampler: Sampler, prompt: Sequence[int], device: str) -> None:
-        self._tokenizer, self._sampler, self._device = tokenizer, sampler, device
+    """It follows one text, from the tokens that it has so far."""
+
+    def __init__(self, target: LoadedModel, sampler: Sampler, text: Text) -> None:
+        self._tokenizer, self._sampler, self._device = target.tokenizer, sampler, str(target.model.device)
+        self._detokenizer = Detokenizer(target.tokenizer)
+        self._detokenizer.add(text.new_tokens, final=False)
         # The chat template's own words, before and after the user's, are no use as the context of a copy.
-        opening, closing = (shared_length(prompt[::way], tokenizer.template[::way]) for way in (1, -1))
+        prompt, template = text.prompt, target.tokenizer.template
+        opening, closing = shared_length(prompt, template), shared_length(prompt[::-1], template[::-1])
         self._edges = 0, opening, len(prompt) - closing, len(prompt)
 
     def record(
-        self, text: Sequence[int], outcome: Outcome, texts: list[str], watch: Stopwatch, plain: PlainStretch | None,
-        drafter_prefill_seconds: float,
-    ) -> Round:  # fmt: skip
-        """`text` is the prompt and all the new tokens, this round's included. `texts` spells this round's."""
-        drafts, tokens = outcome.drafts, [choice.token for choice in outcome.choices]
-        before = list(text[: len(text) - len(tokens)])
+        self, text: Text, outcome: Outcome, seconds: Mapping[str, float], plain: PlainStretch | None, owed: float
+    ) -> Round:
+        """`text` includes this round's tokens. `owed` is the drafter's prefill, if this round pays for it."""
+        drafts, tokens, settings = outcome.drafts, [choice.token for choice in outcome.choices], self._sampler.settings
+        before = text.tokens[: -len(tokens)]
         return Round(
-            draft_length=self._sampler.settings.draft_length,
+            draft_length=settings.draft_length,
             draft_ids=[draft.token for draft in drafts],
             draft_parents=[draft.parent for draft in drafts],
             num_accepted=len(outcome.accepted),
             token_ids=tokens,
-            seconds=watch.total + drafter_prefill_seconds,
+            seconds=sum(seconds.values()) + owed,
             plain_seconds=sum(plain.seconds) if plain else None,
             accepted=outcome.accepted,
-            texts=texts,
+            texts=self._detokenizer.add(tokens, final=bool(text.finish_reason)),
             draft_texts=[self._tokenizer.label(draft.token) for draft in drafts],
             draft_sources=[self._source(draft, before) for draft in drafts],
             positions=self._positions(before, outcome),
-            draft_seconds=watch.laps["draft"],
-            verify_seconds=watch.laps["verify"],
+            draft_seconds=seconds["draft"],
+            verify_seconds=seconds["verify"],
             plain_token_seconds=plain.seconds if plain else None,
             matches_plain=plain.matches if plain else None,
             divergence=plain.divergence if plain else None,
-            drafter_prefill_seconds=drafter_prefill_seconds,
+            drafter_prefill_seconds=owed,
             device=self._device,
-            tree=self._sampler.settings.tree,
+            tree=settings.tree,
+            drafter=settings.drafter,
+        )
+
+    def chain(self, text: list[int], outcome: Outcome, auto_length: int) -> Chain:
+        """For a tunable run's table. Past the first rejection, the model's choice alone is kept."""
+        drafts, positions = outcome.drafts, self._positions(text, outcome)
+        for row, position in enumerate(positions):
+            if position and row > len(outcome.accepted):
+                chosen = [candidate for candidate in position.candidates if candidate.id == position.choice]
+                positions[row] = Position(position.choice, chosen)
+        return Chain(
+            draft_ids=[draft.token for draft in drafts],
+            draft_texts=[self._tokenizer.label(draft.token) for draft in drafts],
+            draft_sources=[self._source(draft, text) for draft in drafts],
+            positions=positions,
+            num_accepted=len(outcome.accepted),
+            auto_length=auto_length,
         )
 
     def _positions(self, text: list[int], outcome: Outcome) -> list[Position | None]:
@@ -83,19 +108,23 @@ class Recorder:
         shown += [chosen, *(draft.token for draft in offered), *list(drafted)[:_SHOWN], *_likeliest(residual)]
         candidates = [
             Candidate(
-                token, self._tokenizer.label(token), _short(model[token]), _short(drafted.get(token, 0)),
-                _short(residual[token]) if residual else None,
+                id=token,
+                text=self._tokenizer.label(token),
+                model=_short(model[token]),
+                draft=_short(drafted.get(token, 0)),
+                residual=_short(residual[token]) if residual else None,
             )
             for token in dict.fromkeys(shown)
-        ]  # fmt: skip
+        ]
         return Position(chosen, candidates, choice.draw if choice else None)
 
     def _source(self, draft: Draft, text: list[int]) -> Source | None:
         if (position := draft.guess.source_of(draft.token)) is None:
             return None
-        part = sum(edge <= position for edge in self._edges[1:])  # of: template, the user's words, template, answer
-        start = max(position - _SOURCE_CONTEXT, self._edges[part]) if part % 2 else position
-        return Source(position, self._tokenizer.excerpt(text[start:position]))
+        part = sum(edge <= position for edge in self._edges[1:])
+        origin = _ORIGINS[part]
+        start = position if origin == "template" else max(position - _SOURCE_CONTEXT, self._edges[part])
+        return Source(position, self._tokenizer.excerpt(text[start:position]), origin)
 
 
 def _likeliest(probs: dict[int, float]) -> list[int]:

@@ -1,6 +1,6 @@
 """One round of speculative decoding: draft, verify, accept, commit.
 
-Between rounds the cache holds the whole text but its last token. That token is fed with the drafts,
+Between rounds the KV cache holds the whole text but its last token. That token is fed with the drafts,
 so the pass gives the model's own choice after it and after every draft.
 """
 
@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from specviz.backends.base import KVCache, Logits
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.policy import Policy
 from specviz.decoding.rules import Choice, Rule
 from specviz.decoding.text import Text
 from specviz.drafters.base import Drafter
-from specviz.models.base import Cache, Logits
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,23 @@ class Outcome:
 
 
 def speculative_round(
-    text: Text, cache: Cache, drafter: Drafter, policy: Policy, rule: Rule, phase_done: Callable[[str], None]
+    text: Text, kv_cache: KVCache, drafter: Drafter, policy: Policy, rule: Rule, phase_done: Callable[[str], None]
 ) -> Outcome:
     # Draft: guess the next tokens cheaply, leaving room for the model's own.
-    drafts = policy.draft(drafter, rule, position=len(text.tokens), max_depth=min(text.room, cache.reach) - 1)
+    drafts = policy.draft(drafter, rule, position=len(text.tokens), max_depth=min(text.room, kv_cache.max_advance) - 1)
     phase_done("draft")
 
     # Verify: one pass over all of them, for little more than the price of one token.
-    verified = cache.forward(
+    verified = kv_cache.forward(
         tokens=[text.tokens[-1], *(draft.token for draft in drafts)],
         parents=[ROOT, *(draft.parent + 1 for draft in drafts)],
-        taps=drafter.taps,
+        layer_ids=drafter.layer_ids,
     )
     choice_at = rule.choose(verified.logits, list(text.tokens), drafts)
     phase_done("verify")
 
     # Accept: follow the drafts for as long as the model chooses them. Where it does not, or where
-    # they run out, its choice is still a good token: the correction, or the bonus.
+    # they run out, its choice is still a good token: the correction, or the bonus token.
     accepted: list[int] = []
     choices: list[Choice] = []
     while text.finish_reason is None:
@@ -60,14 +60,14 @@ def speculative_round(
 
     # Commit: keep the rows that led to those tokens, and forget the rest.
     rows = [0, *(index + 1 for index in accepted)][: len(choices)]
-    cache.keep(rows)
-    drafter.observe(verified.states_at(rows), [choice.token for choice in choices])
-    policy.learn(drafts, len(accepted))
+    kv_cache.keep(rows)
+    drafter.observe(verified.hidden_states_at(rows), [choice.token for choice in choices])
+    policy.learn(drafts, len(accepted), choices[0].token)
     phase_done("commit")
     return Outcome(drafts, verified.logits, accepted, choices)
 
 
-def plain_step(text: Text, cache: Cache, rule: Rule) -> tuple[Choice, Logits]:
+def plain_step(text: Text, kv_cache: KVCache, rule: Rule) -> tuple[Choice, Logits]:
     """Plain decoding, for comparison: one pass, one token. The caller appends it."""
-    logits = cache.step(text.tokens[-1])
+    logits = kv_cache.step(text.tokens[-1])
     return rule.choose(logits, text.tokens, [])(0), logits

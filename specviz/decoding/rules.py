@@ -12,12 +12,16 @@ from typing import Protocol
 
 import numpy as np
 
+from specviz.backends.base import Logits
+from specviz.backends.ops import Array
+from specviz.backends.sampling import Offer, Sampler, pick
 from specviz.decoding.draft import Draft, branches
 from specviz.drafters.base import Guess
 from specviz.heads.terms import GUESS_TEMPERATURE
-from specviz.models.base import Logits
-from specviz.models.ops import Array
-from specviz.models.sampling import Offer, Sampler, pick
+
+LUCKY_DRAW = 3
+"""What the noise is taken to multiply the odds by, for the best of the tokens that a guess leaves out."""
+_MAX_NOISE_STRENGTH = 8  # keeps the odds finite
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,11 @@ class Rule(Protocol):
 def draft_probs(sampler: Sampler, guess: Guess) -> Array:
     """The distribution that a draft is drawn from, over the guess's candidates."""
     return sampler.probs(GUESS_TEMPERATURE * np.log(guess.probs))
+
+
+def noise_strength(sampler: Sampler) -> float:
+    """The power of the noise that turns a guess, made at one temperature, into a sample at the run's."""
+    return min(sampler.settings.temperature / GUESS_TEMPERATURE, _MAX_NOISE_STRENGTH)
 
 
 def rule_for(sampler: Sampler, start: int) -> Rule:
@@ -85,10 +94,11 @@ class Coupled(Greedy):
 
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         # The noise shifts each candidate's odds of winning. The tokens not on offer get a fairly lucky draw.
-        strength = min(self._sampler.settings.temperature / GUESS_TEMPERATURE, 8)
+        strength = noise_strength(self._sampler)
         odds = guess.probs / self._sampler.noise(position)[guess.token_ids] ** strength
-        chances = odds / (odds.sum() + max(1 - guess.probs.sum(), 0) * 3**strength)
-        return [(int(guess.token_ids[i]), float(chances[i])) for i in np.argsort(-odds)]
+        chances = odds / (odds.sum() + max(1 - guess.probs.sum(), 0) * LUCKY_DRAW**strength)
+        allowed = draft_probs(self._sampler, guess) > 0  # by top-k and top-p
+        return [(int(guess.token_ids[i]), float(chances[i])) for i in np.argsort(-odds) if allowed[i]]
 
 
 class Rejection:
@@ -118,7 +128,7 @@ class Rejection:
             for row, draft in enumerate(drafts)
         ]
         nothing = Offer(0, np.zeros(0, int), np.zeros(0), 0, uniforms[len(drafts)])
-        token_at = logits.judge(self._sampler, text, branches(drafts), [*offers, nothing])
+        token_at = logits.rejection_sample(self._sampler, text, branches(drafts), [*offers, nothing])
 
         def choice_at(row: int) -> Choice:
             token, drafted = token_at(row), row < len(drafts)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 
-from specviz.decoding.costs import MAX_TREE_SIZE
-from specviz.models.tokenizer import Tokenizer
-from specviz.settings import Settings
-from specviz.trace import FinishReason
+from specviz.backends.base import MAX_PASS_TOKENS
+from specviz.inputs.settings import Settings
+from specviz.loading.tokenizer import Tokenizer
+from specviz.traces.trace import FinishReason
 
 
 class Text:
@@ -28,8 +28,8 @@ class Text:
 
     @property
     def capacity(self) -> int:
-        """What a cache for it must hold: the whole text, and a round's drafts beyond that."""
-        return self.max_length + MAX_TREE_SIZE
+        """What a KV cache for it must hold: the whole text, and a round's drafts beyond that."""
+        return self.max_length + MAX_PASS_TOKENS
 
     @property
     def room(self) -> int:
@@ -54,6 +54,13 @@ class Text:
         """The new text, up to the first stop string."""
         text = self._tokenizer.decode(self.new_tokens)
         return text[: self._stop_at(text)]
+
+    def before_any_stop(self, piece: str) -> str:
+        """As much of a piece of text as cannot be part of a stop string, whatever comes next."""
+        for start in range(len(piece)):
+            if any(stop.startswith(piece[start : start + len(stop)]) for stop in self._stop):
+                return piece[:start]
+        return piece
 
     def _stop_at(self, text: str) -> int | None:
         return min((text.index(stop) for stop in self._stop if stop in text), default=None)

@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 import gc
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from specviz.backends.base import KVCache, Model
 from specviz.decoding.round import plain_step
-from specviz.decoding.rules import Rule
+from specviz.decoding.rules import rule_for
 from specviz.decoding.text import Text
-from specviz.models.base import Cache, Model
-from specviz.trace import Divergence
+from specviz.inputs.settings import Settings
+from specviz.loading.checkpoint import LoadedModel
+from specviz.traces.trace import Divergence
+
+_ONE_AT_A_TIME = threading.RLock()
+"""A user's drafter may itself call an engine, so one thread may take it twice."""
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """As in `timeit`. With torch imported, a full collection takes as long as dozens of passes, on either clock."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+def undisturbed() -> Iterator[None]:
+    """For timed work: no other thread's step runs beside it, and, as in `timeit`, the garbage collector rests.
+
+    With torch imported a full collection takes as long as dozens of passes. It can also free one CUDA graph while
+    another is being captured, which breaks the capture.
+    """
+    with _ONE_AT_A_TIME:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_on:
+                gc.enable()
 
 
 class Stopwatch:
@@ -48,20 +59,22 @@ class PlainStretch:
 
 
 class Baseline:
-    """Plain decoding of the same text, on a cache and a sampler of its own.
+    """Plain decoding of the same text, on a KV cache and a sampler of its own.
 
     It really chooses each token, which is then compared. But it always goes on from the committed
     token, so that both clocks time the same text even after a near-tie has flipped.
     """
 
-    def __init__(self, model: Model, text: Text, cache: Cache, rule: Rule, compare: bool) -> None:
-        self._model, self._text, self._cache, self._rule, self._compare = model, text, cache, rule, compare
+    def __init__(self, target: LoadedModel, text: Text, kv_cache: KVCache, settings: Settings) -> None:
+        self._model, self._text, self._kv_cache = target.model, text.copy(), kv_cache.copy(text.capacity)
+        self._rule = rule_for(target.sampler(settings, len(text.prompt)), len(text.tokens))
+        self._compare = settings.repeats_plain_text
 
     def follow(self, committed: Sequence[int]) -> PlainStretch:
         seconds, divergence = [], None
         for token in committed:
             watch = Stopwatch(self._model)
-            choice, logits = plain_step(self._text, self._cache, self._rule)
+            choice, logits = plain_step(self._text, self._kv_cache, self._rule)
             self._text.append(token)
             watch.lap("plain")
             seconds.append(watch.total)

@@ -5,16 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
+from specviz.backends.base import Branch, LayerIds
+from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError
-from specviz.models.base import Branch, Taps
-from specviz.models.ops import Array, Rows
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
 
 if TYPE_CHECKING:
-    from specviz.models.loading import Loaded
+    from specviz.loading.setup import Setup
 
 NUM_CANDIDATES = 16
 
@@ -34,11 +33,11 @@ class Drafter(Protocol):
     """Follows one text. It is made knowing the first token, and `observe` tells it the others."""
 
     @property
-    def taps(self) -> Taps:
-        """Its kind's."""
+    def layer_ids(self) -> LayerIds:
+        """The layers of the target model whose hidden states this drafter reads."""
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
-        """The text grew by `tokens`; `states[i]` holds the tapped states just before `tokens[i]`.
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
+        """The text grew by `tokens`; `hidden_states[i]` holds the tapped states just before `tokens[i]`.
 
         Everything drafted so far is forgotten.
         """
@@ -47,20 +46,23 @@ class Drafter(Protocol):
         """What follows each branch, or None for no idea. They are of one length, and their parents came before."""
 
 
-@dataclass(frozen=True)
-class Parts:
-    """What the user loaded, for a kind of drafter to be made from."""
+class NoDrafter:
+    """Stands in at draft length 0, where plain decoding must not pay for a drafter's upkeep."""
 
-    target: Loaded
-    heads: Path | None = None
-    draft_model: Loaded | None = None
+    layer_ids = ()
+
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
+        pass
+
+    def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
+        return [None] * len(branches)
 
 
 class Unfit(SpecvizError):
     """This kind cannot draft for this model. The message is shown to whoever asks for it."""
 
 
-class Kind(ABC):
+class DrafterFactory(ABC):
     """A kind of drafter. The class describes it, and an instance is ready to draft for one model.
 
     Settings, the command line and the page all learn of it from `catalogue`, which finds it in this folder.
@@ -77,17 +79,19 @@ class Kind(ABC):
     """Of one draft, in passes, for when the clock must not decide."""
     at_once: ClassVar[bool] = False
     """Whether a round's first guess does the work for all its drafts."""
+    guesses_to_judge: ClassVar[int] = 8
+    """How many wrong first guesses suggest that it was trained for another model."""
     timed_at_load: ClassVar[bool] = True
-    has_cache: ClassVar[bool] = False
+    has_kv_cache: ClassVar[bool] = False
     """Whether its memory of a text can be as large as the model's own."""
 
-    taps: Taps = ()
+    layer_ids: LayerIds = ()
     """The states of the model that it reads."""
     uses_given_heads = False
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, setup: Setup) -> None:
         """Raise `Unfit` if it does not fit."""
-        self.model = parts.target.model
+        self.model = setup.target.model
 
     @abstractmethod
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from specviz.backends.base import Branch
+from specviz.backends.ops import Rows
 from specviz.drafters.base import Guess
-from specviz.drafters.published import Given, guesses, likeliest
-from specviz.models.base import Branch
-from specviz.models.ops import Rows
-from specviz.settings import Settings
+from specviz.drafters.published import PublishedFactory, guesses, likeliest
+from specviz.inputs.settings import Settings
 
 if TYPE_CHECKING:
     from specviz.heads.published import Published
 
 
-class DFlash(Given):
+class DFlash(PublishedFactory):
     name = "dflash"
     label = "DFlash heads"
     explanation = "A few extra layers read the model’s states, and fill in a whole block of masked tokens in one pass."
@@ -29,7 +29,7 @@ class DFlash(Given):
         from specviz.heads.dflash import DFlashHead
 
         self.head = DFlashHead(heads)
-        self.taps = self.head.taps
+        self.layer_ids = self.head.layer_ids
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> DFlashDrafter:
         return DFlashDrafter(self, max_length)
@@ -38,33 +38,33 @@ class DFlash(Given):
 class _Device:
     """The device's side of one text. Each method is one replay."""
 
-    def __init__(self, kind: DFlash, room: int) -> None:
-        self._head, self._ops = kind.head, kind.model.ops
-        self.memory, self.replay = kind.head.layout.new_memory(self._ops, room), self._ops.replay()
+    def __init__(self, factory: DFlash, room: int) -> None:
+        self._head, self._ops = factory.head, factory.model.ops
+        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, room), self._ops.replay()
 
-    def remember(self, states: Rows, positions: Rows) -> tuple[()]:
-        self._head.remember(self.memory, states, positions)
+    def compute_kv(self, hidden_states: Rows, positions: Rows) -> tuple[()]:
+        self._head.compute_kv(self.kv_cache, hidden_states, positions)
         return ()
 
     def fill(self, block: Rows, span: int) -> tuple[Rows]:
         tokens, positions = block
-        return (likeliest(self._ops, self._head.fill(self.memory, tokens, positions, span)),)
+        return (likeliest(self._ops, self._head.fill(self.kv_cache, tokens, positions, span)),)
 
 
 class DFlashDrafter:
     """Slot i holds the model's state i. The block borrows the slots after the text's."""
 
-    def __init__(self, kind: DFlash, max_length: int) -> None:
-        self.taps, self._head, self._ops = kind.taps, kind.head, kind.model.ops
-        self._room = room = self._ops.room_for(max_length + kind.head.block_size)
-        self._device = self._ops.borrow(self, (kind, room), lambda: _Device(kind, room))
-        self._device.memory.clear()
+    def __init__(self, factory: DFlash, max_length: int) -> None:
+        self.layer_ids, self._head, self._ops = factory.layer_ids, factory.head, factory.model.ops
+        self._room = room = self._ops.room_for(max_length + factory.head.block_size)
+        self._device = self._ops.borrow(self, (factory, room), lambda: _Device(factory, room))
+        self._device.kv_cache.clear()
         self._length = 0
         self._guesses: list[Guess | None] = []
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         positions = np.arange(self._length, self._length + len(tokens))
-        self._device.replay(self._device.remember, self._ops.padded(states), self._ops.padded(positions))
+        self._device.replay(self._device.compute_kv, self._ops.padded(hidden_states), self._ops.padded(positions))
         self._length, self._token, self._guesses = self._length + len(tokens), tokens[-1], []
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:

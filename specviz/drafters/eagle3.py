@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from specviz.backends.base import Branch
+from specviz.backends.ops import Array, Rows
 from specviz.drafters.base import Guess
-from specviz.drafters.published import Given, guesses, likeliest
-from specviz.models.base import Branch
-from specviz.models.ops import Array, Rows
-from specviz.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.drafters.published import PublishedFactory, guesses, likeliest
+from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 
 if TYPE_CHECKING:
     from specviz.heads.published import Published
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MAX_PENDING = 4 * MAX_DRAFT_LENGTH  # the most branches that one round asks about
 
 
-class Eagle3(Given):
+class Eagle3(PublishedFactory):
     name = "eagle3"
     label = "EAGLE-3 heads"
     explanation = "One extra layer reads three of the model’s layers, and guesses each next token from the one before."
@@ -30,7 +30,7 @@ class Eagle3(Given):
         from specviz.heads.eagle3 import Eagle3Head
 
         self.head = Eagle3Head(heads)
-        self.taps = self.head.taps
+        self.layer_ids = self.head.layer_ids
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> Eagle3Drafter:
         return Eagle3Drafter(self, max_length)
@@ -39,48 +39,48 @@ class Eagle3(Given):
 class _Device:
     """The device's side of one text. Each method is one replay."""
 
-    def __init__(self, kind: Eagle3, room: int) -> None:
-        self._head, self._ops = kind.head, kind.model.ops
-        self.memory, self.replay = kind.head.layout.new_memory(self._ops, room), self._ops.replay()
+    def __init__(self, factory: Eagle3, room: int) -> None:
+        self._head, self._ops = factory.head, factory.model.ops
+        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, room), self._ops.replay()
 
-    def remember(self, states: Rows, pairs: Rows, span: int) -> tuple[Rows]:
+    def compute_kv(self, hidden_states: Rows, pairs: Rows, span: int) -> tuple[Rows]:
         tokens, positions = pairs
-        return (self._head.remember(self.memory, states, tokens, positions, span)[-1:],)
+        return (self._head.compute_kv(self.kv_cache, hidden_states, tokens, positions, span)[-1:],)
 
-    def step(self, states: Rows, places: Rows, distances: Rows) -> tuple[Rows, Rows]:
-        states, logits = self._head.step(self.memory, states, places, distances)
-        return states, likeliest(self._ops, logits)
+    def step(self, hidden_states: Rows, places: Rows, distances: Rows) -> tuple[Rows, Rows]:
+        hidden_states, logits = self._head.step(self.kv_cache, hidden_states, places, distances)
+        return hidden_states, likeliest(self._ops, logits)
 
 
 class Eagle3Drafter:
     """Slot i holds the pair of state i and token i + 1. Drafts borrow the slots after the text's."""
 
-    def __init__(self, kind: Eagle3, max_length: int) -> None:
-        self.taps, self._vocabulary, self._ops = kind.taps, kind.head.vocabulary, kind.model.ops
+    def __init__(self, factory: Eagle3, max_length: int) -> None:
+        self.layer_ids, self._vocabulary, self._ops = factory.layer_ids, factory.head.vocabulary, factory.model.ops
         self._room = room = self._ops.room_for(max_length + _MAX_PENDING)
-        self._device = self._ops.borrow(self, (kind, room), lambda: _Device(kind, room))
-        self._device.memory.clear()
+        self._device = self._ops.borrow(self, (factory, room), lambda: _Device(factory, room))
+        self._device.kv_cache.clear()
         self._length = 0
         self._slots: dict[Branch, int] = {}
         self._outputs: dict[Branch, Rows] = {}
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         ops, positions = self._ops, np.arange(self._length, self._length + len(tokens))
         self._length += len(tokens)
         pairs = np.array([ops.padded(np.array(tokens)), ops.padded(positions)])
         (self._state,) = self._device.replay(
-            self._device.remember, ops.padded(states), pairs, ops.span(self._length, self._room)
+            self._device.compute_kv, ops.padded(hidden_states), pairs, ops.span(self._length, self._room)
         )
         self._token, self._slots, self._outputs = tokens[-1], {(): self._length - 1}, {}
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """The first guess comes from the text's last pair, and any other from its parent's output."""
         depth = len(branches[0])
-        states = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0) if depth else self._state
+        hidden_states = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0) if depth else self._state
         tokens = [branch[-1] if depth else self._token for branch in branches]
         slots = [self._slots.setdefault(branch, self._length - 1 + len(self._slots)) for branch in branches]
         places = np.array([tokens, [self._length - 1 + depth] * len(branches), slots])
-        outputs, best = self._device.replay(self._device.step, states, places, self._distances(branches))
+        outputs, best = self._device.replay(self._device.step, hidden_states, places, self._distances(branches))
         self._outputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
         return guesses(self._ops, best, self._vocabulary)
 

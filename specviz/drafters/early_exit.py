@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import TYPE_CHECKING
 
-from specviz.drafters.base import Kind, Parts, Unfit
+from specviz.backends.base import Model
+from specviz.drafters.base import DrafterFactory, Unfit
 from specviz.drafters.model import ModelDrafter
 from specviz.errors import first_line
-from specviz.models.base import Model
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+
+if TYPE_CHECKING:
+    from specviz.loading.setup import Setup
 
 
-class EarlyExit(Kind):
+class EarlyExit(DrafterFactory):
     name = "early-exit"
     label = "the model’s first layers"
     explanation = (
         "The model’s own first layers guess, skipping the rest; this usually loses unless it was trained for it."
     )
     rank = 50
-    has_cache = True
+    has_kv_cache = True
 
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(parts)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         self._first_layers = cache(self.model.first_layers)
         self.prepare(Settings())
 
@@ -29,7 +33,7 @@ class EarlyExit(Kind):
         try:
             self._shallow(settings)
         except Exception as error:  # each architecture fails in its own way
-            from specviz.models import devices  # imports torch, which the page does without
+            from specviz.loading import devices  # imports torch, which the page does without
 
             if devices.is_out_of_memory(error):
                 raise
@@ -38,7 +42,7 @@ class EarlyExit(Kind):
             ) from error
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
-        return ModelDrafter(self._shallow(settings), len(self.model.unembedding), first_token, max_length)
+        return ModelDrafter(self._shallow(settings), len(self.model.lm_head), first_token, max_length)
 
     def _shallow(self, settings: Settings) -> Model:
         return self._first_layers(settings.exit_layer or max(self.model.num_layers // 2, 1))

@@ -11,15 +11,18 @@ from contextlib import redirect_stdout, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from specviz.drafters.base import Guess, Kind, Parts
+from specviz.backends.base import Branch
+from specviz.backends.ops import Rows
+from specviz.drafters.base import DrafterFactory, Guess
 from specviz.errors import SpecvizError, first_line, shown
-from specviz.models.base import Branch
-from specviz.models.ops import Rows
-from specviz.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
+
+if TYPE_CHECKING:
+    from specviz.loading.setup import Setup
 
 Function = Callable[[list[int], int], Iterable[int]]
 
@@ -61,7 +64,7 @@ def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}{where}" + (f": {first_line(error)}" if str(error).strip() else "")
 
 
-class UsersFunction(Kind):
+class UsersFunction(DrafterFactory):
     """It has no rank, so the catalogue leaves it out."""
 
     explanation = "The user’s own function reads the text so far, and guesses what follows."
@@ -69,8 +72,8 @@ class UsersFunction(Kind):
     at_once = True
     timed_at_load = False  # it is called only on the user's own text
 
-    def __init__(self, parts: Parts, function: Function) -> None:
-        super().__init__(parts)
+    def __init__(self, setup: Setup, function: Function) -> None:
+        super().__init__(setup)
         self.name = self.label = name_of(function)
         self._function = function
 
@@ -93,7 +96,7 @@ class UsersFunction(Kind):
         return [self._token(guess) for guess in guesses]
 
     def _token(self, guess: Any) -> int:
-        size = len(self.model.unembedding)
+        size = len(self.model.lm_head)
         with suppress(TypeError):  # `index` takes NumPy's and torch's whole numbers too
             if not isinstance(guess, bool) and 0 <= (token := operator.index(guess)) < size:
                 return token
@@ -105,14 +108,14 @@ class UsersFunction(Kind):
 class FunctionDrafter:
     """A function states no chances, so `auto` is told how often its first guesses, and its later ones, were right."""
 
-    taps = ()
+    layer_ids = ()
 
     def __init__(self, call: Callable[[list[int]], list[int]], first_token: int) -> None:
         self._call, self._text = call, [first_token]
         self._guesses: list[int] | None = None
         self._right, self._tried = [1.0, 1.0], [2.0, 2.0]
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         for depth, (guess, token) in enumerate(zip(self._guesses or (), tokens, strict=False)):
             self._tried[depth > 0] += 1
             self._right[depth > 0] += guess == token

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from specviz.backends.base import Branch
+from specviz.backends.ops import Array, Rows, unpack_top
 from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.matching import SuffixMatches
-from specviz.drafters.trained import Trained
+from specviz.drafters.trained import TrainedFactory
 from specviz.heads.terms import UNSEEN
-from specviz.models.base import Branch
-from specviz.models.ops import Array, Rows, unpack_top
-from specviz.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 
 if TYPE_CHECKING:
     from specviz.heads.chained import Head
 
 
-class Heads(Trained):
+class Heads(TrainedFactory):
     name = "heads"
     label = "the model’s heads"
     explanation = (
@@ -34,10 +34,13 @@ class Heads(Trained):
         from specviz.heads.chained import Chained
 
         model = self.model
-        ops = model.ops.approximate() if head.shape.size else model.ops  # heads of format 1 draft as they always did
-        self.taps, self.maths = head.taps(model.middle_layer), Chained(head, ops, model.context + MAX_DRAFT_LENGTH)
+        ops = model.ops.quantized() if head.shape.size else model.ops  # heads of format 1 draft as they always did
+        self.layer_ids, self.network = (
+            head.layer_ids(model.middle_layer),
+            Chained(head, ops, model.context + MAX_DRAFT_LENGTH),
+        )
         self.embed = ops.lookup(model.embedding)
-        self.unembedding = ops.matrix(head.unembedding(model.unembedding, head.vocabulary))
+        self.lm_head = ops.matrix(head.lm_head(model.lm_head, head.vocabulary))
         self.vocabulary = head.vocabulary.numpy()
         self.column_of = np.full(len(model.embedding), -1)
         self.column_of[self.vocabulary] = np.arange(len(self.vocabulary))
@@ -50,25 +53,25 @@ class _Memory:
     """The device's side of one text. Each method is one replay."""
 
     def __init__(self, heads: Heads, room: int) -> None:
-        self._heads, self._entries, self.replay = heads, heads.maths.new_memory(room), heads.model.ops.replay()
+        self._heads, self._entries, self.replay = heads, heads.network.new_kv_cache(room), heads.model.ops.replay()
 
-    def remember(self, states: Rows, pairs: Rows) -> tuple[Rows]:
+    def compute_kv(self, hidden_states: Rows, pairs: Rows) -> tuple[Rows]:
         """Add real pairs, each a next token and a position. Return the input for the first draft after them."""
         tokens, positions = pairs
-        x = self._heads.maths.from_trunk(states, self._heads.embed(tokens))
-        self._entries[:, positions] = self._heads.maths.remember(x, positions)
+        x = self._heads.network.from_target(hidden_states, self._heads.embed(tokens))
+        self._entries[:, positions] = self._heads.network.compute_kv(x, positions)
         return (x[-1:],)
 
     def step(self, x: Rows, pairs: Rows, matches: Rows, columns: Rows, first: bool) -> tuple[Rows, Rows, Rows]:
         """Return the outputs, the likeliest columns, and the probability that comes from copying each position.
 
-        `x` is what `remember` returned for a `first` draft, and the parents' outputs for any other.
+        `x` is what `compute_kv` returned for a `first` draft, and the parents' outputs for any other.
         """
-        heads, ops, (tokens, positions) = self._heads, self._heads.maths.ops, pairs
-        x = x if first else heads.maths.from_guess(x, heads.embed(tokens))
-        x, states, (copied,) = heads.maths.step(x, positions, [(self._entries, matches)])
+        heads, ops, (tokens, positions) = self._heads, self._heads.network.ops, pairs
+        x = x if first else heads.network.from_guess(x, heads.embed(tokens))
+        x, hidden_states, (copied,) = heads.network.step(x, positions, [(self._entries, matches)])
         # A column that stands for no token stays below 0, and so is never a candidate.
-        weights = ops.join([ops.softmax(ops.linear(states, heads.unembedding)), copied * 0 - 1e-30])
+        weights = ops.join([ops.softmax(ops.linear(hidden_states, heads.lm_head)), copied * 0 - 1e-30])
         ops.add_at(weights, columns, copied)
         total = 1 + copied.sum(1)[:, None]
         best = ops.top(weights, min(NUM_CANDIDATES, len(heads.vocabulary)))
@@ -83,9 +86,9 @@ class HeadsDrafter:
     """
 
     def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
-        self.taps, self._heads, self._ops = heads.taps, heads, heads.model.ops
+        self.layer_ids, self._heads, self._ops = heads.layer_ids, heads, heads.model.ops
         room = self._ops.room_for(max_length)
-        self._memory = self._ops.borrow(self, (heads, room), lambda: _Memory(heads, room))
+        self._kv_cache = self._ops.borrow(self, (heads, room), lambda: _Memory(heads, room))
         self._matches = SuffixMatches(first_token)
         self._token_of, self._column_of = (
             np.concatenate([heads.vocabulary, np.zeros(room, int)]),
@@ -95,7 +98,7 @@ class HeadsDrafter:
         self._inputs: dict[Branch, Rows] = {}
         """What the children of each branch start from. The empty branch's own input is kept apart."""
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         positions = range(self._length, self._length + len(tokens))
         for position, token in zip(positions, tokens, strict=True):
             if self._column_of[token] < 0:
@@ -103,7 +106,7 @@ class HeadsDrafter:
                 self._token_of[column] = token
             self._columns[position] = self._column_of[token]
         pairs = np.array([self._ops.padded(np.array(tokens)), self._ops.padded(np.array(positions))])
-        (self._first_input,) = self._memory.replay(self._memory.remember, self._ops.padded(states), pairs)
+        (self._first_input,) = self._kv_cache.replay(self._kv_cache.compute_kv, self._ops.padded(hidden_states), pairs)
         self._matches.extend(tokens)
         self._length, self._inputs = positions.stop, {}
 
@@ -113,8 +116,8 @@ class HeadsDrafter:
         pairs = np.array([[branch[-1] if depth else 0 for branch in branches], [self._length - 1 + depth] * len(x)])
         matches = np.full((len(x), span), UNSEEN)
         matches[:, : self._length] = [self._matches.lengths(branch) for branch in branches]
-        outputs, best, copied = self._memory.replay(
-            self._memory.step, x, pairs, matches, self._columns[:span], not depth
+        outputs, best, copied = self._kv_cache.replay(
+            self._kv_cache.step, x, pairs, matches, self._columns[:span], not depth
         )
         self._inputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
 

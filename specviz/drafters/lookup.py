@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specviz.drafters.base import Guess, Kind
+from specviz.backends.base import Branch
+from specviz.backends.ops import Rows
+from specviz.drafters.base import DrafterFactory, Guess
 from specviz.drafters.matching import SuffixMatches
-from specviz.models.base import Branch
-from specviz.models.ops import Rows
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
 
 _CHANCE_BY_LENGTH = (0.0, 0.15, 0.44, 0.56, 0.67, 0.71, 0.79, 0.81, 0.91)
 """How often a lone match of each length goes on the same way, fitted on SmolLM2's answers to the training prompts."""
 
 
-class Lookup(Kind):
+class Lookup(DrafterFactory):
     name = "lookup"
     label = "text lookup"
     explanation = "Finds the text’s ending earlier in the text, and guesses that it goes on the same way."
@@ -28,12 +28,12 @@ class Lookup(Kind):
 
 
 class LookupDrafter:
-    taps = ()
+    layer_ids = ()
 
     def __init__(self, first_token: int) -> None:
         self._matches = SuffixMatches(first_token)
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         self._matches.extend(tokens)
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from specviz.backends.base import Branch
+from specviz.backends.ops import Array
 from specviz.heads.terms import MAX_MATCH
-from specviz.models.base import Branch
-from specviz.models.ops import Array
 
 
 class SuffixMatches:

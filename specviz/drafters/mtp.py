@@ -6,42 +6,49 @@ Each layer makes one draft. The last one then drafts further by running again on
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from specviz.drafters.base import Guess, Kind, Parts, Unfit
+from specviz.backends.base import LAST, Branch
+from specviz.backends.ops import Array, Rows
+from specviz.drafters.base import DrafterFactory, Guess, Unfit
 from specviz.drafters.published import guesses, likeliest
 from specviz.errors import first_line
-from specviz.models.base import LAST, Branch
-from specviz.models.ops import Array, Rows
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+
+if TYPE_CHECKING:
+    from specviz.loading.setup import Setup
 
 
-class Mtp(Kind):
+class Mtp(DrafterFactory):
     name = "mtp"
     label = "the model’s multi-token layer"
     explanation = "A layer that was trained along with the model guesses each next token from the one before."
     rank = 30
     typical_cost = 0.15
-    taps = (LAST,)
+    layer_ids = (LAST,)
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, setup: Setup) -> None:
         from specviz.heads import mtp
 
-        super().__init__(parts)
+        super().__init__(setup)
         try:
-            if layers := mtp.find(parts.target):
+            if layers := mtp.find(setup.target):
                 self.layers = layers
                 self._rehearse()
         except Exception as error:  # each architecture fails in its own way, and the model can still run without them
-            raise Unfit(f"The multi-token layers of {parts.target.name} cannot run ({first_line(error)}).") from error
+            raise Unfit(f"The multi-token layers of {setup.target.name} cannot run ({first_line(error)}).") from error
         if not layers:
-            raise Unfit(f"{parts.target.name} comes with no multi-token layers that specviz knows.")
+            raise Unfit(f"{setup.target.name} comes with no multi-token layers that specviz knows.")
 
     def _rehearse(self) -> None:
-        drafter, states = MtpDrafter(self), self.model.new_cache(2).read([0, 0], self.taps).states
+        drafter, hidden_states = (
+            MtpDrafter(self),
+            self.model.new_kv_cache(2).prefill([0, 0], self.layer_ids).hidden_states,
+        )
         for _ in range(2):
-            drafter.observe(states, [0, 0])
+            drafter.observe(hidden_states, [0, 0])
             for depth in range(self.layers.count + 1):
                 drafter.guess([(0,) * depth])
 
@@ -50,20 +57,20 @@ class Mtp(Kind):
 
 
 class MtpDrafter:
-    def __init__(self, kind: Mtp) -> None:
-        self.taps, self._layers, self._ops = kind.taps, kind.layers, kind.model.ops
-        self._cache = kind.layers.new_cache()
+    def __init__(self, factory: Mtp) -> None:
+        self.layer_ids, self._layers, self._ops = factory.layer_ids, factory.layers, factory.model.ops
+        self._cache = factory.layers.new_kv_cache()
         self._tokens: list[int] = []
         """The text, but for its first token."""
-        self._newest: list[list[Rows]] = [[] for _ in range(kind.layers.count)]
+        self._newest: list[list[Rows]] = [[] for _ in range(factory.layers.count)]
         """Each layer's last output, if it has one. The next layer cannot read it until it has a further token."""
-        self._pending = [0] * kind.layers.count
+        self._pending = [0] * factory.layers.count
         """How many slots of each layer's cache depend on drafts."""
         self._outputs: dict[Branch, Rows] = {}
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         self._tokens += tokens
-        x, end = states[:, 0], len(self._tokens)
+        x, end = hidden_states[:, 0], len(self._tokens)
         for index, layer in enumerate(self._cache.layers):
             if self._newest[index] or self._pending[index]:
                 layer.crop(-self._pending[index])
@@ -74,9 +81,9 @@ class MtpDrafter:
         self._pending, self._outputs = [0] * self._layers.count, {(): self._newest[0][0]}
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
-        if not self._layers.branches and len(branches) > 1:  # follow the likeliest branch alone
+        if not self._layers.supports_trees and len(branches) > 1:  # follow the likeliest branch alone
             return [*self.guess(branches[:1]), *[None] * (len(branches) - 1)]
-        if branches[0] and self._layers.branches:
+        if branches[0] and self._layers.supports_trees:
             self._grow_tree(branches)
         elif branches[0]:
             self._grow_chain(branches[0])
@@ -95,11 +102,11 @@ class MtpDrafter:
     def _grow_tree(self, branches: Sequence[Branch]) -> None:
         x = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0)
         tokens, positions = [branch[-1] for branch in branches], [len(self._tokens) + len(branches[0])] * len(x)
-        outputs = self._layers.run(0, self._cache, x, tokens, positions, self._visible(branches))
+        outputs = self._layers.run(0, self._cache, x, tokens, positions, self._attention_mask(branches))
         self._pending[0] += len(x)
         self._outputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
 
-    def _visible(self, branches: Sequence[Branch]) -> Array:
+    def _attention_mask(self, branches: Sequence[Branch]) -> Array:
         """A branch sees the text, its ancestors and itself. Drafts hold their slots in the order that they came."""
         drafts = [*filter(None, self._outputs), *branches]
         own = [[branch[: len(draft)] == draft for draft in drafts] for branch in branches]

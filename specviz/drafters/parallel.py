@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from specviz.backends.base import LAST, Branch
+from specviz.backends.ops import Rows, unpack_top
 from specviz.drafters.base import NUM_CANDIDATES, Guess
-from specviz.drafters.trained import Trained
+from specviz.drafters.trained import TrainedFactory
 from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN
-from specviz.models.base import LAST, Branch
-from specviz.models.ops import Rows, unpack_top
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
 
 if TYPE_CHECKING:
     from specviz.heads.layers import Layer, LayerShape, Sublayers
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _HOPELESS = 1e-4
 
 
-class Parallel(Trained):
+class Parallel(TrainedFactory):
     name = "parallel"
     label = "parallel heads"
     explanation = "Independent heads each guess one fixed distance ahead, all at once, without seeing each other."
@@ -36,19 +36,19 @@ class Parallel(Trained):
         from specviz.heads.residual import Residual
 
         model, ops = self.model, self.model.ops
-        self.new_memory: Callable[[int], _ResidualMemory | _LayerMemory]
+        self.new_kv_cache: Callable[[int], _ResidualMemory | _LayerMemory]
         if isinstance(head, Layer):
-            maths = Sublayers(head, ops, *rotary_tables(head.shape, model.context, model.device))
-            self.taps, self.new_memory = (model.middle_layer,), partial(_LayerMemory, self, maths, head.shape)
-            self.vocabulary = np.arange(len(model.unembedding))
+            network = Sublayers(head, ops, *rotary_tables(head.shape, model.context, model.device))
+            self.layer_ids, self.new_kv_cache = (model.middle_layer,), partial(_LayerMemory, self, network, head.shape)
+            self.vocabulary = np.arange(len(model.lm_head))
         else:
-            self.taps, self.new_memory = (LAST,), partial(_ResidualMemory, self, Residual(head, ops))
+            self.layer_ids, self.new_kv_cache = (LAST,), partial(_ResidualMemory, self, Residual(head, ops))
             self.vocabulary = head.vocabulary.numpy()
-        self._unembedding = ops.matrix(model.unembedding[self.vocabulary])
+        self._lm_head = ops.matrix(model.lm_head[self.vocabulary])
 
-    def likeliest(self, states: Rows) -> Rows:
+    def likeliest(self, hidden_states: Rows) -> Rows:
         ops = self.model.ops
-        return ops.top(ops.softmax(ops.linear(states, self._unembedding)), min(NUM_CANDIDATES, len(self.vocabulary)))
+        return ops.top(ops.softmax(ops.linear(hidden_states, self._lm_head)), min(NUM_CANDIDATES, len(self.vocabulary)))
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> ParallelDrafter:
         return ParallelDrafter(self, max_length)
@@ -57,11 +57,11 @@ class Parallel(Trained):
 class _ResidualMemory:
     """Medusa's heads read the newest state alone."""
 
-    def __init__(self, heads: Parallel, maths: Residual, room: int) -> None:
-        self._heads, self._maths, self._replay = heads, maths, heads.model.ops.replay()
+    def __init__(self, heads: Parallel, network: Residual, room: int) -> None:
+        self._heads, self._maths, self._replay = heads, network, heads.model.ops.replay()
 
-    def observe(self, states: Rows, start: int) -> None:
-        self._state = states[-1:, 0]
+    def observe(self, hidden_states: Rows, start: int) -> None:
+        self._state = hidden_states[-1:, 0]
 
     def likeliest(self, length: int) -> Rows:
         return self._replay(self._guess, self._state)[0]
@@ -73,46 +73,46 @@ class _ResidualMemory:
 class _LayerMemory:
     """Every token gets keys and values in every head, but only the newest goes through the rest of the layer."""
 
-    def __init__(self, heads: Parallel, maths: Sublayers, shape: LayerShape, room: int) -> None:
-        self._heads, self._maths, self._ops, self._room = heads, maths, heads.model.ops, room
+    def __init__(self, heads: Parallel, network: Sublayers, shape: LayerShape, room: int) -> None:
+        self._heads, self._maths, self._ops, self._room = heads, network, heads.model.ops, room
         self._keys, self._values = self._ops.zeros(2, shape.count or 1, shape.attention_heads, room, shape.head_size)
         self._bias, self._replay = self._ops.zeros(len(self._keys) * shape.attention_heads, 2), self._ops.replay()
         self._bias[:, 1] = HIDDEN
 
-    def observe(self, states: Rows, start: int) -> None:
-        positions = np.arange(start, start + len(states))
-        self._newest = self._replay(self._remember, self._ops.padded(states), self._ops.padded(positions))
+    def observe(self, hidden_states: Rows, start: int) -> None:
+        positions = np.arange(start, start + len(hidden_states))
+        self._newest = self._replay(self._compute_kv, self._ops.padded(hidden_states), self._ops.padded(positions))
 
     def likeliest(self, length: int) -> Rows:
         unfilled = np.arange(self._ops.span(length, self._room))[None] >= length
         return self._replay(self._guess, *self._newest, unfilled.astype(int))[0]
 
-    def _remember(self, states: Rows, positions: Rows) -> tuple[Rows, Rows]:
-        x = states[None, :, 0]
+    def _compute_kv(self, hidden_states: Rows, positions: Rows) -> tuple[Rows, Rows]:
+        x = hidden_states[None, :, 0]
         queries, self._keys[:, :, positions], self._values[:, :, positions] = self._maths.project(x, positions)
         return x[:, -1:], queries[:, :, -1].reshape(1, -1)
 
     def _guess(self, x: Rows, query: Rows, unfilled: Rows) -> tuple[Rows]:
         keys, values = (each.reshape(-1, *each.shape[2:]) for each in (self._keys, self._values))
         attended = self._ops.attend(query, keys, values, self._bias, unfilled).reshape(len(self._keys), 1, -1)
-        return (self._heads.likeliest(self._ops.unit(self._maths.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
+        return (self._heads.likeliest(self._ops.rms_norm(self._maths.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
 
 
 class ParallelDrafter:
     def __init__(self, heads: Parallel, max_length: int) -> None:
-        self.taps, self._heads, self._length = heads.taps, heads, 0
+        self.layer_ids, self._heads, self._length = heads.layer_ids, heads, 0
         room = heads.model.ops.room_for(max_length)
-        self._memory = heads.model.ops.borrow(self, (heads, room), lambda: heads.new_memory(room))
+        self._kv_cache = heads.model.ops.borrow(self, (heads, room), lambda: heads.new_kv_cache(room))
         self._guesses: list[Guess] = []
 
-    def observe(self, states: Rows, tokens: Sequence[int]) -> None:
-        self._memory.observe(states, self._length)
-        self._length, self._guesses = self._length + len(states), []
+    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
+        self._kv_cache.observe(hidden_states, self._length)
+        self._length, self._guesses = self._length + len(hidden_states), []
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """Only a branch's length matters: a head never hears what was drafted before it."""
         if not self._guesses:
-            columns, probs = unpack_top(self._heads.model.ops.fetch(self._memory.likeliest(self._length)))
+            columns, probs = unpack_top(self._heads.model.ops.fetch(self._kv_cache.likeliest(self._length)))
             token_ids, chances = self._heads.vocabulary[columns], self._heads.calibration.apply(probs)
             # A fixed length may ask for more drafts than there are heads. The last one then repeats itself.
             pairs = [*zip(token_ids, chances, strict=True), (token_ids[-1], chances[-1] * _HOPELESS)]

@@ -5,26 +5,27 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
-from specviz.drafters.base import NUM_CANDIDATES, Guess, Kind, Parts, Unfit
+from specviz.backends.ops import Array, Ops, Rows, unpack_top
+from specviz.drafters.base import NUM_CANDIDATES, DrafterFactory, Guess, Unfit
 from specviz.heads.terms import GUESS_TEMPERATURE, Calibration
-from specviz.models.ops import Array, Ops, Rows, unpack_top
 
 if TYPE_CHECKING:
     from specviz.heads.published import Published
+    from specviz.loading.setup import Setup
 
 
-class Given(Kind):
+class PublishedFactory(DrafterFactory):
     uses_given_heads = True
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, setup: Setup) -> None:
         from specviz.heads import published
 
-        super().__init__(parts)
-        if parts.heads is None or published.design_of(parts.heads) != self.name:
+        super().__init__(setup)
+        if setup.heads is None or published.design_of(setup.heads) != self.name:
             raise Unfit(
-                f"The {self.name} drafter needs {self.label} made for {parts.target.name}; load them with heads."
+                f"The {self.name} drafter needs {self.label} made for {setup.target.name}; load them with heads."
             )
-        with published.opened(parts.heads, parts.target) as heads:
+        with published.opened(setup.heads, setup.target) as heads:
             self.lay_out(heads)
 
     @abstractmethod

@@ -5,25 +5,27 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from specviz.drafters.base import Kind, Parts, Unfit
+from specviz.drafters.base import DrafterFactory, Unfit
 
 if TYPE_CHECKING:
     from specviz.heads.store import Stored
+    from specviz.loading.setup import Setup
 
 
-class Trained(Kind):
+class TrainedFactory(DrafterFactory):
     stored_as: ClassVar[tuple[str, ...]]
-    """Its values of `kind` in heads.json."""
+    """Its values of `factory` in heads.json."""
+    guesses_to_judge = 32  # ours are weaker than published heads, and have recognised their model by its weights
 
-    def __init__(self, parts: Parts, stored: Stored | None = None) -> None:
+    def __init__(self, setup: Setup, stored: Stored | None = None) -> None:
         """Training passes the heads that it has not stored yet."""
         from specviz.heads import store
 
-        super().__init__(parts)
-        found = (stored, False) if stored else store.find(self.stored_as, parts.target, parts.heads)
+        super().__init__(setup)
+        found = (stored, False) if stored else store.find(self.stored_as, setup.target, setup.heads)
         if found is None:
             raise Unfit(
-                f"{parts.target.name} has no heads for the {self.name} drafter; "
+                f"{setup.target.name} has no heads for the {self.name} drafter; "
                 f"make some with `specviz train --drafter {self.name}`."
             )
         stored, self.uses_given_heads = found

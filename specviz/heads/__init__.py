@@ -1,1 +1,1 @@
-"""Trained heads: the network (`network`), its fast twin for a CPU (`cpu`) and its files (`store`)."""
+"""The networks that draft, each written once for training and for every backend, and their files."""

@@ -2,7 +2,7 @@
 
 Keys and values are written by slot, so a wrong draft needs no cleaning up. What a row may see is given as its
 *distance* to each slot: how many positions back that slot's token is. A causal block sees no negative one, and no
-block sees one of `UNSEEN` or more.
+block sees one of `OUT_OF_SIGHT` or more.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from torch import Tensor
 from transformers import Qwen3Config
 from transformers.models.qwen3.modeling_qwen3 import Qwen3RotaryEmbedding
 
+from specviz.backends.ops import Ops, Rows
 from specviz.errors import first_line
 from specviz.heads.published import Function, Published
-from specviz.models.ops import Ops, Rows
 
-UNSEEN = 1 << 30
+OUT_OF_SIGHT = 1 << 30
 _ROTARY_FIELDS = ("rope_theta", "rope_scaling", "rope_parameters", "max_position_embeddings")
 
 
@@ -39,8 +39,8 @@ class Layout:
             raise ValueError(f"their activation is {config['hidden_act']}, not SiLU")
         self.frequencies, self.amplitude = _rotary(config, self.head_size)
 
-    def new_memory(self, ops: Ops, room: int) -> Memory:
-        return Memory(self, ops, room)
+    def new_kv_cache(self, ops: Ops, room: int) -> BlockKVCache:
+        return BlockKVCache(self, ops, room)
 
 
 def _rotary(config: dict[str, Any], head_size: int) -> tuple[Tensor, float]:
@@ -55,7 +55,7 @@ def _rotary(config: dict[str, Any], head_size: int) -> tuple[Tensor, float]:
     return rotary.inv_freq, rotary.attention_scaling
 
 
-class Memory:
+class BlockKVCache:
     """One text's keys and values, in `room` slots."""
 
     def __init__(self, layout: Layout, ops: Ops, room: int) -> None:
@@ -74,7 +74,7 @@ class Block:
     def __init__(self, heads: Published, layout: Layout, index: int, num_inputs: int, causal: bool) -> None:
         """Attention reads `num_inputs` features. Unless it is `causal`, it looks ahead as far as it looks back."""
         self._ops, self._layout, self._index = heads.ops, layout, index
-        self._behind = (layout.sliding[index] and layout.window) or UNSEEN
+        self._behind = (layout.sliding[index] and layout.window) or OUT_OF_SIGHT
         self._ahead = 1 if causal else self._behind
         name, width, size = f"layers.{index}", heads.width, layout.head_size
         attention, queries, keys = f"{name}.self_attn", layout.num_heads * size, layout.num_key_heads * size
@@ -89,24 +89,26 @@ class Block:
         self._gate_up = heads.linear(width, {f"{name}.mlp.{part}_proj": layout.mlp_size for part in ("gate", "up")})
         self._down = heads.linear(layout.mlp_size, {f"{name}.mlp.down_proj": width})
 
-    def remember(self, memory: Memory, inputs: Rows, positions: Rows, slots: Rows) -> None:
+    def compute_kv(self, kv_cache: BlockKVCache, inputs: Rows, positions: Rows, slots: Rows) -> None:
         """Write the keys and values of these rows."""
         keys, values = self._key_value(inputs).reshape(len(inputs), 2, -1).swapaxes(0, 1)
-        keys = self._placed(memory, keys, self._key_norm, positions)
-        for own, rows in zip(memory.entries[self._index], (keys, values), strict=True):
+        keys = self._placed(kv_cache, keys, self._key_norm, positions)
+        for own, rows in zip(kv_cache.entries[self._index], (keys, values), strict=True):
             own[:, slots] = rows.reshape(len(rows), -1, self._layout.head_size).swapaxes(0, 1)
 
-    def __call__(self, memory: Memory, x: Rows, inputs: Rows, positions: Rows, slots: Rows, distances: Rows) -> Rows:
+    def __call__(
+        self, kv_cache: BlockKVCache, x: Rows, inputs: Rows, positions: Rows, slots: Rows, distances: Rows
+    ) -> Rows:
         """x, plus attention from `inputs`, plus the MLP."""
-        self.remember(memory, inputs, positions, slots)
-        queries = self._placed(memory, self._query(inputs), self._query_norm, positions)
-        keys, values = memory.entries[self._index]
-        visible = (distances < self._behind) & (distances > -self._ahead)
-        x = x + self._attention_out(self._ops.attend_grouped(queries, keys, values, visible))
+        self.compute_kv(kv_cache, inputs, positions, slots)
+        queries = self._placed(kv_cache, self._query(inputs), self._query_norm, positions)
+        keys, values = kv_cache.entries[self._index]
+        attention_mask = (distances < self._behind) & (distances > -self._ahead)
+        x = x + self._attention_out(self._ops.attend_grouped(queries, keys, values, attention_mask))
         return x + self._down(self._ops.silu_gate(self._gate_up(self._mlp_norm(x))))
 
-    def _placed(self, memory: Memory, x: Rows, norm: Function | None, positions: Rows) -> Rows:
+    def _placed(self, kv_cache: BlockKVCache, x: Rows, norm: Function | None, positions: Rows) -> Rows:
         """Queries or keys, normed head by head where the design does that, and turned to their positions."""
         size = self._layout.head_size
         x = norm(x.reshape(-1, size)).reshape(len(x), -1) if norm else x
-        return self._ops.rotate(x, x.shape[1] // size, positions, *memory.rotary)
+        return self._ops.rotate(x, x.shape[1] // size, positions, *kv_cache.rotary)

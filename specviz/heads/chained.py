@@ -16,9 +16,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from specviz.backends.base import LAST, LayerIds
+from specviz.backends.ops import Ops, Rows
 from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN, MAX_MATCH
-from specviz.models.base import LAST, Taps
-from specviz.models.ops import Ops, Rows
 
 HEAD_SIZE = 64
 _MAX_COPY_SCORE = 30.0  # keeps its exponential finite
@@ -33,7 +33,7 @@ class Shape:
     mlp_size: int = 1024
     size: int | None = None
     """The head's own width. Format 1 had none: it was the model's."""
-    taps: Taps | None = None
+    taps: LayerIds | None = None
     """Format 1 had none: they were the model's middle layer and its last."""
 
 
@@ -46,14 +46,19 @@ class Head(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape, self.size = shape, shape.size or shape.width
-        width, size, attention, num_taps = shape.width, self.size, shape.attention_heads * HEAD_SIZE, len(self.taps(0))
+        width, size, attention, num_layers_read = (
+            shape.width,
+            self.size,
+            shape.attention_heads * HEAD_SIZE,
+            len(self.layer_ids(0)),
+        )
         self.register_buffer("vocabulary", torch.arange(shape.vocabulary_size))
         # Per-feature statistics of the inputs: each tapped state, then the token's embedding.
-        self.register_buffer("mean", torch.zeros(num_taps + 1, width))
-        self.register_buffer("spread", torch.ones(num_taps + 1, width))
+        self.register_buffer("mean", torch.zeros(num_layers_read + 1, width))
+        self.register_buffer("spread", torch.ones(num_layers_read + 1, width))
         if size != width:  # the model's unembedding is narrowed through this, once
             self.register_buffer("basis_weight", torch.eye(size, width))
-        self.read_state = nn.Linear(num_taps * width, size, bias=False)
+        self.read_state = nn.Linear(num_layers_read * width, size, bias=False)
         self.read_guess = nn.Linear(size, size, bias=False)
         self.read_token = nn.Linear(width, size, bias=False)
         self.to_memory = nn.Linear(size, 2 * attention + HEAD_SIZE, bias=False)
@@ -73,10 +78,10 @@ class Head(nn.Module):
             self.pointer_gate.bias.copy_(torch.tensor([-8, -3, -1.5, -0.5, 0, 0.4, 0.8, 1.1, 1.5]))
             self.down.weight.zero_()
 
-    def taps(self, middle_layer: int) -> Taps:
+    def layer_ids(self, middle_layer: int) -> LayerIds:
         return tuple(self.shape.taps or (middle_layer, LAST))
 
-    def unembedding(self, table: Tensor, tokens: Tensor) -> Tensor:
+    def lm_head(self, table: Tensor, tokens: Tensor) -> Tensor:
         """These tokens' rows of the model's unembedding, at the head's own width."""
         if self.size == self.shape.width:
             return table[tokens]
@@ -93,7 +98,7 @@ class Chained:
     def __init__(self, head: Head, ops: Ops, context: int) -> None:
         self.ops, self._num_heads = ops, head.shape.attention_heads
         self._mean, self._spread = ops.constant(head.mean), ops.constant(head.spread)
-        self._from_trunk = ops.matrix(torch.cat([head.read_state.weight, head.read_token.weight], 1))
+        self._from_target = ops.matrix(torch.cat([head.read_state.weight, head.read_token.weight], 1))
         self._from_guess = ops.matrix(torch.cat([head.read_guess.weight, head.read_token.weight], 1))
         self._to_memory, self._query = ops.matrix(head.to_memory.weight), ops.matrix(head.query.weight)
         self._attention_out = ops.matrix(head.attention_out.weight)
@@ -110,27 +115,29 @@ class Chained:
         angles = positions[:, None] * 2000.0 ** (-steps / (HEAD_SIZE // 4)) * (steps < HEAD_SIZE // 4)
         self._rotary = ops.constant(angles.cos()), ops.constant(angles.sin())
 
-    def new_memory(self, room: int) -> Rows:
+    def new_kv_cache(self, room: int) -> Rows:
         """[keys, the pointer's key, values; positions; HEAD_SIZE]"""
         return self.ops.zeros(2 * self._num_heads + 1, room, HEAD_SIZE)
 
     def standardise(self, x: Rows, which: int | slice) -> Rows:
-        return (self.ops.unit(x) - self._mean[which]) / self._spread[which]
+        return (self.ops.rms_norm(x) - self._mean[which]) / self._spread[which]
 
-    def from_trunk(self, states: Rows, embeddings: Rows) -> Rows:
+    def from_target(self, hidden_states: Rows, embeddings: Rows) -> Rows:
         """The input for a first draft: the trunk's states and the token that came next."""
-        inputs = self.standardise(self.ops.join([states, embeddings[:, None]], 1), slice(None))
-        return self.ops.linear(inputs.reshape(len(inputs), -1), self._from_trunk)
+        inputs = self.standardise(self.ops.join([hidden_states, embeddings[:, None]], 1), slice(None))
+        return self.ops.linear(inputs.reshape(len(inputs), -1), self._from_target)
 
     def from_guess(self, outputs: Rows, embeddings: Rows) -> Rows:
         """The input for a further draft: the head's last output and the token drafted from it."""
         ops = self.ops
-        return ops.linear(ops.join([ops.unit(outputs), self.standardise(embeddings, -1)]), self._from_guess)
+        return ops.linear(ops.join([ops.rms_norm(outputs), self.standardise(embeddings, -1)]), self._from_guess)
 
-    def remember(self, x: Rows, positions: Rows) -> Rows:
+    def compute_kv(self, x: Rows, positions: Rows) -> Rows:
         """The memory's entries for these inputs."""
         ops = self.ops
-        entries = ops.rotate(ops.linear(ops.unit(x), self._to_memory), self._num_heads + 1, positions, *self._rotary)
+        entries = ops.rotate(
+            ops.linear(ops.rms_norm(x), self._to_memory), self._num_heads + 1, positions, *self._rotary
+        )
         return entries.reshape(len(x), -1, HEAD_SIZE).swapaxes(0, 1)
 
     def step(self, x: Rows, positions: Rows, views: Sequence[View]) -> tuple[Rows, Rows, list[Rows]]:
@@ -140,22 +147,22 @@ class Chained:
         the positions that it followed.
         """
         ops, heads, stop, parts = self.ops, self._num_heads, 0, []
-        for memory, matches in views:
-            parts.append((slice(stop, stop := stop + len(matches)), memory, matches))
+        for kv_cache, matches in views:
+            parts.append((slice(stop, stop := stop + len(matches)), kv_cache, matches))
 
-        queries = ops.rotate(ops.linear(ops.unit(x), self._query), heads, positions, *self._rotary)
+        queries = ops.rotate(ops.linear(ops.rms_norm(x), self._query), heads, positions, *self._rotary)
         mixed = [
-            ops.attend(queries[rows], memory[:heads], memory[heads + 1 :], self._match_bias, matches)
-            for rows, memory, matches in parts
+            ops.attend(queries[rows], kv_cache[:heads], kv_cache[heads + 1 :], self._match_bias, matches)
+            for rows, kv_cache, matches in parts
         ]
         x = x + ops.linear(ops.join(mixed, 0), self._attention_out)
-        x = x + ops.linear(ops.silu_gate(ops.linear(ops.unit(x), self._gate_up)), self._down)
+        x = x + ops.linear(ops.silu_gate(ops.linear(ops.rms_norm(x), self._gate_up)), self._down)
 
-        normed = ops.unit(x)
+        normed = ops.rms_norm(x)
         pointer = ops.rotate(ops.linear(normed, self._pointer), 1, positions, *self._rotary)
         queries, gates = pointer[:, :HEAD_SIZE], pointer[:, HEAD_SIZE:] + self._gate_bias
         scores = [
-            ops.scores(queries[rows], memory[heads], matches.shape[1]) + ops.gather(gates[rows], matches)
-            for rows, memory, matches in parts
+            ops.scores(queries[rows], kv_cache[heads], matches.shape[1]) + ops.gather(gates[rows], matches)
+            for rows, kv_cache, matches in parts
         ]
         return x, normed * self._gain + self._shift, [ops.exp(own, _MAX_COPY_SCORE) for own in scores]

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from specviz.heads.block import UNSEEN, Block, Layout, Memory
+from specviz.backends.ops import Rows
+from specviz.heads.block import OUT_OF_SIGHT, Block, BlockKVCache, Layout
 from specviz.heads.published import Published
-from specviz.models.ops import Rows
 
 _LARGEST_BLOCK = 256
 
 
-def _tapped(config: dict[str, Any]) -> list[int]:
+def _layer_ids_of(config: dict[str, Any]) -> list[int]:
     """Only `speculators` counts as taps do. Elsewhere 0 is the first layer's output."""
     if "speculators_model_type" in config:
         return config["aux_hidden_state_layer_ids"]
@@ -34,13 +34,17 @@ def _is_causal(config: dict[str, Any], sliding: bool) -> bool:
 class DFlashHead:
     def __init__(self, heads: Published) -> None:
         config, width = {**heads.config, **(heads.config.get("dflash_config") or {})}, heads.width
-        self._ops, self.layout, self.taps = heads.ops, Layout(heads.layer_config), heads.taps(_tapped(config))
+        self._ops, self.layout, self.layer_ids = (
+            heads.ops,
+            Layout(heads.layer_config),
+            heads.layer_ids(_layer_ids_of(config)),
+        )
         self.block_size, self.mask_token = int(config.get("block_size", 16)), int(config["mask_token_id"])
         if not (1 < self.block_size <= _LARGEST_BLOCK and 0 <= self.mask_token < len(heads.model.embedding)):
             raise ValueError("their block_size or mask_token_id is out of range")
         self._first_row = 0 if config.get("sample_from_anchor") else 1
-        self._embed, (self._unembed, self.vocabulary) = heads.embedding(), heads.unembedding()
-        self._fuse = heads.linear(len(self.taps) * heads.model.embedding.shape[1], {"fc": width})
+        self._embed, (self._unembed, self.vocabulary) = heads.embedding(), heads.lm_head()
+        self._fuse = heads.linear(len(self.layer_ids) * heads.model.embedding.shape[1], {"fc": width})
         self._state_norm, self._final_norm = heads.norm("hidden_norm", width), heads.norm("norm", width)
         self._blocks = [
             Block(heads, self.layout, index, width, _is_causal(config, sliding))
@@ -51,18 +55,18 @@ class DFlashHead:
         self._output_scale = float(config.get("output_multiplier", 1))
         self._cap = float(config.get("final_logit_softcapping") or 0)
 
-    def remember(self, memory: Memory, states: Rows, positions: Rows) -> None:
-        inputs = self._state_norm(self._fuse(states.reshape(len(states), -1)))
+    def compute_kv(self, kv_cache: BlockKVCache, hidden_states: Rows, positions: Rows) -> None:
+        inputs = self._state_norm(self._fuse(hidden_states.reshape(len(hidden_states), -1)))
         for block in self._blocks:
-            block.remember(memory, inputs, positions, positions)
+            block.compute_kv(kv_cache, inputs, positions, positions)
 
-    def fill(self, memory: Memory, tokens: Rows, positions: Rows, span: int) -> Rows:
+    def fill(self, kv_cache: BlockKVCache, tokens: Rows, positions: Rows, span: int) -> Rows:
         """The logits for each draft. `tokens` are the text's last, which the model has not read yet, and masks."""
-        slots = memory.slots[:span]
-        distances = positions[:, None] - slots + (slots > positions[-1:]) * 2 * UNSEEN
+        slots = kv_cache.slots[:span]
+        distances = positions[:, None] - slots + (slots > positions[-1:]) * 2 * OUT_OF_SIGHT
         x = self._embed(tokens) * self._input_scale
         for block in self._blocks:
-            x = block(memory, x, block.input_norm(x), positions, positions, distances)
+            x = block(kv_cache, x, block.input_norm(x), positions, positions, distances)
         logits = self._unembed(self._final_norm(x[self._first_row :]) * self._output_scale)
         if self._cap > 0:
             return self._cap * (1 - 2 / (self._ops.exp(logits * (2 / self._cap), 30) + 1))  # cap * tanh(logits / cap)

@@ -5,12 +5,12 @@ For real text the state is made from three of the model's layers. For a draft it
 
 from __future__ import annotations
 
-from specviz.heads.block import Block, Layout, Memory
+from specviz.backends.ops import Rows
+from specviz.heads.block import Block, BlockKVCache, Layout
 from specviz.heads.published import Published
-from specviz.models.ops import Rows
 
 
-def _tapped(heads: Published) -> list[int]:
+def _layer_ids_of(heads: Published) -> list[int]:
     config, num_layers = heads.config, heads.model.num_layers
     if layers := config.get("eagle_aux_hidden_state_layer_ids"):
         return layers
@@ -21,14 +21,20 @@ def _tapped(heads: Published) -> list[int]:
 
 class Eagle3Head:
     def __init__(self, heads: Published) -> None:
-        self._ops, self.layout, self.taps = heads.ops, Layout(heads.layer_config), heads.taps(_tapped(heads))
-        width, tap_width = heads.width, heads.model.embedding.shape[1]
-        self._embed, (self._unembed, self.vocabulary) = heads.embedding(), heads.unembedding()
+        self._ops, self.layout, self.layer_ids = (
+            heads.ops,
+            Layout(heads.layer_config),
+            heads.layer_ids(_layer_ids_of(heads)),
+        )
+        width, target_width = heads.width, heads.model.embedding.shape[1]
+        self._embed, (self._unembed, self.vocabulary) = heads.embedding(), heads.lm_head()
         # Later variants norm the tapped states, together or each alone.
-        self._input_norm = heads.norm("input_norm", len(self.taps) * tap_width) if heads.has("input_norm") else None
-        num_tap_norms = len(self.taps) if heads.has("fc_norm.0") else 0
-        self._tap_norms = [heads.norm(f"fc_norm.{index}", tap_width) for index in range(num_tap_norms)]
-        self._fuse = heads.linear(len(self.taps) * tap_width, {"fc": width})
+        self._input_norm = (
+            heads.norm("input_norm", len(self.layer_ids) * target_width) if heads.has("input_norm") else None
+        )
+        num_layer_norms = len(self.layer_ids) if heads.has("fc_norm.0") else 0
+        self._layer_norms = [heads.norm(f"fc_norm.{index}", target_width) for index in range(num_layer_norms)]
+        self._fuse = heads.linear(len(self.layer_ids) * target_width, {"fc": width})
         self._blocks = [
             Block(heads, self.layout, index, width if index else 2 * width, causal=True)
             for index in range(len(self.layout.sliding))
@@ -37,29 +43,31 @@ class Eagle3Head:
         self._normed_residual = heads.config.get("norm_before_residual", False)
         self._normed_output = heads.config.get("norm_output", False)
 
-    def remember(self, memory: Memory, states: Rows, tokens: Rows, positions: Rows, span: int) -> Rows:
+    def compute_kv(self, kv_cache: BlockKVCache, hidden_states: Rows, tokens: Rows, positions: Rows, span: int) -> Rows:
         """Add real pairs, each in the slot of its position. Return the states, as the block takes them."""
-        states = self._ops.join([norm(states[:, i]) for i, norm in enumerate(self._tap_norms)] or [states])
-        states = states.reshape(len(states), -1)
-        fused = self._fuse(self._input_norm(states) if self._input_norm else states)
+        hidden_states = self._ops.join(
+            [norm(hidden_states[:, i]) for i, norm in enumerate(self._layer_norms)] or [hidden_states]
+        )
+        hidden_states = hidden_states.reshape(len(hidden_states), -1)
+        fused = self._fuse(self._input_norm(hidden_states) if self._input_norm else hidden_states)
         x, inputs = self._pair(fused, tokens)
         for block, following in zip(self._blocks, self._blocks[1:], strict=False):
-            x = block(memory, x, inputs, positions, positions, positions[:, None] - memory.slots[:span])
+            x = block(kv_cache, x, inputs, positions, positions, positions[:, None] - kv_cache.slots[:span])
             inputs = following.input_norm(x)
-        self._blocks[-1].remember(memory, inputs, positions, positions)  # only drafting needs its output
+        self._blocks[-1].compute_kv(kv_cache, inputs, positions, positions)  # only drafting needs its output
         return fused
 
-    def step(self, memory: Memory, states: Rows, places: Rows, distances: Rows) -> tuple[Rows, Rows]:
+    def step(self, kv_cache: BlockKVCache, hidden_states: Rows, places: Rows, distances: Rows) -> tuple[Rows, Rows]:
         """The states for the next step, and the logits. `places` holds the tokens, their positions and their slots."""
         tokens, positions, slots = places
-        x, inputs = self._pair(states, tokens)
+        x, inputs = self._pair(hidden_states, tokens)
         for index, block in enumerate(self._blocks):
-            x = block(memory, x, block.input_norm(x) if index else inputs, positions, slots, distances)
+            x = block(kv_cache, x, block.input_norm(x) if index else inputs, positions, slots, distances)
         normed = self._final_norm(x)
         return normed if self._normed_output else x, self._unembed(normed)
 
-    def _pair(self, states: Rows, tokens: Rows) -> tuple[Rows, Rows]:
+    def _pair(self, hidden_states: Rows, tokens: Rows) -> tuple[Rows, Rows]:
         """What the first block adds to, and what its attention reads."""
-        normed = self._state_norm(states)
+        normed = self._state_norm(hidden_states)
         inputs = self._ops.join([self._blocks[0].input_norm(self._embed(tokens)), normed])
-        return normed if self._normed_residual else states, inputs
+        return normed if self._normed_residual else hidden_states, inputs

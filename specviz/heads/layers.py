@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from specviz.models.ops import Ops, Rows
-from specviz.models.torch_ops import TorchOps
+from specviz.backends.ops import Ops, Rows
+from specviz.backends.torch_ops import TorchOps
 
 ROTARY_BASE = 10000.0
 
@@ -49,12 +49,14 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         """A single layer over whole texts, [texts, tokens, width], as in training."""
-        maths, length = Sublayers(self, TorchOps(x.device), cos, sin), x.shape[1]
-        queries, keys, values = maths.project(x, torch.arange(length, device=x.device))
+        network, length = Sublayers(self, TorchOps(x.device), cos, sin), x.shape[1]
+        queries, keys, values = network.project(x, torch.arange(length, device=x.device))
         # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.
         future = queries.new_full((length, length), -torch.inf).triu(1)
         scores = torch.baddbmm(future, queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=self.shape.head_size**-0.5)
-        return maths.finish(x, (scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values).transpose(1, 2).flatten(2))
+        return network.finish(
+            x, (scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values).transpose(1, 2).flatten(2)
+        )
 
 
 class Sublayers:
@@ -75,11 +77,11 @@ class Sublayers:
     def project(self, x: Rows, positions: Rows) -> tuple[Rows, Rows, Rows]:
         """Queries, keys and values, as [texts or layers, attention heads, tokens, head size]."""
         ops, heads = self._ops, self._num_heads
-        qkv = ops.rotate(ops.linear(ops.unit(x), self._qkv), 2 * heads, positions, *self._rotary)
+        qkv = ops.rotate(ops.linear(ops.rms_norm(x), self._qkv), 2 * heads, positions, *self._rotary)
         qkv = qkv.reshape(*qkv.shape[:2], 3 * heads, -1).swapaxes(1, 2)
         return qkv[:, :heads], qkv[:, heads : 2 * heads], qkv[:, 2 * heads :]
 
     def finish(self, x: Rows, attended: Rows) -> Rows:
         ops = self._ops
         x = x + ops.linear(attended, self._attention_out)
-        return x + ops.linear(ops.silu_gate(ops.linear(ops.unit(x), self._gate_up)), self._down)
+        return x + ops.linear(ops.silu_gate(ops.linear(ops.rms_norm(x), self._gate_up)), self._down)

@@ -16,15 +16,15 @@ from torch import Tensor
 from transformers.cache_utils import DynamicLayer, MtpCache
 from transformers.modeling_layers import MtpLayerHC, MtpModel
 
-from specviz.models.loading import Loaded, quiet
-from specviz.models.ops import Array
-from specviz.models.stock import Stock
-from specviz.settings import MAX_DRAFT_LENGTH
+from specviz.backends.ops import Array
+from specviz.backends.transformers.model import TransformersModel
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
+from specviz.loading.checkpoint import LoadedModel, quiet
 
 
-def find(target: Loaded) -> Layers | None:
+def find(target: LoadedModel) -> Layers | None:
     """None if the checkpoint has none. Many that announce them were saved without."""
-    if not isinstance(model := target.model, Stock):
+    if not isinstance(model := target.model, TransformersModel):
         return None
     count = getattr(model.source.config.get_text_config(decoder=True), "num_mtp_layers", None)
     names = _tensor_names(target.folder)
@@ -40,7 +40,7 @@ def find(target: Loaded) -> Layers | None:
         return Layers(MtpModel.from_pretrained(source, device_map={"": model.device}).eval(), model)
 
 
-def _described(model: Stock, folder: Path, count: int) -> Any:
+def _described(model: TransformersModel, folder: Path, count: int) -> Any:
     """The transformers model, with what `MtpModel` needs to know and only some families tell it."""
     source = copy.copy(model.source)
     source.config = copy.deepcopy(source.config)
@@ -66,28 +66,32 @@ def _tensor_names(folder: Path) -> set[str]:
 class Layers:
     """Layer k reads layer k - 1's output at one place, with the token k + 1 places on. Layer 0 reads the model's."""
 
-    def __init__(self, network: Any, model: Stock) -> None:
+    def __init__(self, network: Any, model: TransformersModel) -> None:
         if isinstance(network.layers[0], MtpLayerHC):
             raise ValueError("they read the model's streams before these are mixed")
         self._network, self._model, self.count = network, model, len(network.layers)
-        self.branches = self.count == 1 and type(self.new_cache().layers[0]) is DynamicLayer
+        self.supports_trees = self.count == 1 and type(self.new_kv_cache().layers[0]) is DynamicLayer
         network.create_masks_for_mtp_layer = self._masks  # `forward_layer` takes no mask, and a tree needs one
 
-    def new_cache(self) -> Any:
+    def new_kv_cache(self) -> Any:
         cache: Any = MtpCache(config=self._network.config)
         cache.activate_past_recording(recurrent_states_to_keep=MAX_DRAFT_LENGTH)
         return cache
 
     @torch.no_grad()
     def run(
-        self, index: int, cache: Any, states: Tensor, tokens: Sequence[int], positions: Sequence[int],
-        visible: Array | None = None,
+        self, index: int, cache: Any, hidden_states: Tensor, tokens: Sequence[int], positions: Sequence[int],
+        attention_mask: Array | None = None,
     ) -> Tensor:  # fmt: skip
         """The rows form a chain, unless [rows, slots] booleans say what each may see."""
-        ops, lowest = self._model.ops, torch.finfo(states.dtype).min
-        cache.tree_mask = None if visible is None else (ops.upload(~visible).to(states.dtype) * lowest)[None, None]
+        ops, lowest = self._model.ops, torch.finfo(hidden_states.dtype).min
+        cache.tree_mask = (
+            None
+            if attention_mask is None
+            else (ops.upload(~attention_mask).to(hidden_states.dtype) * lowest)[None, None]
+        )
         token_ids, position_ids = ops.upload(np.array([[tokens], [positions]]))
-        return self._network.forward_layer(index, states[None], position_ids, cache, input_ids=token_ids)[0]
+        return self._network.forward_layer(index, hidden_states[None], position_ids, cache, input_ids=token_ids)[0]
 
     def _masks(self, index: int, embeddings: Tensor, cache: Any, positions: Tensor) -> dict[str, Any]:
         if cache.tree_mask is not None:

@@ -18,11 +18,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from specviz import files
+from specviz.backends.base import LayerIds
+from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError, first_line
-from specviz.models.base import Taps
-from specviz.models.loading import Loaded
-from specviz.models.ops import Array, Rows
+from specviz.loading.checkpoint import LoadedModel
+from specviz.system import files
 
 Function = Callable[[Rows], Rows]
 
@@ -46,7 +46,7 @@ def design_of(folder: Path) -> str | None:
 
 
 @contextmanager
-def opened(folder: Path, target: Loaded) -> Iterator[Published]:
+def opened(folder: Path, target: LoadedModel) -> Iterator[Published]:
     with _reading(folder), torch.device("cpu"):
         heads = Published(folder, target)
         yield heads
@@ -58,7 +58,7 @@ def opened(folder: Path, target: Loaded) -> Iterator[Published]:
 class Published:
     """Hands out a checkpoint's weights as functions of the backend's arrays."""
 
-    def __init__(self, folder: Path, target: Loaded) -> None:
+    def __init__(self, folder: Path, target: LoadedModel) -> None:
         self._folder, self._target, self.model, self.ops = folder, target, target.model, target.model.ops
         self.config = _config(folder)
         self.from_speculators = "speculators_model_type" in self.config
@@ -84,7 +84,7 @@ class Published:
     def norm(self, name: str, size: int) -> Function:
         ops, epsilon = self.ops, float(self.layer_config.get("rms_norm_eps", 1e-6))
         gain = ops.constant(self.take(f"{name}.weight", size).float())
-        return lambda x: ops.unit(x, epsilon) * gain
+        return lambda x: ops.rms_norm(x, epsilon) * gain
 
     def has(self, name: str) -> bool:
         return f"{name}.weight" in self.tensors
@@ -93,19 +93,19 @@ class Published:
         table = self._table("embed_tokens", self.model.embedding, len(self.model.embedding))
         return self.ops.lookup(table.to(self.model.device))
 
-    def unembedding(self) -> tuple[Function, Array]:
+    def lm_head(self) -> tuple[Function, Array]:
         """Heads may score only the commonest tokens, so this comes with the token that each column stands for."""
-        ops, size = self.ops, len(self.model.unembedding)
+        ops, size = self.ops, len(self.model.lm_head)
         vocabulary = np.arange(min(self.config.get("draft_vocab_size") or size, size))
         if len(vocabulary) < size or "d2t" in self.tensors:
             vocabulary += self.take("d2t", len(vocabulary)).long().numpy()
         if vocabulary.min() < 0 or vocabulary.max() >= size or len(np.unique(vocabulary)) < len(vocabulary):
             raise ValueError("d2t does not map each of their tokens to one of the model's")
-        table = self._table("lm_head", self.model.unembedding, len(vocabulary))
-        matrix = ops.matrix(table, table.dtype if table is self.model.unembedding else self._dtype)
+        table = self._table("lm_head", self.model.lm_head, len(vocabulary))
+        matrix = ops.matrix(table, table.dtype if table is self.model.lm_head else self._dtype)
         return lambda x: ops.linear(x, matrix), vocabulary
 
-    def taps(self, layers: Sequence[int]) -> Taps:
+    def layer_ids(self, layers: Sequence[int]) -> LayerIds:
         """`speculators` reads the last layer's state before the final norm, where no tap reaches."""
         if not layers or not all(type(layer) is int for layer in layers):
             raise ValueError("the layers that they read must be whole numbers")

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from specviz.backends.ops import Ops, Rows
 from specviz.heads.terms import GUESS_TEMPERATURE
-from specviz.models.ops import Ops, Rows
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class Residual:
         self._hidden, self._output = ops.matrix(heads.hidden_weight), ops.matrix(heads.output_weight)
         self._gain, self._shift = ops.constant(heads.output_gain), ops.constant(heads.output_shift)
 
-    def __call__(self, states: Rows) -> Rows:
+    def __call__(self, hidden_states: Rows) -> Rows:
         """[rows, width] to [heads, rows, width]: states to put through the trunk's unembedding."""
         ops = self._ops
-        x = ((ops.unit(states) - self._mean) / self._spread)[None]
+        x = ((ops.rms_norm(hidden_states) - self._mean) / self._spread)[None]
         hidden = ops.linear(x, self._hidden)
         x = x + hidden / (1 + ops.exp(-hidden, 30))  # SiLU
         return (ops.linear(x, self._output) * self._gain + self._shift) / GUESS_TEMPERATURE

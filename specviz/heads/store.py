@@ -13,15 +13,15 @@ from typing import Any
 import torch
 from safetensors import torch as safetensors
 
-from specviz import files
-from specviz.assets import ASSETS
+from specviz.backends.base import LAST
 from specviz.errors import SpecvizError, first_line
 from specviz.heads.chained import Head, Shape
 from specviz.heads.layers import Layer, LayerShape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.heads.terms import Calibration
-from specviz.models.base import LAST
-from specviz.models.loading import Loaded
+from specviz.loading.checkpoint import LoadedModel
+from specviz.system import files
+from specviz.system.assets import ASSETS
 
 FORMAT = 2
 MANIFEST = "heads.json"
@@ -51,7 +51,7 @@ def _narrowed(head: Network) -> dict[str, torch.Tensor]:
     return {name: value.bfloat16() if name.endswith("weight") else value for name, value in head.state_dict().items()}
 
 
-def save(stored: Stored, folder: Path, loaded: Loaded, recipe: dict[str, Any], report: dict[str, Any]) -> None:
+def save(stored: Stored, folder: Path, loaded: LoadedModel, recipe: dict[str, Any], report: dict[str, Any]) -> None:
     """Shards are named by their content and the manifest comes last, so older heads stay whole until then."""
     hashes, replaced = {}, list[str]()
     with suppress(SpecvizError, KeyError, TypeError):
@@ -89,7 +89,7 @@ def _split(tensors: dict[str, torch.Tensor]) -> list[bytes]:
     return [safetensors.save(shard) for shard in shards]
 
 
-def find(kinds: Collection[str], loaded: Loaded, given: Path | None) -> tuple[Stored, bool] | None:
+def find(kinds: Collection[str], loaded: LoadedModel, given: Path | None) -> tuple[Stored, bool] | None:
     """Heads of one of these kinds for this model, and whether they are the given ones. Shipped ones come second."""
     if given and (given / MANIFEST).is_file() and _manifest(given)["kind"] in kinds:
         return load(given, loaded), True
@@ -97,7 +97,7 @@ def find(kinds: Collection[str], loaded: Loaded, given: Path | None) -> tuple[St
     return next(((load(folder, loaded), False) for folder in shipped), None)
 
 
-def shipped_for(loaded: Loaded) -> list[Path]:
+def shipped_for(loaded: LoadedModel) -> list[Path]:
     folders = sorted(path.parent for path in ASSETS.glob(f"heads/*/{MANIFEST}"))
     return [folder for folder in folders if loaded.is_the_model_of(_manifest(folder)["fingerprint"])]
 
@@ -107,7 +107,7 @@ def model_of(folder: Path) -> str:
         return str(_manifest(folder)["model"])
 
 
-def load(folder: Path, loaded: Loaded) -> Stored:
+def load(folder: Path, loaded: LoadedModel) -> Stored:
     """Refused unless they were trained on this model."""
     manifest = _manifest(folder)
     with _reading(folder):
@@ -120,7 +120,7 @@ def load(folder: Path, loaded: Loaded) -> Stored:
         sizes, layers = {**manifest["shape"], "taps": None}, [*range(loaded.model.num_layers), LAST]
         if not all(size is None or (type(size) is int and size > 0) for size in sizes.values()):
             raise ValueError("each size in their shape must be a whole number above 0")
-        if not all(type(tap) is int and tap in layers for tap in manifest["shape"].get("taps") or ()):
+        if not all(type(layer_id) is int and layer_id in layers for layer_id in manifest["shape"].get("taps") or ()):
             raise ValueError("they tap a layer that the model lacks")
         network, shape = _KINDS[manifest["kind"]]
         with torch.device("meta"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specviz.models.ops import Array
+from specviz.backends.ops import Array
 
 GUESS_TEMPERATURE = 0.6
 """A guess reads like the model's own distribution at this temperature."""

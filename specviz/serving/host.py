@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, get_args
 
-from specviz import machine, settings
-from specviz import prompt as prompts
-from specviz.assets import BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
-from specviz.drafters.catalogue import KINDS
+from specviz.drafters.catalogue import FACTORIES
 from specviz.errors import SpecvizError
+from specviz.inputs import prompt as prompts
+from specviz.inputs import settings
 from specviz.serving.messages import Kind, Request
-from specviz.trace_reading import MAX_NESTING
+from specviz.system import machine
+from specviz.system.assets import BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
+from specviz.traces.reading import MAX_NESTING
 
 NOT_OURS = "The request is not one that this page makes; reload the page."
 _LONGEST_AVERAGE_TOKEN = 16  # characters
@@ -92,7 +93,7 @@ class Host:
             raise SpecvizError(NOT_OURS)
         if not all(type(token) is int and 0 <= token < 2**31 for token in resume):
             raise SpecvizError("The text to resume must be a list of token ids; start afresh.")
-        parsed = settings.parse(given, [*self.functions, *KINDS])
+        parsed = settings.parse(given, [*self.functions, *FACTORIES])
         if given.get("max_new_tokens") is None:
             parsed = parsed.changed(max_new_tokens=min(parsed.max_new_tokens, self.limits.max_new_tokens))
         prompt = prompts.check(raw.get("prompt"), parsed)

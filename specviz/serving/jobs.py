@@ -6,36 +6,45 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
 
+from specviz.bench.lossless import lossless
+from specviz.bench.sweep import sweep
+from specviz.decoding.prefill import PrefixCache
+from specviz.decoding.resuming import Resume
+from specviz.decoding.run import Run
+from specviz.decoding.runner import Runner
 from specviz.drafters.function import from_file
-from specviz.engine.engine import Engine
-from specviz.engine.run import Resume, Run
-from specviz.measuring.lossless import lossless
-from specviz.measuring.sweep import sweep
-from specviz.models.devices import dtype_name
+from specviz.inputs.settings import Settings
+from specviz.loading.devices import dtype_name
 from specviz.serving.host import Host
 from specviz.serving.messages import Header, Message, NewRound, Placed, Ready, Request, Result
 from specviz.serving.scheduler import Admit, Job, Wait
-from specviz.settings import Settings
 
 
-def job(engine: Engine, request: Request, host: Host) -> Job:
-    setup, drafters = engine.setup, [*host.functions, *engine.setup.drafters]
+def job(runner: Runner, request: Request, host: Host, prefix_cache: PrefixCache | None = None) -> Job:
+    drafters = [*host.functions, *runner.drafters]
     ready = Ready(
-        type="ready", model=engine.name, hardware=setup.hardware, dtype=dtype_name(setup.model.dtype),
-        drafters=drafters, layers=setup.model.num_layers, notes=list(setup.notes),
+        type="ready", model=runner.name, hardware=runner.hardware, dtype=dtype_name(runner.model.dtype),
+        drafters=drafters, layers=runner.model.num_layers, notes=list(runner.notes),
     )  # fmt: skip
-    yield ready if setup.model.device.type == "cpu" else {**ready, "gpu": setup.hardware}
+    yield ready if runner.model.device.type == "cpu" else {**ready, "gpu": runner.hardware}
     if request.kind == "prepare":
         return
 
-    prompt = engine.encode(request.prompt, request.settings)
-    template = () if request.settings.raw else setup.parts.target.tokenizer.template
+    prompt = runner.encode(request.prompt, request.settings)
+    template = () if request.settings.raw else runner.tokenizer.template
     if len(prompt.token_ids) - len(template) > host.limits.max_prompt_tokens:
         raise host.limits.prompt_too_long()
     place = host.functions.get(request.settings.drafter or drafters[0])
 
     def new_run(settings: Settings) -> Run:
-        return engine.start(prompt, settings, Resume(request.resume, request.paid), from_file(place) if place else None)
+        return Run(
+            runner,
+            prompt,
+            settings,
+            Resume(request.resume, request.paid),
+            from_file(place) if place else None,
+            prefix_cache,
+        )
 
     run = new_run(request.settings)
     yield Admit(run.cache_bytes)

@@ -5,7 +5,6 @@ Files are read at launch. A model is checked and timed in one lease, and what th
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,20 +12,18 @@ from typing import Any
 
 import torch
 
-from specviz.decoding.costs import Costs, Prices
-from specviz.drafters import catalogue
-from specviz.drafters.base import Parts
-from specviz.engine.engine import Engine
-from specviz.engine.setup import Setup, Spec
+from specviz.backends.static.llama import StaticLlama
+from specviz.decoding.costs import CostModel, Costs
+from specviz.decoding.runner import Runner
 from specviz.errors import SpecvizError
-from specviz.models.loading import Loaded, load_model, read_weights
-from specviz.models.static.llama import Static
+from specviz.inputs.settings import Settings
+from specviz.loading.checkpoint import LoadedModel, load_model, read_weights
+from specviz.loading.setup import Setup, Spec, load_setup
 from specviz.serving.host import Host
 from specviz.serving.jobs import job
 from specviz.serving.messages import Message, Request
+from specviz.serving.pool import spec_for
 from specviz.serving.scheduler import error_message
-from specviz.serving.shelf import spec_for
-from specviz.settings import Settings
 
 STUDY_SECONDS = 15
 _START_SECONDS, _MOVED_PER_SECOND = 5, 1e9  # to capture graphs, and to move the weights' bytes
@@ -44,8 +41,7 @@ class Findings:
     heads: Any
     hardware: str
     notes: tuple[str, ...]
-    prices: Prices
-    """With `...` in place of the model."""
+    cost_model: CostModel
     costs: dict[str, Costs]
     num_bytes: int
     """Of the model's weights."""
@@ -58,7 +54,7 @@ def duration(request: Request, findings: Findings | None) -> int:
     costs = _GUESSED_COSTS if settings.exit_layer else known.get(drafter, _GUESSED_COSTS)
     length = 1 if settings.draft_length == "auto" else settings.draft_length  # `auto` drafts more only if it pays
     passes = settings.baseline + costs.verify(length) + bool(length) * costs.start + length * costs.draft
-    pass_seconds = findings.prices.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
+    pass_seconds = findings.cost_model.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
     start = _START_SECONDS + findings.num_bytes / _MOVED_PER_SECOND if findings else STUDY_SECONDS
     return min(math.ceil(start + _MARGIN * settings.max_new_tokens * passes * pass_seconds), _MAX_SECONDS)
 
@@ -68,8 +64,8 @@ class Parked:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._models: dict[str, tuple[Loaded, Any]] = {}
-        self._engines: dict[str, Engine] = {}  # in the lease's process, which a later lease may reuse
+        self._models: dict[str, tuple[LoadedModel, Any]] = {}
+        self._runners: dict[str, Runner] = {}  # in the lease's process, which a later lease may reuse
 
     def park(self, name: str) -> None:
         """Read the model and its draft model, and tell the platform that their weights belong on the GPU."""
@@ -84,53 +80,51 @@ class Parked:
             self._models[str(each)] = loaded, source.to(self._host.device or "cuda")
 
     def study(self, name: str) -> Findings:
-        setup = self._engine(name, None).setup
-        costs = {drafter: setup.prices.of(kind, Settings())[0] for drafter, kind in setup.drafters.items()}
-        small, prices = setup.parts.draft_model, _with(setup.prices, setup.model, ...)
-        draft_backend = small.model.backend if small else None
-        num_bytes = sum(weight.nbytes for weight in self._models[name][1].parameters())
+        runner = self._runner(name, None)
+        costs = {drafter: runner.cost_model.of(factory, Settings())[0] for drafter, factory in runner.drafters.items()}
+        small = runner.setup.draft_model
         return Findings(
-            setup.model.backend, draft_backend, setup.parts.heads, setup.hardware, setup.notes, prices, costs, num_bytes
+            backend=runner.model.backend,
+            draft_backend=small.model.backend if small else None,
+            heads=runner.setup.heads,
+            hardware=runner.hardware,
+            notes=tuple(runner.notes),
+            cost_model=runner.cost_model,
+            costs=costs,
+            num_bytes=sum(weight.nbytes for weight in self._models[name][1].parameters()),
         )
 
     def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings]:
         name = str(request.model)
-        cold = findings is not None and name not in self._engines
+        cold = findings is not None and name not in self._runners
         if findings is None:
             yield self.study(name)
-        engine = self._engine(name, findings)
+        runner = self._runner(name, findings)
         try:
             if cold:  # the first use of each kernel is slow, and must be on neither clock
                 briefly = request.settings.changed(max_new_tokens=min(request.settings.max_new_tokens, 8))
-                list(job(engine, replace(request, settings=briefly), self._host))
-            steps = job(engine, request, self._host)
+                list(job(runner, replace(request, settings=briefly), self._host))
+            steps = job(runner, request, self._host)
             yield from (step for step in steps if isinstance(step, dict) and step["type"] != "ready")
         except SpecvizError as error:
             yield error_message(error)
 
-    def _engine(self, name: str, findings: Findings | None) -> Engine:
-        if name not in self._engines:
+    def _runner(self, name: str, findings: Findings | None) -> Runner:
+        if name not in self._runners:
             spec = replace(spec_for(self._host, name), device=None, weights=self._models[name][1])
             spec = replace(spec, backend=findings.backend) if findings else spec
-            engine = Engine(spec, assembled=self._unchecked(spec, findings) if findings else None)
-            # Loading a stand-in for a failed GPU would use up the lease. The CPU worker has one already.
-            engine.recovery.judge = lambda *_: None  # type: ignore[method-assign, assignment]
-            self._engines[name] = engine
-        return self._engines[name]
+            setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
+            # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
+            self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
+        return self._runners[name]
 
     def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:
         """None for the transformers backend, which learns what a model can do by checking it."""
-        if {findings.backend, findings.draft_backend} - {Static.backend, None}:
+        if {findings.backend, findings.draft_backend} - {StaticLlama.backend, None}:
             return None
 
-        def static(name: object) -> Loaded:
+        def static(name: object) -> LoadedModel:
             loaded, source = self._models[str(name)]
-            return replace(loaded, model=Static(source))
+            return replace(loaded, model=StaticLlama(source))
 
-        parts = Parts(static(spec.model), findings.heads, static(spec.draft_model) if spec.draft_model else None)
-        prices = _with(findings.prices, ..., parts.target.model)
-        return Setup(parts, *catalogue.equip(parts), prices, findings.hardware, findings.notes)
-
-
-def _with(prices: Prices, old_model: object, new_model: object) -> Prices:
-    return copy.deepcopy(prices, {id(old_model): new_model})
+        return Setup(static(spec.model), findings.heads, static(spec.draft_model) if spec.draft_model else None)

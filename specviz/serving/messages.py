@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
-from specviz.prompt import Messages
-from specviz.settings import Settings
+from specviz.inputs.prompt import Messages
+from specviz.inputs.settings import Settings
 
 Kind = Literal["prepare", "run", "generate", "sweep", "lossless"]
 

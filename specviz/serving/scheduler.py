@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 from specviz.errors import SpecvizError, first_line
+from specviz.inputs.settings import SettingError
 from specviz.serving.host import Limits
 from specviz.serving.messages import Failure, Message
-from specviz.settings import SettingError
 
 _HEAD_START = 0.5  # seconds of work; enough for a newcomer's first rounds
 _POLL = 0.1

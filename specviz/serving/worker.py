@@ -30,7 +30,7 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes us with it
     # These bring in torch, which the web server must not pay for when it imports this module.
     from specviz.serving.jobs import job
-    from specviz.serving.shelf import Shelf, model_for
+    from specviz.serving.pool import ModelPool, model_for
 
     sending = threading.Lock()  # downloads report from a thread of their own
 
@@ -44,10 +44,10 @@ def main(host: Host, inbox: Any, outbox: Any) -> None:
         if request.ask_first and (size := shelf.large_download(name)):
             yield Download(type="download", model=name, bytes=size)
         else:
-            yield from job((yield from shelf.get(name, partial(send, job_id))), request, host)
+            yield from job((yield from shelf.get(name, partial(send, job_id))), request, host, shelf.prefix_cache)
 
     scheduler, own_ids = Scheduler(host.limits, send), itertools.count(STARTED - 1, -1)
-    shelf, server = Shelf(host, lambda job: scheduler.add(next(own_ids), job)), multiprocessing.parent_process()
+    shelf, server = ModelPool(host, lambda job: scheduler.add(next(own_ids), job)), multiprocessing.parent_process()
     send(STARTED, None)
     while server is not None and server.is_alive():
         idle = scheduler.step()

@@ -27,10 +27,10 @@ from specviz.serving import lease
 from specviz.serving.host import Host
 from specviz.serving.lease import Findings, Parked
 from specviz.serving.messages import Message, Request, status
+from specviz.serving.pool import model_for
 from specviz.serving.relay import Cancel, Listener
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.serving.shelf import model_for
 
 _Borrow = Callable[[Request], Generator[Message]]
 _WAITING = "Waiting for a shared GPU, which can take a minute"

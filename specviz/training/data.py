@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from specviz.models.base import PROMPT_CHUNK, Logits, Model, Taps
-from specviz.models.tokenizer import Tokenizer
+from specviz.backends.base import PROMPT_CHUNK, LayerIds, Logits, Model
+from specviz.loading.tokenizer import Tokenizer
 from specviz.training.material import Material
 from specviz.training.prompts import PromptWriter
 from specviz.training.recipe import Kinds
@@ -25,7 +25,7 @@ _SAMPLED_SHARE, _SAMPLED_TEMPERATURE = 0.2, 0.7  # the other answers are greedy
 class Example:
     tokens: torch.Tensor
     """[length]: the prompt, then the answer."""
-    states: torch.Tensor
+    hidden_states: torch.Tensor
     """[length - 1, taps, width]: each token's but the last."""
     top_ids: torch.Tensor
     """[answer length, TOP]: the candidates for each token of the answer, likeliest first."""
@@ -49,11 +49,17 @@ class ExampleWriter:
     """Writes one shard of texts at a time."""
 
     def __init__(
-        self, model: Model, tokenizer: Tokenizer, taps: Taps, rows: int, material: Material | None = None,
+        self, model: Model, tokenizer: Tokenizer, layer_ids: LayerIds, rows: int, material: Material | None = None,
         prompter: ExampleWriter | None = None,
     ) -> None:  # fmt: skip
         """A `prompter` writes the prompts, in this model's stead."""
-        self._model, self._tokenizer, self._taps, self._rows, self._material = model, tokenizer, taps, rows, material
+        self._model, self._tokenizer, self._layer_ids, self._rows, self._material = (
+            model,
+            tokenizer,
+            layer_ids,
+            rows,
+            material,
+        )
         self._prompter = prompter
         self._rng, self._generator = random.Random(), torch.Generator()
         self._openings: list[Example] = []
@@ -82,7 +88,7 @@ class ExampleWriter:
     def write(self, prompts: list[list[int]], temperatures: list[float], max_tokens: int) -> list[Example]:
         max_tokens = min(max_tokens, self._model.context // 2)
         tokens = [prompt[max_tokens - self._model.context :] for prompt in prompts]
-        batch = self._model.new_batch(tokens, max_tokens, self._taps)
+        batch = self._model.new_batch(tokens, max_tokens, self._layer_ids)
         steps: list[list[tuple[torch.Tensor, ...]]] = [[] for _ in tokens]
         rows = list(range(len(tokens)))
         for _ in range(max_tokens):
@@ -90,35 +96,35 @@ class ExampleWriter:
             ids, logits = _top(result.logits)
             gumbel = -torch.empty_like(logits).exponential_(generator=self._generator).log()
             picks = (logits + gumbel * torch.tensor(temperatures)[rows, None]).argmax(1)
-            states = torch.as_tensor(result.states).to("cpu", torch.bfloat16)
+            hidden_states = torch.as_tensor(result.hidden_states).to("cpu", torch.bfloat16)
             for i, row in enumerate(rows):
                 tokens[row].append(int(ids[i, picks[i]]))
-                steps[row].append((states[i], ids[i], logits[i]))
+                steps[row].append((hidden_states[i], ids[i], logits[i]))
             rows = [row for row in rows if tokens[row][-1] not in self._tokenizer.eos_ids]
             if not rows:
                 break
         texts = []
-        for own_tokens, prompt_states, own_steps in zip(tokens, batch.prompt_states, steps, strict=True):
-            states, ids, logits = (torch.stack(column) for column in zip(*own_steps, strict=True))
-            states = torch.cat([torch.as_tensor(prompt_states).to(states), states])
-            texts.append(Example(torch.tensor(own_tokens), states, ids, logits, is_answer=torch.tensor(True)))
+        for own_tokens, prompt_hidden_states, own_steps in zip(tokens, batch.prompt_hidden_states, steps, strict=True):
+            hidden_states, ids, logits = (torch.stack(column) for column in zip(*own_steps, strict=True))
+            hidden_states = torch.cat([torch.as_tensor(prompt_hidden_states).to(hidden_states), hidden_states])
+            texts.append(Example(torch.tensor(own_tokens), hidden_states, ids, logits, is_answer=torch.tensor(True)))
         return texts
 
 
-def read(model: Model, tokens: list[int], prompt_length: int, taps: Taps, is_answer: bool = True) -> Example:
+def read(model: Model, tokens: list[int], prompt_length: int, layer_ids: LayerIds, is_answer: bool = True) -> Example:
     """A text that is already written, with this model's states and probabilities."""
-    cache, states, tops = model.new_cache(len(tokens)), [], []
+    kv_cache, hidden_states, tops = model.new_kv_cache(len(tokens)), [], []
     for first, last in ((0, prompt_length - 1), (prompt_length - 1, len(tokens) - 1)):
         for start in range(first, last, PROMPT_CHUNK):
             chunk = tokens[start:last][:PROMPT_CHUNK]
             if last < prompt_length:
-                result = cache.read(chunk, taps)
+                result = kv_cache.prefill(chunk, layer_ids)
             else:
-                tops.append(_top((result := cache.forward(chunk, taps=taps)).logits))
-                cache.keep(range(len(chunk)))
-            states.append(torch.as_tensor(result.states).to("cpu", torch.bfloat16))
+                tops.append(_top((result := kv_cache.forward(chunk, layer_ids=layer_ids)).logits))
+                kv_cache.keep(range(len(chunk)))
+            hidden_states.append(torch.as_tensor(result.hidden_states).to("cpu", torch.bfloat16))
     top_ids, top_logits = (torch.cat(column) for column in zip(*tops, strict=True))
-    return Example(torch.tensor(tokens), torch.cat(states), top_ids, top_logits, torch.tensor(is_answer))
+    return Example(torch.tensor(tokens), torch.cat(hidden_states), top_ids, top_logits, torch.tensor(is_answer))
 
 
 def _top(logits: Logits) -> tuple[torch.Tensor, torch.Tensor]:

@@ -8,16 +8,17 @@ from typing import Any
 
 import torch
 
-from specviz.drafters.base import Kind, Parts
+from specviz.backends.base import Branch, LayerIds
+from specviz.drafters.base import DrafterFactory
 from specviz.drafters.heads import Heads
 from specviz.drafters.lookup import Lookup
 from specviz.drafters.parallel import Parallel
 from specviz.heads import store
 from specviz.heads.chained import Head
 from specviz.heads.terms import Calibration
-from specviz.models.base import Branch, Taps
-from specviz.models.loading import Loaded
-from specviz.settings import Settings
+from specviz.inputs.settings import Settings
+from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import Setup
 from specviz.training.data import Example
 
 CHAIN = 4
@@ -58,36 +59,36 @@ def is_greedy(text: Example) -> bool:
     return torch.equal(text.tokens[text.prompt_length :], text.top_ids[:, 0])
 
 
-def ready(head: store.Network, loaded: Loaded) -> Kind:
+def ready(head: store.Network, loaded: LoadedModel) -> DrafterFactory:
     """A head that is not stored yet, as a drafter."""
-    return (Heads if isinstance(head, Head) else Parallel)(Parts(loaded), store.Stored(head))
+    return (Heads if isinstance(head, Head) else Parallel)(Setup(loaded), store.Stored(head))
 
 
 def measure(
-    head: store.Network, loaded: Loaded, texts: Sequence[Example], taps: Taps
+    head: store.Network, loaded: LoadedModel, texts: Sequence[Example], layer_ids: LayerIds
 ) -> tuple[store.Stored, dict[str, Any]]:
     """The head as it will be saved, calibrated on these greedy answers, and how it did on them."""
     head = store.as_stored(head)
-    result = replay(ready(head, loaded), texts, taps)
+    result = replay(ready(head, loaded), texts, layer_ids)
     return store.Stored(head.cpu(), result.calibration()), {
         "held_out_tokens": sum(len(text.top_ids) for text in texts),
         "draft_length": CHAIN,
         "tokens_per_pass": round(result.tokens_per_pass, 3),
         "acceptance_by_position": [round(share, 3) for share in result.acceptance_by_position],
-        "lookup_tokens_per_pass": round(replay(Lookup(Parts(loaded)), texts, taps).tokens_per_pass, 3),
+        "lookup_tokens_per_pass": round(replay(Lookup(Setup(loaded)), texts, layer_ids).tokens_per_pass, 3),
     }
 
 
-def replay(kind: Kind, texts: Sequence[Example], taps: Taps) -> Replay:
+def replay(kind: DrafterFactory, texts: Sequence[Example], layer_ids: LayerIds) -> Replay:
     """Greedy decoding with a chain of CHAIN drafts. `taps` are those that the texts hold."""
-    result, own = Replay(), [taps.index(tap) for tap in kind.taps]
+    result, own = Replay(), [layer_ids.index(layer_id) for layer_id in kind.layer_ids]
     for text in texts:
         tokens = text.tokens.tolist()
         drafter = kind.drafter(Settings(), tokens[0], len(tokens))
-        states = kind.model.ops.constant(text.states[:, own].float())
+        hidden_states = kind.model.ops.constant(text.hidden_states[:, own].float())
         seen, known = 1, text.prompt_length + 1
         while known < len(tokens):
-            drafter.observe(states[seen - 1 : known - 1], tokens[seen:known])
+            drafter.observe(hidden_states[seen - 1 : known - 1], tokens[seen:known])
             branch: Branch = ()
             for truth in tokens[known:-1][:CHAIN]:
                 if (guess := drafter.guess([branch])[0]) is None:

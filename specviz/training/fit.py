@@ -13,9 +13,9 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from safetensors.torch import load_file, save_file
 
-from specviz.files import replacing
+from specviz.backends.base import Model
 from specviz.heads.chained import Head
-from specviz.models.base import Model
+from specviz.system.files import replacing
 from specviz.training.data import Example
 from specviz.training.loss import DraftLoss
 from specviz.training.muon import Muon

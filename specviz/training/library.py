@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from specviz import files
+from specviz.backends.base import LayerIds
 from specviz.errors import SpecvizError
-from specviz.models.base import Taps
-from specviz.models.loading import Loaded
+from specviz.loading.checkpoint import LoadedModel
+from specviz.system import files
 from specviz.training.data import Example
 
 FORMAT = 1
@@ -37,7 +37,7 @@ class Shard(BaseModel):
 
 
 class Library:
-    def __init__(self, folder: Path, loaded: Loaded, material: str | None) -> None:
+    def __init__(self, folder: Path, loaded: LoadedModel, material: str | None) -> None:
         self._folder, self._loaded, self._material = folder, loaded, material
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -63,8 +63,8 @@ class Library:
                 raise SpecvizError(f"{self._folder} holds texts from other --text; give that, or another folder.")
         return found
 
-    def add(self, index: int, examples: list[Example], taps: Taps, seconds: float) -> None:
-        self.keep_states(index, examples, taps)
+    def add(self, index: int, examples: list[Example], layer_ids: LayerIds, seconds: float) -> None:
+        self.keep_states(index, examples, layer_ids)
         texts = [
             (
                 each.tokens[: each.prompt_length].tolist(),
@@ -79,23 +79,27 @@ class Library:
         )
         files.write_text(self._folder / f"texts-{index:05}.json", shard.model_dump_json())
 
-    def keep_states(self, index: int, examples: list[Example], taps: Taps) -> None:
+    def keep_states(self, index: int, examples: list[Example], layer_ids: LayerIds) -> None:
         tensors = {
             f"{i}.{field.name}": getattr(own, field.name) for i, own in enumerate(examples) for field in fields(own)
         }
         with files.replacing(self._states_file(index)) as temporary:
-            save_file(tensors, temporary, {"taps": json.dumps(taps)})
+            save_file(tensors, temporary, {"taps": json.dumps(layer_ids)})
 
-    def examples(self, index: int, taps: Taps) -> list[Example] | None:
+    def examples(self, index: int, layer_ids: LayerIds) -> list[Example] | None:
         """If the file has just these taps, the tensors are mapped from it, so the data may be larger than memory."""
         try:
             with safe_open(self._states_file(index), "pt") as stored:
                 held, names = json.loads(stored.metadata()["taps"]), [field.name for field in fields(Example)]
-                columns, count = [held.index(tap) for tap in taps], len(stored.keys()) // len(names)
+                columns, count = [held.index(layer_id) for layer_id in layer_ids], len(stored.keys()) // len(names)
                 examples = [Example(*(stored.get_tensor(f"{i}.{name}") for name in names)) for i in range(count)]
         except (SafetensorError, OSError, ValueError, KeyError, TypeError):
             return None
-        return examples if held == list(taps) else [replace(own, states=own.states[:, columns]) for own in examples]
+        return (
+            examples
+            if held == list(layer_ids)
+            else [replace(own, hidden_states=own.hidden_states[:, columns]) for own in examples]
+        )
 
     def _states_file(self, index: int) -> Path:
         return self._folder / f"states-{index:05}.safetensors"

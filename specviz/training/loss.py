@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from specviz.backends.base import Model
+from specviz.backends.torch_ops import TorchOps, rms_norm
 from specviz.heads.chained import Chained, Head, View
 from specviz.heads.residual import ResidualHeads
 from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
-from specviz.models.base import Model
-from specviz.models.torch_ops import TorchOps, unit
 from specviz.training.data import Example
 from specviz.training.recipe import Recipe
 from specviz.training.starting import narrowing
@@ -35,7 +35,7 @@ class HeadLoss(nn.Module):
     """A head, with the frozen model's tables that it reads and writes through."""
 
     embedding: Tensor
-    unembedding: Tensor
+    lm_head: Tensor
     column_of: Tensor
     narrowing: Tensor | None
 
@@ -43,47 +43,47 @@ class HeadLoss(nn.Module):
         super().__init__()
         self.head: Any = head
         self.recipe = recipe
-        column_of = torch.full((len(model.unembedding),), -1)
+        column_of = torch.full((len(model.lm_head),), -1)
         column_of[head.vocabulary] = torch.arange(len(head.vocabulary))
         self.register_buffer("column_of", column_of)
         self.register_buffer("embedding", model.embedding)
         table = (
-            head.unembedding(model.unembedding, head.vocabulary)
-            if isinstance(head, Head)
-            else model.unembedding[head.vocabulary]
+            head.lm_head(model.lm_head, head.vocabulary) if isinstance(head, Head) else model.lm_head[head.vocabulary]
         )
-        self.register_buffer("unembedding", table.to(dtype))
+        self.register_buffer("lm_head", table.to(dtype))
         narrow = isinstance(head, Head) and head.size != head.shape.width
         self.register_buffer("narrowing", narrowing(cast(Head, head), model) if narrow else None)
 
     def own_probs(self, wanted: Tensor, guessed: Tensor) -> Tensor:
         """The softmax's probability of each wanted token: 0 for one outside the head's vocabulary."""
         columns = self.column_of[wanted]
-        return _PickedSoftmax.apply(guessed, self.unembedding, columns.clamp(min=0)) * (columns >= 0)
+        return _PickedSoftmax.apply(guessed, self.lm_head, columns.clamp(min=0)) * (columns >= 0)
 
 
 class DraftLoss(HeadLoss):
     def forward(self, texts: Sequence[Example]) -> Tensor:
         """The texts' rows are laid end to end: row r holds a state, and the token after it."""
-        device, sizes = self.embedding.device, [len(text.states) for text in texts]
+        device, sizes = self.embedding.device, [len(text.hidden_states) for text in texts]
         head = Chained(self.head, TorchOps(device), max(sizes) + self.recipe.depth)
-        states = torch.cat([text.states for text in texts]).to(device)
+        hidden_states = torch.cat([text.hidden_states for text in texts]).to(device)
         followers = torch.cat([text.tokens[1:] for text in texts]).to(device)
         positions = torch.cat([torch.arange(size, device=device) for size in sizes])
         owner = torch.arange(len(texts), device=device).repeat_interleave(torch.tensor(sizes, device=device))
         remaining = torch.tensor(sizes, device=device)[owner] - positions - 1
         # The trunk's candidates exist for answers only; pad them over the prompts to index by row.
-        top_ids = torch.cat([_pad_rows(text.top_ids, len(text.states)) for text in texts]).to(device)
-        top_logits = torch.cat([_pad_rows(text.top_logits, len(text.states)) for text in texts]).to(device)
+        top_ids = torch.cat([_pad_rows(text.top_ids, len(text.hidden_states)) for text in texts]).to(device)
+        top_logits = torch.cat([_pad_rows(text.top_logits, len(text.hidden_states)) for text in texts]).to(device)
         matches = [suffix_matches(text.tokens.to(device)) for text in texts]
 
-        x = head.from_trunk(states, self.embedding[followers])
-        memories = head.remember(x, positions).split(sizes, 1)
+        x = head.from_target(hidden_states, self.embedding[followers])
+        memories = head.compute_kv(x, positions).split(sizes, 1)
         answer_lengths = torch.tensor([len(text.top_ids) for text in texts], device=device)
         rows = torch.nonzero((remaining < answer_lengths[owner]) & (remaining > 0))[:, 0]
         x, num_first = x[rows], max(len(rows), 1)
 
-        next_states = unit(states[:, -1] if self.narrowing is None else states[:, -1].float() @ self.narrowing.T)
+        next_states = rms_norm(
+            hidden_states[:, -1] if self.narrowing is None else hidden_states[:, -1].float() @ self.narrowing.T
+        )
         next_states = (next_states - next_states.mean(0)) / (next_states.std(0, correction=0) + 0.05)
         total = x.sum() * 0
         for depth in range(1, self.recipe.depth + 1):
@@ -131,24 +131,22 @@ class _PickedSoftmax(torch.autograd.Function):
     ROWS = 64
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, unembedding: Tensor, columns: Tensor) -> Tensor:
-        size = len(states) if states.is_cuda else _PickedSoftmax.ROWS
+    def forward(ctx: Any, hidden_states: Tensor, lm_head: Tensor, columns: Tensor) -> Tensor:
+        size = len(hidden_states) if hidden_states.is_cuda else _PickedSoftmax.ROWS
         picked, expected = [], []
-        for rows, own_columns in zip(states.to(unembedding.dtype).split(size), columns.split(size), strict=True):
-            probs = (rows @ unembedding.T).softmax(1)
+        for rows, own_columns in zip(hidden_states.to(lm_head.dtype).split(size), columns.split(size), strict=True):
+            probs = (rows @ lm_head.T).softmax(1)
             picked.append(probs.gather(1, own_columns))
-            expected.append(probs @ unembedding)
+            expected.append(probs @ lm_head)
         result = torch.cat(picked).float()
-        ctx.save_for_backward(result, torch.cat(expected), unembedding, columns)
+        ctx.save_for_backward(result, torch.cat(expected), lm_head, columns)
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        picked, expected, unembedding, columns = ctx.saved_tensors
+        picked, expected, lm_head, columns = ctx.saved_tensors
         weights = gradient * picked
-        towards = functional.embedding_bag(
-            columns, unembedding, mode="sum", per_sample_weights=weights.to(unembedding.dtype)
-        )
+        towards = functional.embedding_bag(columns, lm_head, mode="sum", per_sample_weights=weights.to(lm_head.dtype))
         return towards - weights.sum(1, keepdim=True) * expected, None, None
 
 
@@ -156,7 +154,7 @@ def _pad_rows(x: Tensor, length: int) -> Tensor:
     return functional.pad(x, (0, 0, length - len(x), 0))
 
 
-def _view(memory: Tensor, matches: Tensor, starts: Tensor, depth: int) -> View:
+def _view(kv_cache: Tensor, matches: Tensor, starts: Tensor, depth: int) -> View:
     """A draft `depth` tokens past its start still remembers only what was real at the start."""
-    later = torch.arange(memory.shape[1], device=memory.device) > starts[:, None]
-    return memory, matches[starts + depth, :-1].long().masked_fill(later, UNSEEN)
+    later = torch.arange(kv_cache.shape[1], device=kv_cache.device) > starts[:, None]
+    return kv_cache, matches[starts + depth, :-1].long().masked_fill(later, UNSEEN)

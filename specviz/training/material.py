@@ -7,9 +7,10 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from specviz import files, prompt_files
 from specviz.errors import SpecvizError
-from specviz.prompt_files import Asked, PromptFile
+from specviz.inputs import prompt_files
+from specviz.inputs.prompt_files import Asked, PromptFile
+from specviz.system import files
 
 _LONGEST_LINE = 600  # characters; a longer one is cut into pieces
 

@@ -6,8 +6,8 @@ import random
 import re
 from collections.abc import Callable, Sequence
 
-from specviz.models.tokenizer import Tokenizer
-from specviz.prompt_files import Asked
+from specviz.inputs.prompt_files import Asked
+from specviz.loading.tokenizer import Tokenizer
 from specviz.training.material import Material
 
 Continue = Callable[[Sequence[str], int], list[str]]

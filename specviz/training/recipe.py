@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from specviz.backends.base import LAST, LayerIds, Model
 from specviz.errors import SpecvizError
-from specviz.models.base import LAST, Model, Taps
 
 _WITH_COMMAS = BeforeValidator(lambda value: list(filter(None, value.split(","))) if isinstance(value, str) else value)
 Sixths = Annotated[tuple[Annotated[int, Field(ge=0, le=5)], ...], _WITH_COMMAS]
@@ -45,7 +45,7 @@ class Recipe(BaseModel):
     state_weight: float = Field(default=2.0, ge=0)
     """Of the regression on the model's next state, beside the cross-entropy."""
 
-    def taps_of(self, model: Model) -> Taps:
+    def layer_ids_of(self, model: Model) -> LayerIds:
         layers = (model.middle_layer if sixths == 4 else model.num_layers * sixths // 6 for sixths in self.taps)
         return *sorted(set(layers)), LAST
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 
-from specviz import files, machine
+from specviz.backends.base import LAST
 from specviz.errors import SpecvizError
 from specviz.heads import store
-from specviz.models import devices
-from specviz.models.base import LAST
-from specviz.models.loading import Loaded, load_model
+from specviz.loading import devices
+from specviz.loading.checkpoint import LoadedModel, load_model
+from specviz.system import files, machine
 from specviz.training import evaluate, fit, starting
 from specviz.training.data import ANSWER_TOKENS, Example, ExampleWriter, read
 from specviz.training.library import Library
@@ -51,10 +51,10 @@ def train(
     team, recipe = Team(device), recipe or Recipe()
     show = show if team.leads else lambda *_: None
     loaded = load_model(model, team.device, dtype, lambda stage: show(0, stage), half_above=_HALF_ABOVE)
-    if loaded.model.embedding.shape != loaded.model.unembedding.shape:
+    if loaded.model.embedding.shape != loaded.model.lm_head.shape:
         raise SpecvizError(f"{model} embeds and unembeds at different sizes, which heads do not support; use lookup.")
-    digest, seconds, taps = material.digest if material else None, 60 * minutes, recipe.taps_of(loaded.model)
-    loaded = replace(loaded, model=loaded.model.approximate(drafting=False))
+    digest, seconds, layer_ids = material.digest if material else None, 60 * minutes, recipe.layer_ids_of(loaded.model)
+    loaded = replace(loaded, model=loaded.model.quantized(drafting=False))
     workspace = Workspace(out, loaded.name, digest, recipe)
     files.check_output(out / store.MANIFEST)
     library = Library(texts or workspace.folder, loaded, digest)
@@ -82,7 +82,7 @@ def train(
         return None
 
     show(1, "Measuring on unseen text")
-    stored, report = evaluate.measure(head, loaded, held_out, taps)
+    stored, report = evaluate.measure(head, loaded, held_out, layer_ids)
     flags = ["--drafter", drafter] * (drafter != "heads") + ["--text", "FILE..."] * bool(material)
     flags += ["--recipe", *recipe.changes()] * bool(recipe.changes())
     account = {
@@ -98,7 +98,7 @@ def train(
 
 
 def write_texts(
-    loaded: Loaded,
+    loaded: LoadedModel,
     library: Library,
     recipe: Recipe,
     budget: float,
@@ -107,7 +107,7 @@ def write_texts(
     material: Material | None = None,
 ) -> float:
     """Each process writes a shard at a time, until all have taken `budget` seconds. Return what they took."""
-    shards, taps = library.shards(), recipe.taps_of(loaded.model)
+    shards, layer_ids = library.shards(), recipe.layer_ids_of(loaded.model)
     spent = max(team.gather(sum(shard.seconds for shard in shards.values())))  # all have looked before any writes
     if spent >= budget and shards:
         return spent
@@ -116,26 +116,28 @@ def write_texts(
     prompter = None
     if recipe.prompts_by:
         small = load_model(recipe.prompts_by, team.device)
-        prompter = ExampleWriter(small.model.approximate(drafting=False), small.tokenizer, (LAST,), rows)
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, taps, rows, material, prompter)
+        prompter = ExampleWriter(small.model.quantized(drafting=False), small.tokenizer, (LAST,), rows)
+    writer = ExampleWriter(loaded.model, loaded.tokenizer, layer_ids, rows, material, prompter)
     for index in islice((index for index in count() if index not in shards), team.rank, None, team.size):
         show(spent / max(budget, 1e-9), f"Writing data: batch {index + 1}")
         started, examples = time.monotonic(), writer.shard(index, recipe.prompts)
-        library.add(index, examples, taps, seconds := (time.monotonic() - started) / team.size)
+        library.add(index, examples, layer_ids, seconds := (time.monotonic() - started) / team.size)
         if (spent := spent + sum(team.gather(seconds))) >= budget:
             break
     return spent
 
 
-def examples_in(library: Library, loaded: Loaded, recipe: Recipe, team: Team, show: Show) -> list[Example]:
-    shards, taps = library.shards(), recipe.taps_of(loaded.model)
+def examples_in(library: Library, loaded: LoadedModel, recipe: Recipe, team: Team, show: Show) -> list[Example]:
+    shards, layer_ids = library.shards(), recipe.layer_ids_of(loaded.model)
     for index in list(shards)[team.rank :: team.size]:
-        if library.examples(index, taps) is None:
+        if library.examples(index, layer_ids) is None:
             show(recipe.data_share, f"Reading batch {index + 1} again")
             texts = shards[index].texts
-            library.keep_states(index, [read(loaded.model, a + b, len(a), taps, kind) for a, b, kind in texts], taps)
+            library.keep_states(
+                index, [read(loaded.model, a + b, len(a), layer_ids, kind) for a, b, kind in texts], layer_ids
+            )
     team.gather(0)  # wait for the others' shards
-    return [example for index in shards for example in library.examples(index, taps) or ()]
+    return [example for index in shards for example in library.examples(index, layer_ids) or ()]
 
 
 def divide(texts: list[Example]) -> tuple[list[Example], list[Example]]:

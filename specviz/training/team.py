@@ -7,7 +7,7 @@ import os
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
-from specviz.models import devices
+from specviz.loading import devices
 
 
 class Team:

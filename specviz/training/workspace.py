@@ -9,10 +9,9 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from specviz import files
 from specviz.errors import SpecvizError
+from specviz.system import files
 from specviz.training.recipe import Recipe
-
 
 _STATE = "state.json"
 _CHECKPOINTS = ("checkpoint-heads.safetensors", "checkpoint-parallel.safetensors")

@@ -1,1 +1,1 @@
-"""The page: its Gradio app, its offline export and its recordings. The player is in `static/`."""
+"""The Gradio app, which serves the player and passes its requests to the worker."""

@@ -18,12 +18,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from specviz.errors import SpecvizError, first_line
+from specviz.player import resources
 from specviz.serving.host import Host
 from specviz.serving.messages import Message, Request
 from specviz.serving.relay import Cancel, Listener, relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.ui import preview, resources
+from specviz.ui import preview
 from specviz.ui.convert import Converter
 from specviz.ui.guard import Guard
 

@@ -16,13 +16,12 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from specviz import trace_reading
 from specviz.advice import advise
 from specviz.errors import SpecvizError
+from specviz.player import compact, export
 from specviz.serving.host import NOT_OURS, Limits
 from specviz.serving.scheduler import error_message
-from specviz.trace import Trace
-from specviz.ui import compact, export
+from specviz.traces import reading
 from specviz.ui.guard import PATIENCE, Refusal, read_json
 
 _IN_MEMORY, _CHUNK = 6, 2**18
@@ -32,7 +31,7 @@ def convert(request: dict[str, Any], limits: Limits) -> Any:
     """A trace file to a checked trace or an offline page; a log to advice; or, with no file, the lesson's page."""
     match request:
         case {"to": "trace", "file": str(file)}:
-            return _read_trace(file, limits).to_dict()
+            return _read_trace(file, limits)
         case {"to": "page", "file": str(file)}:
             return export.trace_page(_read_trace(file, limits))
         case {"to": "compact", "file": str(file), "name": str(name)}:
@@ -45,8 +44,8 @@ def convert(request: dict[str, Any], limits: Limits) -> Any:
     raise SpecvizError(NOT_OURS)
 
 
-def _read_trace(file: str, limits: Limits) -> Trace:
-    return trace_reading.from_bytes(_decoded(file), "That file", limits.max_trace_nesting)
+def _read_trace(file: str, limits: Limits) -> dict[str, Any]:
+    return reading.from_bytes(_decoded(file), "That file", limits.max_trace_nesting).to_dict()
 
 
 def _decoded(file: str) -> bytes:

@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from specviz import untrusted
 from specviz.errors import SpecvizError
 from specviz.serving.host import NOT_OURS, Limits
+from specviz.traces import untrusted
 
 PATIENCE = 120
 """Seconds for a request to arrive, and for an answer to be read."""

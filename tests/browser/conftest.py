@@ -2,8 +2,8 @@ import pytest
 from gradio_client import Client
 from playwright.sync_api import expect
 
-from specviz.assets import BYTE_MODEL, SMALL_MODEL
-from specviz.ui.film import chromium
+from specviz.player.film import chromium
+from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
 from tests.browser.visitor import SOURCE, Visitor
 from tests.server import serving
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from specviz.ui import export, resources
+from specviz.player import export, resources
 from tests.browser.test_teaching import go_to_card
 from tests.browser.visitor import Visitor, recording
 
@@ -36,7 +36,7 @@ def lesson(browser, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("drafter", "name", "parts", "taps"),
+    ("drafter", "name", "parts", "layer_ids"),
     [
         ("mtp", "own layer", 3, 1),
         ("eagle3", "extra layer", 3, 3),
@@ -44,12 +44,12 @@ def lesson(browser, tmp_path):
         ("<b>mine", "<b>mine", 1, 0),
     ],
 )
-def test_the_diagram_shows_what_a_drafter_reads_and_how_it_drafts(lesson, drafter, name, parts, taps):
+def test_the_diagram_shows_what_a_drafter_reads_and_how_it_drafts(lesson, drafter, name, parts, layer_ids):
     visitor = lesson(plain={"settings": recording("plain")["settings"] | {"drafter": drafter}})
     visitor.tab("Inside")
     diagram = visitor.part("diagram")
     expect(diagram.locator("text", has_text=name)).to_have_count(parts)
-    expect(diagram.locator(".tapped")).to_have_count(taps)
+    expect(diagram.locator(".tapped")).to_have_count(layer_ids)
     sentence = resources.drafters().get(drafter, {"explanation": ""})["explanation"]
     assert diagram.get_by_role("img").get_attribute("aria-label").endswith(f"trunk. {sentence}")
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from specviz.assets import BYTE_MODEL, SMALL_MODEL
+from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
 from tests.browser.visitor import recording, speedup
 
 STORY = "Tell me about the history of Rome."

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image, ImageSequence
 from playwright.sync_api import expect
 
-from specviz import trace_reading
 from specviz.cli import main
-from specviz.ui import compact, film
-from specviz.ui.resources import RECORDINGS
+from specviz.player import compact, film
+from specviz.player.resources import RECORDINGS
+from specviz.traces import reading
 from tests.browser.test_sharing import MARKUP, with_markup_everywhere
 from tests.conftest import FIXTURES
 
@@ -78,7 +78,7 @@ def test_markup_stays_text_in_a_notebooks_player(browser):
     stored["prompt"] += '"></iframe><img src=x>&lt;'
     with browser.new_context(offline=True) as context:
         page = context.new_page()
-        page.set_content(trace_reading.from_dict(stored, "trace")._repr_html_())
+        page.set_content(reading.from_dict(stored, "trace")._repr_html_())
         frame = page.frame_locator("iframe")
         expect(frame.locator("[data-ref=asked]")).to_have_text(stored["prompt"])
         frame.locator("[data-ref=scrub]").fill("2")
@@ -88,7 +88,7 @@ def test_markup_stays_text_in_a_notebooks_player(browser):
 
 @pytest.mark.parametrize(("num_rounds", "fewest_frames"), [(0, 1), (1, 8)])
 def test_a_gif_films_the_player_to_its_finish(browser, tmp_path, num_rounds, fewest_frames):
-    trace = trace_reading.from_bytes((RECORDINGS / "ordinary.json").read_bytes(), "trace").until(num_rounds)
+    trace = reading.from_bytes((RECORDINGS / "ordinary.json").read_bytes(), "trace").until(num_rounds)
     (tmp_path / "run.json").write_text(json.dumps(trace.to_dict()))
     main(["export", str(tmp_path / "run.json"), "-o", str(tmp_path / "run.gif")])
     with Image.open(tmp_path / "run.gif") as gif:

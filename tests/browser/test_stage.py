@@ -6,7 +6,7 @@ from itertools import accumulate
 import pytest
 from playwright.sync_api import expect
 
-from specviz.ui.resources import drafters
+from specviz.player.resources import drafters
 from tests.browser.visitor import recording, speedup
 from tests.conftest import FIXTURES
 

@@ -5,9 +5,9 @@ import signal
 
 from playwright.sync_api import expect
 
-from specviz import trace_reading
-from specviz.assets import BYTE_MODEL, LARGEST_MODEL
-from specviz.models import hub
+from specviz.loading import hub
+from specviz.system.assets import BYTE_MODEL, LARGEST_MODEL
+from specviz.traces import reading
 from tests.browser.visitor import recording
 from tests.server import serving
 
@@ -39,7 +39,7 @@ def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(vi
     visitor.cut_off()
     expect(visitor.part("status")).to_have_text("The server cannot be reached.")
     expect(visitor.part("scope")).to_contain_text("until it broke off")
-    trace = trace_reading.from_dict(visitor.saved_trace(), "trace")
+    trace = reading.from_dict(visitor.saved_trace(), "trace")
     assert (len(trace.rounds), trace.text) == (2, visitor.text)
 
     visitor.press("Dismiss")
@@ -138,7 +138,7 @@ def test_a_download_reports_one_rising_count_against_its_whole_size(monkeypatch,
     def snapshot_download(name, tqdm_class, dry_run=False, **options):
         if dry_run:
             return [File(), File()]
-        received, written = tqdm_class(total=0, unit="B"), tqdm_class(total=0, unit="B")
+        received, written = tqdm_class(total=0, rms_norm="B"), tqdm_class(total=0, rms_norm="B")
         for _ in range(2):
             received.total = written.total = received.total + 500
             for bar, count in [(received, 200), (written, 100), (received, 300), (written, 400)]:

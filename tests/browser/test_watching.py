@@ -5,7 +5,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
-from specviz import trace_reading
+from specviz.traces import reading
 from tests.browser.visitor import SOURCE, recording, speedup
 
 OPENING = recording("opening")
@@ -143,14 +143,14 @@ def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
     visitor.wait_for_finish()
     expect(visitor.part("scope")).to_contain_text("until it was stopped")
     visitor.allow()
-    trace = trace_reading.from_dict(visitor.saved_trace(), "trace")
+    trace = reading.from_dict(visitor.saved_trace(), "trace")
     assert (trace.finish_reason, trace.text) == ("cancelled", visitor.text)
     visitor.set(max_new_tokens=6)
     visitor.generate("What is rain?")
     visitor.wait_for_finish()
     saved = visitor.saved_trace()
     assert len(saved["token_ids"]) == 6
-    summary = trace_reading.from_dict(saved, "trace").to_dict()["summary"]
+    summary = reading.from_dict(saved, "trace").to_dict()["summary"]
     assert saved["summary"] == {name: pytest.approx(value) for name, value in summary.items()}
 
 
@@ -185,7 +185,7 @@ def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):
 def test_the_generate_route_returns_a_trace_or_the_cause(url, smol):
     client = Client(url, verbose=False, analytics_enabled=False)
     trace = client.predict(prompt=STORY, draft_length=3, max_new_tokens=12, api_name="/generate")
-    assert trace_reading.from_dict(trace, "trace").token_ids == smol.generate(STORY, max_new_tokens=12).token_ids
+    assert reading.from_dict(trace, "trace").token_ids == smol.generate(STORY, max_new_tokens=12).token_ids
     assert client.predict(STORY, "auto", 2, api_name="/generate")["settings"]["draft_length"] == "auto"
     with pytest.raises(AppError, match="draft_length must be"):
         client.predict(STORY, 99, 12, api_name="/generate")

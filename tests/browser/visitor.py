@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from specviz.ui.resources import RECORDINGS
+from specviz.player.resources import RECORDINGS
 
 SOURCE = "https://example.org/specviz"
 # Wraps the page's one door to the server: it notes each request, and holds back messages past an allowance.

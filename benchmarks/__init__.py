@@ -1,0 +1,1 @@
+"""Scripts that measure or record the product. docs/developing.md lists them."""

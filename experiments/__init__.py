@@ -1,0 +1,1 @@
+"""Studies that the docs and the page's Training tab report."""

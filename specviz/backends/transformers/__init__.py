@@ -1,0 +1,1 @@
+"""The transformers backend: any architecture, through transformers' own forward pass."""

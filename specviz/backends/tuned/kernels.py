@@ -1,0 +1,290 @@
+"""A transformer's operations in Numba, on float32 arrays of [tokens, features].
+
+Keys and values are stored as panels too, so attention runs on the same tile as the weights do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import prange
+
+from specviz.backends.ops import Array
+from specviz.backends.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, intrinsic, tile
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_SOURCES_DIGEST = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:8]
+HIDDEN = np.float32(-1e30)
+"""The score of a key that a query may not see."""
+
+
+def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Function], _Function]:
+    """Numba's `njit` with our options. Unless `exact`, sums may be reordered to use vectors."""
+    fastmath = False if exact else {"reassoc", "contract", "nsz", "nnan"}
+    options: dict[str, Any] = {"parallel": parallel, "fastmath": fastmath, "error_model": "numpy", "nogil": True}
+
+    def decorate(function: _Function) -> _Function:
+        # Numba names its cache after the function, and would not notice an edit to another file that this one calls.
+        function.__qualname__ += f"_{_SOURCES_DIGEST}"
+        try:
+            return cast(_Function, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # nowhere to write the cache: compile on every start
+            return cast(_Function, numba.njit(**options)(function))
+
+    return decorate
+
+
+@compiled()
+def panel_product(x: Array, panels: Array, panel: Any, out: Array, column: Any) -> None:
+    """All of x's rows times one panel, in tiles of even size."""
+    tiles = -(-len(x) // MAX_ROWS)
+    for share in range(tiles):
+        row, end = len(x) * share // tiles, len(x) * (share + 1) // tiles
+        tile(x, row, end - row, panels, panel, panels.shape[1], out, row, column, share, tiles)
+
+
+@compiled(parallel=True)
+def linear(x: Array, panels: Array) -> Array:
+    """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
+    out = np.empty((len(x), len(panels) * PANEL), np.float32)
+    for panel in prange(len(panels)):
+        panel_product(x, panels, np.intp(panel), out, np.intp(panel) * PANEL)
+    return out
+
+
+@compiled()
+def rms_norm(x: Array, weight: Array, epsilon: float) -> Array:
+    width = len(weight)
+    out = np.empty((len(x), width), np.float32)
+    for row in range(len(x)):
+        squares = np.float32(0)
+        for i in range(width):
+            squares += x[row, i] * x[row, i]
+        scale = np.float32(1 / np.sqrt(squares / width + epsilon))
+        for i in range(width):
+            out[row, i] = x[row, i] * scale * weight[i]
+    return out
+
+
+@compiled()
+def add_to(x: Array, update: Array) -> None:
+    """x += update, ignoring the update's padding."""
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            x[row, i] += update[row, i]
+
+
+@compiled(exact=True)
+def exp(x: np.float32) -> np.float32:
+    """e**x to float32's precision, and 0 below -87. Unlike the C library's, it vectorises."""
+    clamped = min(max(x, np.float32(-87)), np.float32(87))
+    whole = np.floor(clamped * np.float32(1.4426950408889634) + np.float32(0.5))
+    rest = clamped - whole * np.float32(0.693359375) + whole * np.float32(2.12194440e-4)  # ln 2 in two parts
+    series = np.float32(1 / 5040)
+    for factorial in (720, 120, 24, 6, 2, 1, 1):
+        series = series * rest + np.float32(1 / factorial)
+    power_of_two = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return series * power_of_two if x > np.float32(-87) else np.float32(0)
+
+
+@compiled()
+def silu_gate(gate_up: Array, width: int) -> Array:
+    """silu(gate) * up, for rows that hold the gate and then the up projection."""
+    out = np.empty((len(gate_up), width), np.float32)
+    for row in range(len(gate_up)):
+        gate, up = gate_up[row, :width], gate_up[row, width:]
+        for i in range(width):
+            out[row, i] = gate[i] * up[i] / (np.float32(1) + exp(-gate[i]))
+    return out
+
+
+@compiled()
+def softmax_in_place(scores: Array) -> None:
+    peak = HIDDEN
+    for i in range(len(scores)):
+        peak = fmax(peak, scores[i])
+    total = 0.0  # in float64, so that where a tree's hidden keys fall does not change the rounding
+    for i in range(len(scores)):
+        scores[i] = exp(scores[i] - peak)
+        total += scores[i]
+    scale = np.float32(1 / total)
+    for i in range(len(scores)):
+        scores[i] *= scale
+
+
+@compiled()
+def softmax(scores: Array) -> Array:
+    """Of each row, in place."""
+    for row in range(len(scores)):
+        softmax_in_place(scores[row])
+    return scores
+
+
+@compiled()
+def top(weights: Array, count: int) -> Array:
+    """`Ops.top`, for weights that are not negative: a truncated insertion sort."""
+    out = np.full((2, len(weights), count), -1, np.float32)
+    for row in range(len(weights)):
+        columns, best = out[0, row], out[1, row]
+        for column in range(weights.shape[1]):
+            place, weight = count, weights[row, column]
+            while place > 0 and weight > best[place - 1]:
+                if place < count:
+                    best[place], columns[place] = best[place - 1], columns[place - 1]
+                place -= 1
+            if place < count:
+                best[place], columns[place] = weight, column
+    return out
+
+
+@compiled()
+def norm_heads(x: Array, gains: Array, epsilon: float) -> None:
+    """An RMS norm for each of the first heads of each row, in place. `gains` is [heads, size]."""
+    size = gains.shape[1]
+    for row in range(len(x)):
+        for head in range(len(gains)):
+            own = x[row, head * size : (head + 1) * size]
+            own[:] = rms_norm(own.reshape(1, size), gains[head], epsilon)[0]
+
+
+@intrinsic
+def fmax(_: Any, a: Any, b: Any) -> Any:
+    """The larger of two float32. A loop over Numba's own `max` does not vectorise."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        function = builder.module.declare_intrinsic("llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+    return numba.float32(numba.float32, numba.float32), generate
+
+
+def new_keys(num_stores: int, num_heads: int, head_size: int, capacity: int) -> Array:
+    """[stores, heads, blocks of PANEL positions, head_size, PANEL]"""
+    return aligned_zeros((num_stores, num_heads, -(-capacity // PANEL), head_size, PANEL))
+
+
+def new_values(num_stores: int, num_heads: int, head_size: int, capacity: int) -> Array:
+    """[stores, heads, blocks of PANEL features, positions, PANEL]"""
+    return aligned_zeros((num_stores, num_heads, -(-head_size // PANEL), capacity, PANEL))
+
+
+@compiled()
+def rotate(x: Array, num_heads: int, positions: Array, cos: Array, sin: Array) -> None:
+    """Apply rotary positions to the first `num_heads` heads of each row, in place. `positions` repeat if need be."""
+    half = cos.shape[1]
+    for row in range(len(x)):
+        position = positions[row % len(positions)]
+        cosine, sine = cos[position], sin[position]
+        for head in range(num_heads):
+            first, second = x[row, 2 * head * half :], x[row, (2 * head + 1) * half :]
+            for i in range(half):
+                a, b = first[i], second[i]
+                first[i], second[i] = a * cosine[i] - b * sine[i], b * cosine[i] + a * sine[i]
+
+
+@compiled()
+def store(x: Array, column: int, slot: int, keys: Array, values: Array) -> None:
+    """Write the keys, then the values, that start at `column` of x into the slots from `slot`."""
+    size = keys.shape[2]
+    for row in range(len(x)):
+        at, source = slot + row, x[row, column:]
+        for head in range(len(keys)):
+            for i in range(size):
+                keys[head, at // PANEL, i, at % PANEL] = source[head * size + i]
+        source = source[len(keys) * size :]
+        for head in range(len(values)):
+            for i in range(size):
+                values[head, i // PANEL, at, i % PANEL] = source[head * size + i]
+
+
+@compiled()
+def score_keys(queries: Array, row: int, count: int, keys: Array, length: int, scores: Array) -> None:
+    """scores[:count, :length] = queries[row:][:count] @ keys.T, for one head's keys."""
+    for block in range(-(-length // PANEL)):
+        tile(queries, row, count, keys, block, keys.shape[1], scores, 0, block * PANEL, 0, 1)
+
+
+@compiled()
+def mix_values(weights: Array, count: int, values: Array, length: int, out: Array, row: int) -> None:
+    """out[row:][:count] = weights[:count, :length] @ values, for one head's values."""
+    for block in range(len(values)):
+        tile(weights, 0, count, values, block, length, out, row, block * PANEL, 0, 1)
+
+
+@compiled(parallel=True)
+def _attend_rows(
+    queries: Array, keys: Array, values: Array, committed: int, attention_mask: Array, threads: int
+) -> Array:
+    """Attention for queries ordered by key head, then token, then query head within the group."""
+    num_tokens, pending = attention_mask.shape
+    per_head = len(queries) // len(keys)
+    group = per_head // num_tokens
+    out = np.empty((len(queries), values.shape[1] * PANEL), np.float32)
+    for thread in prange(threads):
+        share: Any = np.intp(thread)  # prange counts unsigned, which Numba would mix with signed as a float
+        row, end = len(queries) * share // threads, len(queries) * (share + 1) // threads
+        scores = np.empty((MAX_ROWS, -(-(committed + pending) // PANEL) * PANEL), np.float32)
+        while row < end:
+            head = row // per_head
+            count = min(MAX_ROWS, end - row, (head + 1) * per_head - row)
+            length = committed + pending - num_tokens + (row + count - 1) % per_head // group + 1
+            padded = -(-length // PANEL) * PANEL
+            score_keys(queries, row, count, keys[head], length, scores)
+            for i in range(count):
+                token = (row + i) % per_head // group
+                for slot in range(committed, padded):
+                    if slot >= length or not attention_mask[token, slot - committed]:
+                        scores[i, slot] = HIDDEN
+                softmax_in_place(scores[i, :padded])
+            mix_values(scores, count, values[head], length, out, row)
+            row += count
+    return out
+
+
+@compiled()
+def attend(
+    qkv: Array, num_heads: int, keys: Array, values: Array, committed: int, attention_mask: Array,
+    cos: Array, sin: Array, threads: int,
+) -> Array:  # fmt: skip
+    """Cache these tokens' keys and values, and attend over what each may see.
+
+    `attention_mask` is [tokens, pending]; the tokens are the last of the pending ones.
+    """
+    num_tokens, pending = attention_mask.shape
+    size, group = keys.shape[2], num_heads // len(keys)
+    rotate(qkv, num_heads + len(keys), committed + attention_mask.sum(axis=1) - 1, cos, sin)
+    store(qkv, num_heads * size, committed + pending - num_tokens, keys, values)
+
+    scale = np.float32(size**-0.5)
+    queries = np.empty((num_tokens * num_heads, size), np.float32)
+    for token in range(num_tokens):
+        for head in range(num_heads):
+            row, source = (head // group * num_tokens + token) * group + head % group, qkv[token, head * size :]
+            for i in range(size):
+                queries[row, i] = source[i] * scale
+    mixed = _attend_rows(queries, keys, values, committed, attention_mask, threads)
+    out = np.empty((num_tokens, num_heads * size), np.float32)
+    for token in range(num_tokens):
+        for head in range(num_heads):
+            row, target = (head // group * num_tokens + token) * group + head % group, out[token, head * size :]
+            for i in range(size):
+                target[i] = mixed[row, i]
+    return out
+
+
+@compiled()
+def move_slot(keys: Array, values: Array, source: int, target: int) -> None:
+    """Move one token's keys and values, in every layer."""
+    for layer in range(len(keys)):
+        for head in range(keys.shape[1]):
+            for i in range(keys.shape[3]):
+                key = keys[layer, head, source // PANEL, i, source % PANEL]
+                keys[layer, head, target // PANEL, i, target % PANEL] = key
+                values[layer, head, i // PANEL, target, i % PANEL] = values[layer, head, i // PANEL, source, i % PANEL]

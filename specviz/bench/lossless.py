@@ -1,0 +1,105 @@
+"""Is it really lossless? Sample one real position thousands of times through the engine's accept rule."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+
+from specviz.backends.base import Logits
+from specviz.backends.ops import Array
+from specviz.backends.sampling import Sampler
+from specviz.decoding.draft import ROOT, Draft
+from specviz.decoding.prefill import prefill
+from specviz.decoding.rules import rule_for
+from specviz.decoding.run import Run
+from specviz.drafters.base import Guess
+from specviz.errors import SpecvizError
+from specviz.inputs.settings import Settings
+
+SAMPLES = 4000
+_REPORT_EVERY, _STEP = 250, 25
+_BARS = 8
+_MAX_SEARCH = 48
+
+
+def lossless(run: Run) -> Iterator[dict[str, Any] | None]:
+    """Yield None after each step, and now and then the counts so far.
+
+    Beside the rule's own tokens it counts the drafts themselves, which is what a rule that accepts
+    everything would put out.
+    """
+    settings, tokenizer = run.settings.changed(temperature=run.settings.temperature or 1.0), run.runner.tokenizer
+    text, logits, guess = yield from _open_position(run, settings)
+    row = logits.on_host()[0]
+    sampler = Sampler(settings, len(row))
+    exact = sampler.probs(sampler.penalised(row, text)).astype(np.float64)
+    likeliest = [token for token in np.argsort(-exact)[:_BARS].tolist() if exact[token] >= exact.max() * 1e-3]
+    bars = list(dict.fromkeys([*likeliest, *guess.token_ids[:2].tolist()]))
+    bar_of = np.full(len(row), len(bars))  # the last bar gathers all other tokens
+    bar_of[bars] = np.arange(len(bars))
+    expected = np.bincount(bar_of, exact, len(bars) + 1) / exact.sum()
+
+    counts = {"engine": np.zeros(len(expected), int), "accept_all": np.zeros(len(expected), int)}
+    accepted = 0
+    for sample in range(1, SAMPLES + 1):
+        rule = rule_for(Sampler(settings.changed(seed=settings.seed * SAMPLES + sample), len(row)), len(text))
+        draft, _ = rule.propose(guess, len(text))[0]
+        token = rule.choose(logits, text, [Draft((draft,), ROOT, guess)])(0).token
+        counts["engine"][bar_of[token]] += 1
+        counts["accept_all"][bar_of[draft]] += 1
+        accepted += token == draft
+        if sample % _REPORT_EVERY == 0:
+            by_chance = distance(np.random.default_rng(0).multinomial(sample, expected, 2000), expected)
+            yield {
+                "model": run.runner.name, "hardware": run.runner.hardware, "settings": settings.to_dict(),
+                "before": tokenizer.decode(text[len(run.prompt.token_ids) :]),
+                "labels": [tokenizer.label(token) for token in bars], "exact": expected.tolist(),
+                "samples": sample, "total": SAMPLES, "accepted": accepted,
+                "counts": {name: own.tolist() for name, own in counts.items()},
+                "distance": {name: float(distance(own, expected)) for name, own in counts.items()},
+                "chance": {"typical": float(np.median(by_chance)), "rarely_above": float(np.quantile(by_chance, 0.99))},
+            }  # fmt: skip
+        elif sample % _STEP == 0:
+            yield None
+
+
+def distance(counts: Array, probs: Array) -> Array:
+    """Total variation: the share of samples that would have to move for the bars to match."""
+    return np.abs(counts / counts.sum(-1, keepdims=True) - probs).sum(-1) / 2
+
+
+def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[list[int], Logits, Guess]]:
+    """Follow the greedy answer to a place with several plausible tokens: with only one, any rule looks right.
+
+    The logits are those of a round that drafted the guess, so they have a second row.
+    """
+    prompt, factory, model = run.prompt.token_ids, run.factory, run.runner.model
+    text, capacity = list(prompt), min(len(prompt) + _MAX_SEARCH, model.context)
+    kv_cache, drafter = (
+        model.new_kv_cache(capacity),
+        factory.drafter(settings.changed(draft_length=1), prompt[0], capacity),
+    )
+    sampler, found = Sampler(settings, len(model.lm_head)), []
+    prefix = yield from prefill(model, kv_cache, prompt, factory.layer_ids)
+    text.append(int(prefix.logits.on_host().argmax()))
+    for hidden_states, tokens in prefix.pairs(text, factory.layer_ids):
+        drafter.observe(hidden_states, tokens)
+        yield
+    while len(text) < capacity and kv_cache.max_advance > 1 and text[-1] not in run.runner.tokenizer.eos_ids:
+        (guess,) = drafter.guess([()])
+        result = kv_cache.forward([text[-1], 0], layer_ids=factory.layer_ids)
+        kv_cache.keep([0])
+        row = result.logits.on_host()[0]
+        if guess is not None:
+            others = float(np.sort(sampler.probs(row))[-_BARS:-1].sum())
+            found.append((others, list(text), result.logits, guess))
+            if others > 0.45:
+                break
+        text.append(int(row.argmax()))
+        drafter.observe(result.hidden_states_at([0]), text[-1:])
+        yield
+    if not found:
+        raise SpecvizError("The drafter made no guess in this answer; try a longer one, or another drafter.")
+    return max(found, key=lambda position: position[0])[1:]

@@ -1,0 +1,141 @@
+"""The benchmark: every system answers each prompt in turn, so that a slow spell hits them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from specviz.bench import ranking
+from specviz.bench.plan import Plan, Question, Workload, variants
+from specviz.bench.report import ALL, Report
+from specviz.bench.stock import STOCK, Peer, PeerRun, transformers_peers
+from specviz.decoding.prefill import PrefixCache
+from specviz.decoding.run import Run
+from specviz.decoding.runner import Runner
+from specviz.inputs.settings import Settings
+from specviz.loading.devices import dtype_name
+from specviz.traces.trace import Trace, ratio, summarise
+
+SCOPE = "Results are for one request at a time on this engine."
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """What every system made of one prompt."""
+
+    question: Question
+    ours: dict[str, Trace]
+    peers: dict[str, PeerRun]
+
+
+def measure(runner: Runner, prompts: Any, settings: Mapping[str, Any], stock: bool) -> Report:
+    """`Engine.bench`. The command takes the same steps, with loading and a progress bar between them."""
+    plan = Plan.make(runner, Workload.of(prompts), variants(settings))
+    return bench(runner, plan, transformers_peers(runner, False, None) if stock else {})
+
+
+def bench(
+    runner: Runner, plan: Plan, peers: Mapping[str, Peer], notes: Sequence[str] = (),
+    advance: Callable[[], None] = lambda: None,
+) -> Report:  # fmt: skip
+    first, _ = next(iter(plan.variants.values()))
+    for peer in peers.values():  # our own warm-up is part of loading
+        peer(runner.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
+    answers = []
+    for question in plan.questions:
+        prefixes = PrefixCache(max_bytes=float("inf")) if len(plan.variants) > 1 else None
+        ours = {
+            name: Run(runner, question.prompt, settings, None, function, prefixes).finish()
+            for name, (settings, function) in plan.variants.items()
+        }
+        theirs = {name: peer(question.prompt.token_ids, first) for name, peer in peers.items()}
+        answers.append(_Answers(question, ours, theirs))
+        advance()
+
+    groups, greedy = _grouped(answers), first.temperature == 0
+    met = dict.fromkeys(note for answer in answers for trace in answer.ours.values() for note in trace.notes)
+    return Report({
+        "model": runner.name, "device": str(runner.model.device), "dtype": dtype_name(runner.model.dtype),
+        "hardware": runner.hardware, "compute_path": runner.model.backend, "notes": [*met, *plan.notes, SCOPE, *notes],
+        "runs": [
+            {
+                "name": name, "settings": settings.to_dict(),
+                "groups": {group: _ours(own, name, greedy) for group, own in groups.items()},
+                "prompts": [_one_prompt(answer, name, greedy) for answer in answers],
+            }
+            for name, (settings, _) in plan.variants.items()
+        ],
+        "peers": [{"name": name, "groups": {g: _peer(a, name, greedy) for g, a in groups.items()}} for name in peers],
+        "recommendation": _recommend(answers, list(plan.variants)),
+    })  # fmt: skip
+
+
+def _grouped(answers: list[_Answers]) -> dict[str, list[_Answers]]:
+    """Each group and then all together, unless there is only one."""
+    groups: dict[str, list[_Answers]] = {}
+    for answer in answers:
+        groups.setdefault(answer.question.group, []).append(answer)
+    return {**groups, ALL: answers} if len(groups) > 1 else {ALL: answers}
+
+
+def _times(answers: Sequence[_Answers], name: str) -> ranking.Times:
+    summaries = [answer.ours[name].summary for answer in answers]
+    return [(summary.plain_seconds, summary.decode_seconds) for summary in summaries if summary.plain_seconds]
+
+
+def _ours(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any]:
+    traces = [answer.ours[name] for answer in answers]
+    rounds = [round_ for trace in traces for round_ in trace.rounds]
+    summary, tokens = summarise(rounds), sum(len(round_.token_ids) for round_ in rounds)
+    matches = [trace.summary.matches_plain for trace in traces]
+    stock = _peer(answers, STOCK, greedy)["tokens_per_second"] if STOCK in answers[0].peers else None
+    plain_rate, rate = ratio(tokens, summary.plain_seconds or 0), ratio(tokens, summary.decode_seconds)
+    return {
+        "prompts": len(traces),
+        "tokens": tokens,
+        "tokens_per_pass": summary.tokens_per_pass,
+        "acceptance_rate": summary.acceptance_rate,
+        "acceptance_by_position": summary.acceptance_by_position,
+        "alpha": summary.alpha,
+        "speedup": summary.speedup,
+        "speedup_error": ranking.standard_error(_times(answers, name)) if summary.speedup else None,
+        "tokens_per_second": rate,
+        "plain_tokens_per_second": plain_rate,
+        "stock_tokens_per_second": stock,
+        "plain_over_stock": ratio(plain_rate, stock or 0),
+        "speculative_over_stock": ratio(rate, stock or 0),
+        "matches_plain": None if None in matches else matches.count(True),
+        "prefill_seconds": sum(trace.prefill_seconds for trace in traces) / len(traces),
+    }
+
+
+def _one_prompt(answer: _Answers, name: str, greedy: bool) -> dict[str, Any]:
+    question, trace, figures = answer.question, answer.ours[name], _ours([answer], name, greedy)
+    del figures["prompts"], figures["speedup_error"]
+    return {
+        "line": question.line, "group": question.group, "prompt": trace.prompt,
+        "prompt_tokens": len(trace.prompt_token_ids), "finish_reason": trace.finish_reason,
+        **figures, "matches_plain": trace.summary.matches_plain,
+    }  # fmt: skip
+
+
+def _peer(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any]:
+    runs = [(answer.peers[name], next(iter(answer.ours.values()))) for answer in answers]
+    same = sum(run.token_ids[: len(trace.token_ids)] == trace.token_ids for run, trace in runs)
+    return {
+        "prompts": len(runs),
+        "tokens_per_second": ratio(sum(run.timed_tokens for run, _ in runs), sum(run.seconds for run, _ in runs)),
+        "matches_ours": same if greedy else None,
+    }
+
+
+def _recommend(answers: Sequence[_Answers], names: Sequence[str]) -> dict[str, Any] | None:
+    samples = {name: _times(answers, name) for name in names}
+    if len(samples) < 2 or not all(samples.values()):
+        return None
+    best, tied = ranking.best_and_ties(samples)
+    return {
+        "name": best, "draft_length": answers[0].ours[best].settings["draft_length"], "tied": tied,
+        "speedup": ranking.speedup(samples[best]), "speedup_error": ranking.standard_error(samples[best]),
+    }  # fmt: skip

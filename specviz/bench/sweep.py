@@ -1,0 +1,79 @@
+"""Run one prompt at every draft length, and gather what explains the peak."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from specviz.bench import ranking
+from specviz.decoding.run import Run
+from specviz.errors import SpecvizError
+from specviz.inputs.settings import Settings
+from specviz.traces.trace import Trace, summarise
+
+LENGTHS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16)
+REPEATS = 3
+MAX_NEW_TOKENS = 64
+
+
+def sweep(new_run: Callable[[Settings], Run], settings: Settings) -> Iterator[dict[str, Any] | None]:
+    """Yield None after each step, and the results so far after each run.
+
+    All lengths run once before any runs again: the curve appears early, and slow spells hit all alike.
+    """
+    base = settings.changed(
+        tree=False, baseline=True, tunable=False, max_new_tokens=min(settings.max_new_tokens, MAX_NEW_TOKENS)
+    )
+    traces: dict[int, list[Trace]] = {}
+    plan, started = LENGTHS * REPEATS, time.monotonic()
+    for done, length in enumerate(plan, 1):
+        run = new_run(base.changed(draft_length=length))
+        for _ in run.steps():
+            yield None
+        if not (trace := run.trace()).rounds:
+            raise SpecvizError("The answer is a single token, so there is nothing to draft; try another prompt.")
+        traces.setdefault(length, []).append(trace)
+        seconds_left = (time.monotonic() - started) / done * (len(plan) - done)
+        yield {**results(traces), "done": done, "total": len(plan), "seconds_left": seconds_left}
+
+
+def results(traces: Mapping[int, list[Trace]]) -> dict[str, Any]:
+    times = {length: [_times(trace) for trace in runs] for length, runs in traces.items()}
+    best, tied = ranking.best_and_ties(times)
+    rounds = [round_ for runs in traces.values() for trace in runs for round_ in trace.rounds]
+    sizes = sorted({len(round_.draft_ids) for round_ in rounds} & set(LENGTHS))
+    passes = [median(r.verify_seconds for r in rounds if len(r.draft_ids) == size) for size in sizes]
+    plain = median(seconds for round_ in rounds for seconds in round_.plain_token_seconds or [])
+    drafted = sum(len(round_.draft_ids) for round_ in rounds)
+    # The textbook formula's two costs, in plain passes. The slope is a least-squares line through (0, 1).
+    slope = np.dot(sizes, np.array(passes) / plain - 1) / np.dot(sizes, sizes) if drafted else 0.0
+    longest = traces[max(traces)][0]
+    return {
+        **{name: getattr(longest, name) for name in ("model", "hardware", "prompt", "settings")},
+        "points": [
+            {
+                "draft_length": length,
+                "speedup": ranking.speedup(own),
+                "repeats": [ranking.speedup([pair]) for pair in own],
+                "tokens_per_pass": traces[length][0].summary.tokens_per_pass,
+            }
+            for length, own in times.items()
+        ],
+        "best": best,
+        "tied": tied,
+        "acceptance_by_position": longest.summary.acceptance_by_position,
+        "passes": [{"tokens": size + 1, "seconds": seconds} for size, seconds in zip(sizes, passes, strict=True)],
+        "plain_pass_seconds": plain,
+        "alpha": summarise(rounds).alpha or 0.0,
+        "draft_cost": sum(round_.draft_seconds for round_ in rounds) / drafted / plain if drafted else 0.0,
+        "verify_cost": max(float(slope), 0.0),
+    }
+
+
+def _times(trace: Trace) -> tuple[float, float]:
+    summary = trace.summary
+    return summary.plain_seconds or 0.0, summary.decode_seconds

@@ -1,0 +1,79 @@
+"""The prefill: the target model reads the prompt into its KV cache. Recent ones are kept, to make a restart quick."""
+
+from __future__ import annotations
+
+import copy
+from collections import OrderedDict
+from collections.abc import Generator, Hashable, Iterator
+from dataclasses import dataclass, replace
+
+from specviz.backends.base import PROMPT_CHUNK, KVCache, LayerIds, Logits, Model
+from specviz.backends.ops import Rows
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Text that the target model has read."""
+
+    kv_cache: KVCache
+    chunks: list[tuple[int, Rows]]
+    """How many tokens each pass read, and their hidden states: [tokens, layers, width], or None."""
+    layer_ids: LayerIds
+    logits: Logits
+    """For the next token."""
+    seconds: float
+
+    def pairs(self, tokens: list[int], layer_ids: LayerIds) -> Iterator[tuple[Rows, list[int]]]:
+        """For a drafter, a chunk at a time: these layers' hidden states, and the token that followed each."""
+        columns, start = [self.layer_ids.index(layer_id) for layer_id in layer_ids], 1
+        for count, hidden_states in self.chunks:
+            yield hidden_states[:, columns] if columns else None, tokens[start : start + count]
+            start += count
+
+
+def prefill(model: Model, kv_cache: KVCache, tokens: list[int], layer_ids: LayerIds) -> Generator[None, None, Prefix]:
+    """Read `tokens` in chunks, and yield before each so that other runs get their turn."""
+    chunks, seconds = [], 0.0
+    if not kv_cache.length:
+        kv_cache.expect(len(tokens))
+    while tokens:
+        yield
+        started, size = model.now(), min(PROMPT_CHUNK, kv_cache.max_advance)
+        chunk, tokens = tokens[:size], tokens[size:]
+        result = kv_cache.prefill(chunk, layer_ids, logits=not tokens)
+        chunks.append((len(chunk), result.hidden_states))
+        seconds += model.now() - started
+    return Prefix(kv_cache, chunks, layer_ids, result.logits, seconds)
+
+
+class PrefixCache:
+    """The latest prompts' prefills, up to `max_bytes` of KV cache."""
+
+    def __init__(self, max_bytes: float) -> None:
+        self._max_bytes = max_bytes
+        self._owner: Hashable = None
+        self._entries: OrderedDict[tuple[Model, Hashable, tuple[int, ...]], Prefix] = OrderedDict()
+
+    def of(self, owner: Hashable) -> PrefixCache:
+        """One visitor's part of it. A hit on another's prompt would reveal that somebody had sent it."""
+        own = copy.copy(self)
+        own._owner = owner
+        return own
+
+    def get(self, model: Model, prompt: list[int], capacity: int) -> Prefix | None:
+        """The prompt in a KV cache of the caller's own, if it has been kept."""
+        key = (model, self._owner, tuple(prompt))
+        if key not in self._entries:
+            return None
+        self._entries.move_to_end(key)
+        return replace(self._entries[key], kv_cache=self._entries[key].kv_cache.copy(capacity))
+
+    def put(self, model: Model, prompt: list[int], prefix: Prefix) -> None:
+        if model.cache_bytes(len(prompt)) > self._max_bytes:
+            return
+        self._entries[model, self._owner, tuple(prompt)] = replace(prefix, kv_cache=prefix.kv_cache.copy(len(prompt)))
+        while sum(each.cache_bytes(len(tokens)) for each, _, tokens in self._entries) > self._max_bytes:
+            self._entries.popitem(last=False)
+
+    def clear(self) -> None:
+        self._entries.clear()

@@ -1,0 +1,235 @@
+"""One run, from a checked prompt to its trace: the prefill, then round after round, with plain decoding beside them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from specviz.decoding import resuming, tunable
+from specviz.decoding.prefill import Prefix, PrefixCache, prefill
+from specviz.decoding.recording import Recorder
+from specviz.decoding.resuming import Resume
+from specviz.decoding.rules import rule_for
+from specviz.decoding.runner import Runner
+from specviz.decoding.speculation import Speculation
+from specviz.decoding.text import Text
+from specviz.decoding.timing import Baseline, undisturbed
+from specviz.drafters import catalogue
+from specviz.drafters.function import Function
+from specviz.errors import SpecvizError
+from specviz.inputs import prompt as prompts
+from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.loading import devices
+from specviz.loading.tokenizer import Detokenizer
+from specviz.system import forks
+from specviz.traces import reading
+from specviz.traces.trace import DraftTable, Round, Trace
+
+
+class Run:
+    """Making one checks its input and does no work; `steps` does the work."""
+
+    _text: Text
+    """As of the last whole round."""
+    _rounds: list[Round]
+    _drafter_has_paid: bool
+
+    def __init__(
+        self,
+        runner: Runner,
+        prompt: prompts.Prompt,
+        settings: Settings,
+        resume: Resume | None = None,
+        function: Function | None = None,
+        prefix_cache: PrefixCache | None = None,
+    ) -> None:
+        """`function` drafts, if there is one."""
+        forks.check()
+        self.runner = self._began_on = runner
+        self.prompt, self.settings, self._function = prompt, runner.completed(settings, function), function
+        self.factory = runner.factory_for(self.settings, function)
+        self._prefix_cache = prefix_cache or PrefixCache(max_bytes=0)
+        self._notes = [*runner.notes, *prompt.notes, *(resume.notes if resume else ())]
+        self._prefill_seconds = 0.0
+        self._speculation: Speculation | None = None
+        self._drafter_notes: list[str] = []
+        self._draft_table: DraftTable | None = None
+        self._resume(resume or Resume())
+        self.capacity = self._text.capacity
+        num_kv_caches = 2 + self.factory.has_kv_cache + self.settings.tunable
+        self.cache_bytes = num_kv_caches * runner.model.cache_bytes(self.capacity)
+
+    @classmethod
+    def of(cls, runner: Runner, asked: Any, given: Mapping[str, Any], earlier: Any = None) -> Run:
+        """From a prompt and settings as a user gave them, and perhaps a trace, or its dict, to go on from."""
+        if earlier is not None and not isinstance(earlier, Trace):
+            earlier = reading.from_dict(earlier, "resume")
+        settings, function = catalogue.parse(given if earlier is None else resuming.inherited(earlier, given))
+        settings = runner.completed(settings, function)
+        prompt = runner.encode(prompts.check(asked, settings), settings)
+        resume = earlier and resuming.of_trace(earlier, runner.setup.target, runner.hardware, prompt, settings)
+        return cls(runner, prompt, settings, resume, function)
+
+    def steps(self) -> Iterator[Round | None]:
+        """Yield each new round, and None after any other piece of work. A failed GPU gives way to the CPU."""
+        steps, failed_before = self._decode(), False
+        while True:
+            forks.check()
+            with undisturbed():
+                try:
+                    step = next(steps)
+                except StopIteration:
+                    return
+                except RuntimeError as error:
+                    if not (reason := self.runner.blame_gpu(error)):
+                        raise
+                    steps, step, failed_before = self._decode_again(reason, failed_before), None, True
+            yield step
+
+    def _decode(self) -> Iterator[Round | None]:
+        """Extend the text to its end."""
+        if self.runner.gpu_lost:
+            self._move_to_cpu(f"{self.runner.gpu_lost}, so the model runs on the CPU.")
+        if not self._text.finish_reason:
+            yield from self._decode_rounds()
+        if self.settings.tunable and len(self._text.new_tokens) > 1:
+            yield from self._tabulate()
+
+    def _decode_rounds(self) -> Iterator[Round | None]:
+        text, target = self._text.copy(), self.runner.setup.target
+        sampler = target.sampler(self.settings, len(text.prompt))
+        rule = rule_for(sampler, len(text.tokens))
+        prefix = yield from self._prefill(text)
+        if not text.new_tokens:
+            text.append(rule.choose(prefix.logits, text.tokens, [])(0).token)
+        self._text, self._prefill_seconds = text.copy(), prefix.seconds
+        if text.finish_reason:
+            return
+
+        baseline = Baseline(target, text, prefix.kv_cache, self.settings) if self.settings.baseline else None
+        speculation = self._speculation = Speculation(self.runner, self.factory, self.settings, rule)
+        drafter_seconds = yield from speculation.begin(text, prefix)
+        recorder = Recorder(target, sampler, text)
+        while not text.finish_reason:
+            outcome, seconds = speculation.next_round(text)
+            plain = baseline.follow([choice.token for choice in outcome.choices]) if baseline else None
+            owed = 0.0 if self._drafter_has_paid else drafter_seconds
+            self._rounds.append(recorder.record(text, outcome, seconds, plain, owed))
+            self._text, self._drafter_has_paid = text.copy(), self._drafter_has_paid or bool(self.settings.draft_length)
+            self._drafter_notes = speculation.notes()
+            yield self._rounds[-1]
+        self._speculation = None  # its KV caches go back to their pool
+
+    def _prefill(self, text: Text) -> Generator[None, None, Prefix]:
+        """Have the target model read the prompt, and all but the last of any resumed tokens."""
+        model, layer_ids = self.runner.model, self.runner.layer_ids
+        prefix = self._prefix_cache.get(model, text.prompt, text.capacity)
+        if prefix is None:
+            prefix = yield from prefill(model, model.new_kv_cache(text.capacity), text.prompt, layer_ids)
+            self._prefix_cache.put(model, text.prompt, prefix)
+        if len(text.new_tokens) < 2:
+            return prefix
+        more = yield from prefill(model, prefix.kv_cache, text.new_tokens[:-1], layer_ids)
+        return replace(more, chunks=prefix.chunks + more.chunks, seconds=prefix.seconds + more.seconds)
+
+    def _tabulate(self) -> Iterator[None]:
+        """Time rounds of every length on this text, and draft from every position in it. Neither clock runs."""
+        settings = self.settings.changed(draft_length=MAX_DRAFT_LENGTH, tree=False, baseline=True, tunable=False)
+        prefix_cache, timed = PrefixCache(max_bytes=math.inf), list[Round]()
+        while len(timed) < tunable.NUM_TIMED_ROUNDS:
+            again = Run(self.runner, self.prompt, settings, None, self._function, prefix_cache)
+            for round_ in again._decode_rounds():
+                timed += [round_] if round_ else []
+                if again._speculation:
+                    again._speculation.set_length(tunable.length_to_time(len(timed)))
+                yield
+                if len(timed) == tunable.NUM_TIMED_ROUNDS:
+                    break
+        again = Run(self.runner, self.prompt, settings, Resume(self._text.new_tokens[:1]), self._function, prefix_cache)
+        prefix = yield from again._prefill(again._text)
+        rows = yield from tunable.draft_everywhere(again.runner, again.factory, settings, prefix, self._text)
+        self._draft_table = tunable.table(rows, timed)
+
+    def _resume(self, resume: Resume) -> None:
+        """Take these tokens and rounds as the run so far."""
+        runner, tokens = self.runner, resume.token_ids
+        text = Text(self.prompt.token_ids, runner.tokenizer, self.settings, runner.model.context)
+        if not all(type(token) is int and 0 <= token < len(runner.model.lm_head) for token in tokens):
+            raise SpecvizError(f"The text to resume holds tokens that {runner.name} does not have; start afresh.")
+        if len(tokens) > text.room:
+            raise SpecvizError(f"The text to resume already has {len(tokens)} new tokens; raise max_new_tokens.")
+        for token in tokens:
+            if text.finish_reason:
+                raise SpecvizError("The text to resume goes on past a stop string or an end token; start afresh.")
+            text.append(token)
+        # A round that ended its text in mid-character is spelled again, now that the character may be finished.
+        detokenizer = Detokenizer(runner.tokenizer)
+        detokenizer.add(tokens[:1], final=False)
+        self._rounds = []
+        for round_ in resume.rounds:
+            final = bool(text.finish_reason) and round_ is resume.rounds[-1]
+            self._rounds.append(replace(round_, texts=detokenizer.add(round_.token_ids, final)))
+        self._text, self._drafter_has_paid = text, resume.drafter_has_paid
+
+    def _decode_again(self, reason: str, failed_before: bool) -> Iterator[Round | None]:
+        """Resume from the last whole round. A GPU that was only short of memory gets one more try."""
+        self._speculation = None
+        self._prefix_cache.clear()
+        self.runner.free_memory()
+        if failed_before or self.runner.gpu_lost:
+            where = f"from round {len(self._rounds) + 1} on, " if self._rounds else ""
+            self._move_to_cpu(f"{reason}, so {where}this run used the CPU.")
+        self._resume(Resume(self._text.new_tokens, self._drafter_has_paid, self._rounds))
+        yield from self._decode()
+
+    def _move_to_cpu(self, note: str) -> None:
+        self._notes.append(note)
+        self.runner = self.runner.on_cpu
+        self.factory = self.runner.factory_for(self.settings, self._function)
+        if not self._rounds:
+            self._began_on = self.runner
+
+    def rounds(self) -> Iterator[Round]:
+        return (step for step in self.steps() if step)
+
+    def finish(self) -> Trace:
+        for _ in self.steps():
+            pass
+        return self.trace()
+
+    def texts(self) -> Iterator[str]:
+        """The answer, piece by piece. What may yet turn out to begin a stop string is held back."""
+        held, num_given = None, 0
+        for round_ in self.rounds():
+            held = self.trace().spelled() if held is None else held + "".join(round_.texts)
+            if safe := self._text.before_any_stop(held):
+                held, num_given = held.removeprefix(safe), num_given + len(safe)
+                yield safe
+        if rest := self._text.written()[num_given:]:
+            yield rest
+
+    def trace(self) -> Trace:
+        """The run so far. Until it has ended, its finish reason is `cancelled`."""
+        model, tokens = self._began_on.model, self._text.new_tokens
+        alone = len(tokens) == 1 and bool(self._text.finish_reason)
+        return Trace(
+            model=self.runner.name,
+            device=str(model.device),
+            dtype=devices.dtype_name(model.dtype),
+            hardware=self._began_on.hardware,
+            compute_path=model.backend,
+            settings=self.settings.to_dict(),
+            prompt=self.prompt.text,
+            prompt_token_ids=self.prompt.token_ids,
+            token_ids=tokens,
+            first_text="".join(Detokenizer(self.runner.tokenizer).add(tokens[:1], alone)),
+            text=self._text.written(),
+            finish_reason=self._text.finish_reason or "cancelled",
+            rounds=list(self._rounds),
+            prefill_seconds=self._prefill_seconds,
+            notes=[*self._notes, *self._drafter_notes],
+            messages=self.prompt.messages,
+            draft_table=self._draft_table,
+        )

@@ -1,0 +1,71 @@
+"""What one run speculates with: its drafter, its policy, and a stopwatch on each round."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+from specviz.decoding.policy import AutoChain, AutoTree, FixedChain, Policy
+from specviz.decoding.prefill import Prefix
+from specviz.decoding.round import Outcome, speculative_round
+from specviz.decoding.rules import Rule
+from specviz.decoding.runner import Runner
+from specviz.decoding.text import Text
+from specviz.decoding.timing import Stopwatch
+from specviz.drafters.base import Drafter, DrafterFactory, NoDrafter
+from specviz.inputs.settings import Settings
+
+_RARELY = 0.05  # of first guesses
+
+
+class Speculation:
+    def __init__(self, runner: Runner, factory: DrafterFactory, settings: Settings, rule: Rule) -> None:
+        self._model, self._factory, self._settings, self._rule = runner.model, factory, settings, rule
+        self._drafter: Drafter = NoDrafter()
+        self._policy: Policy = FixedChain(0)
+        if settings.draft_length:
+            costs, tracker = runner.cost_model.of(factory, settings)  # which also warms the drafter up
+            if settings.draft_length != "auto":
+                self._policy = FixedChain(settings.draft_length)
+            else:
+                self._policy = (AutoTree if settings.tree else AutoChain)(costs, tracker)
+
+    def begin(self, text: Text, prefix: Prefix) -> Generator[None, None, float]:
+        """Have the drafter read the text, a chunk at a time. Return the seconds, which only speculation pays."""
+        self._kv_cache = prefix.kv_cache
+        if not self._settings.draft_length:
+            return 0.0
+        started = self._model.now()
+        self._drafter = self._factory.drafter(self._settings, text.tokens[0], text.max_length)
+        seconds = self._model.now() - started
+        for hidden_states, tokens in prefix.pairs(text.tokens, self._factory.layer_ids):
+            yield
+            started = self._model.now()
+            self._drafter.observe(hidden_states, tokens)
+            seconds += self._model.now() - started
+        return seconds
+
+    def next_round(self, text: Text) -> tuple[Outcome, dict[str, float]]:
+        """Extend the text by one round. Return what happened, and the seconds of each phase."""
+        watch = Stopwatch(self._model)
+        outcome = speculative_round(text, self._kv_cache, self._drafter, self._policy, self._rule, watch.lap)
+        self._policy.pay(watch.laps)
+        watch.lap("policy")
+        return outcome, watch.laps
+
+    def set_length(self, length: int) -> None:
+        """Draft a chain of this length from the next round on."""
+        self._policy = FixedChain(length)
+
+    def notes(self) -> list[str]:
+        """A trained drafter that does not fit its model still gives the right text, so only this would show it."""
+        policy, factory = self._policy, self._factory
+        # A drafter that reads hidden states was trained on them. A very hot text is beyond any drafter.
+        judged = (
+            factory.layer_ids and self._settings.temperature <= 1 and policy.num_guesses >= factory.guesses_to_judge
+        )
+        if not judged or policy.num_right_guesses > _RARELY * policy.num_guesses:
+            return []
+        return [
+            f"The first drafts by {factory.label} were almost never right, so that drafter may not match this model; "
+            "check that it was made for it, or choose another."
+        ]

@@ -1,0 +1,125 @@
+"""The backends, best first, and the choice among them. Each is checked against transformers before it is used."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from specviz.backends import checks, family
+from specviz.backends.base import Model
+from specviz.backends.static.llama import StaticLlama
+from specviz.backends.transformers.model import TransformersModel, cut_layers
+from specviz.backends.transformers.replaying import Replaying
+from specviz.errors import SpecvizError, first_line
+from specviz.loading import devices
+
+Read = Callable[[torch.dtype | str], Any]
+"""Gives the transformers model on its device, in this precision or, for "auto", as it is stored."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    default_on: tuple[str, ...]
+    unfit: Callable[[Any, torch.device, torch.dtype], str | None]
+    """Why it cannot run a model of this configuration."""
+    build: Callable[[Any, Read], Model]
+    """Raises if the result does not agree with transformers."""
+    doing: str
+    as_stored: bool = False
+    """Whether it takes the weights in the checkpoint's precision. Widening them first would double the peak memory."""
+
+
+def _tuned_unfit(config: Any, device: torch.device, dtype: torch.dtype) -> str | None:
+    on_cpu = device.type == "cpu" and dtype == torch.float32
+    return family.unfit(config, tuned=True) if on_cpu else "it runs in float32 on a CPU only"
+
+
+def _tuned(source: Any, read: Read) -> Model:
+    from specviz.backends.tuned.llama import TunedLlama  # imports Numba, which may be broken
+
+    # Two layers test every kernel. They go first, so that their float32 copy is gone before the rest is packed.
+    checks.require_agreement(TunedLlama(cut_layers(source, 2)), copy.deepcopy(cut_layers(source, 2)).float())
+    return TunedLlama(source, lambda: read("auto"))
+
+
+def _static(source: Any, read: Read) -> Model:
+    checks.require_agreement(model := StaticLlama(source), source)
+    return model
+
+
+def _stock(source: Any, read: Read) -> Model:
+    try:
+        model = _rolling_back(TransformersModel(source))
+    except Exception as error:  # each architecture fails in its own way
+        if devices.is_out_of_memory(error):
+            raise
+        with suppress(Exception):  # the first failure is the one to report
+            return _rolling_back(Replaying(source))
+        raise
+    try:
+        model.supports_trees = model.supports_trees and checks.tree_works(model, source)
+    except Exception:  # it does not take a 4D mask
+        model.supports_trees = False
+    return model
+
+
+def _rolling_back(model: TransformersModel) -> TransformersModel:
+    if not checks.chain_works(model, model.source):
+        raise ArithmeticError("its output changes")
+    return model
+
+
+BACKENDS = (
+    Backend("tuned", ("cpu",), _tuned_unfit, _tuned, "Preparing the CPU kernel (the first start compiles it)", True),
+    Backend("static", ("cuda",), lambda config, *_: family.unfit(config, tuned=False), _static, "Checking the model"),
+    Backend("transformers", ("cpu", "cuda", "mps"), lambda *_: None, _stock, "Checking the model"),
+)
+FALLBACK = BACKENDS[-1]
+
+
+def named(name: object) -> Backend | None:
+    if name is None or name == "auto":
+        return None
+    if found := [backend for backend in BACKENDS if backend.name == name]:
+        return found[0]
+    raise SpecvizError(f"Unknown backend {name!r}; use {', '.join(backend.name for backend in BACKENDS)}.")
+
+
+def gave_way(backend: str, error: BaseException) -> str:
+    return f"The {backend} backend is not usable here ({first_line(error)}), so the slower transformers backend runs."
+
+
+def not_usable(backend: str, error: BaseException) -> SpecvizError:
+    return SpecvizError(f"The {backend} backend is not usable here ({first_line(error)}); leave the backend out.")
+
+
+def build(
+    name: str, asked: Backend | None, config: Any, device: torch.device, dtype: torch.dtype, read: Read,
+    progress: Callable[[str], None],
+) -> tuple[Any, Model, list[str]]:  # fmt: skip
+    """The transformers model, ours, and a note on any backend that gave way. One asked for by name never does."""
+    if asked and (reason := asked.unfit(config, device, dtype)):
+        raise SpecvizError(f"The {asked.name} backend cannot run {name}: {reason}; leave the backend out.")
+    fitting = (each for each in BACKENDS if device.type in each.default_on and not each.unfit(config, device, dtype))
+    backend = asked or next(fitting)
+    source = read("auto" if backend.as_stored else dtype)
+    progress(backend.doing)
+    try:
+        return source, backend.build(source, read), []
+    except Exception as error:  # Numba, CUDA and each architecture fail in many ways, and any of them means the same
+        if backend is FALLBACK and devices.is_out_of_memory(error):
+            raise
+        if backend is FALLBACK:
+            cause = f"{name} cannot check several drafts in one pass and then roll back ({first_line(error)})"
+            raise SpecvizError(f"{cause}; choose another model.") from error
+        if asked:
+            raise not_usable(backend.name, error) from error
+        note = gave_way(backend.name, error)
+    again = read if backend.as_stored else lambda _: source
+    return *build(name, FALLBACK, config, device, dtype, again, progress)[:2], [note]

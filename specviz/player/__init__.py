@@ -1,0 +1,1 @@
+"""The player: its JavaScript in `static/`, and the exporter that packs it with a trace into a file."""

@@ -1,0 +1,67 @@
+"""One HTML file that holds the player, Plotly and its data, and works with no network."""
+
+from __future__ import annotations
+
+import base64
+import json
+import posixpath
+import re
+from typing import Any
+
+from specviz.player import resources
+
+
+def trace_page(trace: dict[str, Any]) -> str:
+    return _page({"trace": trace})
+
+
+def lesson_page() -> str:
+    paths = sorted(resources.RECORDINGS.glob("*.json"))
+    return _page({"recordings": {path.stem: json.loads(path.read_bytes()) for path in paths}})
+
+
+def _page(config: dict[str, Any]) -> str:
+    plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
+    return document("main.js", resources.styles(), resources.markup(), config, f"<script>{plotly}</script>")
+
+
+def document(entry: str, styles: str, markup: str, config: dict[str, Any], scripts: str = "") -> str:
+    """A page that calls the `mount` of the module `entry` with `config`."""
+    # Inside a script element only `<` can end the element or open a comment, and JSON can spell it otherwise.
+    data = json.dumps({**config, "drafters": resources.drafters()}, separators=(",", ":")).replace("<", "\\u003c")
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>specviz</title>
+<link rel="icon" href="data:,">
+<style>body {{ margin: 0 }}
+{styles}</style>
+<script type="importmap">{json.dumps({"imports": _modules(entry)})}</script>
+</head>
+<body>
+<main>{markup}</main>
+<script type="application/json" id="specviz-data">{data}</script>
+{scripts}
+<script type="module">
+import {{ mount }} from "specviz/{entry}";
+mount(JSON.parse(document.getElementById("specviz-data").textContent));
+</script>
+</body>
+</html>
+"""
+
+
+def _modules(entry: str) -> dict[str, str]:
+    """It and all that it imports, as data URLs. Those have no folder, so each import becomes a name in this map."""
+    modules, wanted = {}, [entry]
+    for name in wanted:
+        source = (resources.STATIC / name).read_text(encoding="utf-8")
+        for relative in re.findall(r'from "(\.[^"]+)"', source):
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
+            source = source.replace(f'from "{relative}"', f'from "specviz/{target}"')
+            if target not in wanted:
+                wanted.append(target)
+        modules[f"specviz/{name}"] = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
+    return modules

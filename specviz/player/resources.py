@@ -1,0 +1,53 @@
+"""The files and facts that the page is made of, for serving and for export alike."""
+
+import base64
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from specviz.drafters.catalogue import FACTORIES
+from specviz.drafters.function import UsersFunction
+from specviz.drafters.trained import TrainedFactory
+from specviz.system.assets import ASSETS
+
+STATIC = Path(__file__).parent / "static"
+RECORDINGS = ASSETS / "recordings"
+PLOTLY = Path(getattr(find_spec("plotly"), "origin", "")).parent / "package_data" / "plotly.min.js"
+_FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-serif.woff2", "400")]
+
+
+def markup() -> str:
+    return _text("page.html").replace("<!-- stage/stage.html -->", stage_markup())
+
+
+def stage_markup() -> str:
+    return _text("stage/stage.html")
+
+
+def styles(patterns: Iterable[str] = ("css/*.css",)) -> str:
+    sheets = [path for pattern in patterns for path in sorted(STATIC.glob(pattern))]
+    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sheets)])
+
+
+def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, object]]:
+    """What the page says of each kind of drafter, and of the host's own `functions`, by name."""
+    own: dict[str, dict[str, object]]
+    own = {name: {"label": name, "explanation": UsersFunction.explanation} for name in functions}
+    return own | {
+        name: {
+            "label": factory.label,
+            "explanation": factory.explanation,
+            "trained": issubclass(factory, TrainedFactory),
+        }
+        for name, factory in FACTORIES.items()
+    }
+
+
+def _text(name: str | Path) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def _font_face(family: str, file: str, weights: str) -> str:
+    """The font itself goes in the style sheet, so that an export needs nothing beside it."""
+    data = base64.b64encode((STATIC / "fonts" / file).read_bytes()).decode()
+    return f'@font-face {{ font-family: "{family}"; font-weight: {weights}; src: url(data:font/woff2;base64,{data}) }}'

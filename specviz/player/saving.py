@@ -1,0 +1,34 @@
+"""Writing a trace to a file, in the format that the file's name asks for."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from specviz.errors import SpecvizError, shown
+from specviz.player import compact, export
+from specviz.system import files
+
+HTML = (".html", ".htm")
+
+
+def save(trace: dict[str, Any], path: str | os.PathLike[str], small: bool) -> None:
+    suffix = Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else None
+    if suffix == ".json":
+        files.write_text(Path(path), json.dumps(trace) + "\n")
+    elif suffix in (*HTML, ".gif"):
+        save_player(trace, Path(path), small)
+    else:
+        raise SpecvizError(f"Cannot tell the format of {shown(path)}; end the name in .json, .html or .gif.")
+
+
+def save_player(trace: dict[str, Any], path: Path, small: bool) -> None:
+    """A GIF for `.gif`, and HTML under any other name."""
+    if path.suffix.lower() == ".gif":
+        from specviz.player.film import save_gif  # an optional extra
+
+        save_gif(trace, path)
+    else:
+        files.write_text(path, compact.page(trace) if small else export.trace_page(trace))
