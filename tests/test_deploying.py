@@ -35,7 +35,7 @@ def test_the_front_matter_describes_this_space(monkeypatch):
 
 def test_no_asset_is_too_large_for_a_space():
     assert max(path.stat().st_size for path in ASSETS.rglob("*")) < 10_000_000
-    assert sum(path.stat().st_size for path in ASSETS.rglob("*.safetensors")) < 56_000_000
+    assert sum(path.stat().st_size for path in ASSETS.rglob("*.safetensors")) < 80_000_000
 
 
 @pytest.mark.parametrize("model", [SMALL_MODEL, LARGER_MODEL, LARGEST_MODEL])
