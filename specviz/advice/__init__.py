@@ -16,11 +16,15 @@ _MAX_CONTAINERS = 1_000_000  # far more than a benchmark has; a longer trace goe
 
 
 def advise(
-    data: bytes | str, name: str = "The text", draft_cost: float | None = None, verify_cost: float | None = None
+    data: bytes | str,
+    name: str = "The text",
+    draft_cost: float | None = None,
+    verify_cost: float | None = None,
+    round_cost: float | None = None,
 ) -> dict[str, Any]:
     """The advice, ready for JSON. docs/your-own-work.md lists its fields. `name` is what errors call the data."""
     raw = data.encode(errors="replace") if isinstance(data, str) else data
-    return lengths.advice(_read(files.decode(raw, name), name), draft_cost, verify_cost)
+    return lengths.advice(_read(files.decode(raw, name), name), draft_cost, verify_cost, round_cost)
 
 
 def _read(text: str, name: str) -> Acceptance:

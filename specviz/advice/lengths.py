@@ -13,14 +13,17 @@ ASSUMED_COST, MAX_COST = 0.05, 100
 _FEW_ROUNDS = 100  # a share's standard error is then up to 0.05
 
 
-def advice(acceptance: Acceptance, draft_cost: float | None, verify_cost: float | None) -> dict[str, Any]:
+def advice(
+    acceptance: Acceptance, draft_cost: float | None, verify_cost: float | None, round_cost: float | None
+) -> dict[str, Any]:
     """A round of k drafts costs 1 + k (draft_cost + verify_cost) passes. It yields one token and those accepted."""
     given = {"draft_cost": draft_cost, "verify_cost": verify_cost}
     costs = {name: _checked(name, cost) for name, cost in given.items()}
     assumed = [name for name, cost in given.items() if cost is None]
     measured = acceptance.by_position[:MAX_DRAFT_LENGTH]
     tokens_per_pass = list(accumulate(_extended(measured), initial=1.0))
-    speedup = [tokens / (1 + length * sum(costs.values())) for length, tokens in enumerate(tokens_per_pass)]
+    fixed = 1 + _checked("round_cost", 0 if round_cost is None else round_cost)
+    speedup = [tokens / (fixed + k * sum(costs.values())) if k else 1.0 for k, tokens in enumerate(tokens_per_pass)]
     best, best_of_all = _best(speedup[: len(measured) + 1]), _best(speedup)
 
     notes = list(acceptance.notes)

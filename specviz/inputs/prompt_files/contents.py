@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from specviz.errors import SpecvizError
 
@@ -21,6 +23,10 @@ class Entry:
     group: str
     text: Asked
     line: int
+
+    def request(self, flags: Mapping[str, Any]) -> tuple[Asked, dict[str, Any]]:
+        """The prompt and the settings to run it with."""
+        return self.text, dict(flags)
 
 
 @dataclass(frozen=True)
