@@ -1,0 +1,133 @@
+// Why do drafts fail? The text, shaded by how far the drafter saw from each token, and acceptance by kind of token.
+
+import { el, isShown, ref } from "../dom.js";
+import { modelName, percent, plural, quote, shorten, spell } from "../format.js";
+import { moveAmongTokens } from "../stage/token.js";
+import { onRedraw } from "../views.js";
+import { drafter, samplingName } from "../words.js";
+import { acceptanceByKind, survey } from "./reach.js";
+
+const SHADES = [
+  { from: 0, name: "0" },
+  { from: 1, name: "1" },
+  { from: 2, name: "2" },
+  { from: 3, name: "3–4" },
+  { from: 5, name: "5–8" },
+  { from: 9, name: "9 or more" },
+];
+const MIN_DRAFTS = 5; // of one kind, before its rate is compared with another's
+const HINT = "Point at a token to see what the drafter guessed from there.";
+
+const shadeOf = ({ reach }) => SHADES.findLastIndex(({ from }) => from <= reach);
+const rate = ({ accepted, tokens }) => accepted / tokens.length;
+
+/** The hardest kind of token beside the easiest, in a sentence. */
+export function finding(tokens) {
+  if (!tokens.some((token) => token.before)) return "Nothing was drafted in this run.";
+  const { kinds } = acceptanceByKind(tokens);
+  const ranked = kinds.filter((kind) => kind.tokens.length >= MIN_DRAFTS).sort((a, b) => rate(a) - rate(b));
+  if (ranked.length < 2) return "This run has too few drafts to compare kinds of token.";
+  const [hardest, easiest] = [ranked[0], ranked.at(-1)];
+  const [low, high] = [hardest, easiest].map((kind) => percent(rate(kind)));
+  if (low === high) return `Every common kind of token is as easy here: ${low} of drafts are right.`;
+  return `Here “${hardest.name}” is hardest, with ${low} of drafts right, against ${high} for “${easiest.name}”.`;
+}
+
+function story(tokens, index) {
+  const { piece, after } = tokens[index];
+  if (!after) return `No draft was checked straight after ${quote(piece)}.`;
+  const seen = tokens.slice(index + 1, index + 1 + after.reach).map((token) => token.piece);
+  const { drafted, wanted } = after.miss ?? {};
+  const miss = after.miss && `guessed ${quote(drafted, wanted)} where the model wrote ${quote(wanted ?? "", drafted)}`;
+  if (!seen.length) return `After ${quote(piece)} the drafter ${miss}.`;
+  const right = `After ${quote(piece)} the drafter got ${plural(seen.length, "token")} right: “${seen.join("").trim() || spell(seen.join(""))}”.`;
+  return miss ? `${right} Then it ${miss}.` : right;
+}
+
+function tokenNode({ piece, before, after }, index) {
+  const attributes = {
+    "data-at": index,
+    "data-shade": after && shadeOf(after),
+    class: before?.reach === 0 && "missed",
+    role: "button",
+    tabindex: index ? -1 : 0,
+    "aria-label": !piece.trim() && spell(piece),
+  };
+  return el("span", attributes, piece);
+}
+
+function kindRow(group, onPoint) {
+  const { name, tokens, accepted } = group;
+  const bar = el("span", { style: `--share: ${100 * (rate(group) || 0)}%` }, percent(rate(group)));
+  const [point, leave] = [() => onPoint(tokens), () => onPoint([])];
+  return el(
+    "tr",
+    { tabindex: 0, onpointerenter: point, onfocus: point, onpointerleave: leave, onblur: leave },
+    el("th", { scope: "row" }, name),
+    el("td", {}, bar),
+    el("td", {}, `${accepted} of ${tokens.length}`),
+  );
+}
+
+function heading({ trace }) {
+  const { model, settings, prompt } = trace;
+  const drafts = `drafts by ${drafter(settings.drafter).label}`;
+  return `${modelName(model)}, ${drafts}, ${samplingName(settings)}, “${shorten(prompt, 60)}”`;
+}
+
+function contents(run) {
+  if (!run.started) return [el("h2", {}, "Why do drafts fail?"), el("p", { class: "hint" }, "Nothing has run yet.")];
+  const tokens = survey(run);
+  const nodes = tokens.map(tokenNode);
+  const reading = el("p", { class: "told", "aria-live": "polite" }, HINT);
+  const mark = (chosen) => {
+    for (const [index, node] of nodes.entries()) node.classList.toggle("marked", chosen.includes(tokens[index]));
+  };
+  function explain({ target }) {
+    const index = nodes.indexOf(target);
+    if (index < 0) return;
+    reading.textContent = story(tokens, index);
+    mark(tokens.slice(index + 1, index + 1 + (tokens[index].after?.reach ?? 0)));
+  }
+  const text = el("div", { class: "shaded", dir: "auto", onpointerover: explain }, nodes);
+  text.addEventListener("focusin", explain);
+  moveAmongTokens(text);
+
+  const { kinds, copied } = acceptanceByKind(tokens);
+  const rows = [...kinds, copied].map((group) => kindRow(group, mark));
+  const key = SHADES.map(({ name }, shade) => el("span", { "data-shade": shade }, name));
+  const basis = run.trace.draft_table
+    ? "The drafter guessed afresh from every token, so none of this depends on the draft length."
+    : "This run is not tunable, so only the drafts that its rounds checked are counted, and its draft length limits the shade.";
+  return [
+    el("div", { class: "panel-head" }, el("h2", {}, "Why do drafts fail? ", el("small", {}, heading(run)))),
+    el("p", { class: "finding" }, finding(tokens)),
+    el(
+      "div",
+      { class: "survey" },
+      el("p", { class: "shades" }, "Drafts right after a token:", key, el("span", { class: "missed" }, "missed")),
+      text,
+      reading,
+    ),
+    el(
+      "div",
+      { class: "kinds" },
+      el("table", {}, el("caption", {}, "Drafts accepted, by kind of token"), el("tbody", {}, rows)),
+      el("p", { class: "hint" }, "Punctuation includes white space. A copied draft also counts under its kind."),
+      el("p", { class: "hint" }, basis),
+    ),
+  ];
+}
+
+export function setUpWhy(player) {
+  let drawn = [];
+  function render() {
+    const { run } = player;
+    const state = [run, run.trace, run.trace.draft_table, run.rounds.at(-1)];
+    if (!isShown(ref("why")) || state.every((value, index) => value === drawn[index])) return;
+    drawn = state;
+    ref("why").replaceChildren(...contents(run));
+  }
+  player.onChange(render);
+  onRedraw(render);
+}
