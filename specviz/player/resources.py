@@ -1,6 +1,7 @@
 """The files and facts that the page is made of, for serving and for export alike."""
 
 import base64
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +18,7 @@ _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-
 
 
 def markup() -> str:
-    return _text("page.html").replace("<!-- stage/stage.html -->", stage_markup())
+    return re.sub(r"<!-- (\S+\.html) -->", lambda include: _text(include[1]), _text("page.html"))
 
 
 def stage_markup() -> str:

@@ -10,17 +10,18 @@ from tests.server import serving
 expect.set_options(timeout=90_000)  # patience, not a target: speed is measured elsewhere
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server():
+    """The byte model is its default, since it answers at once. Choose `SMALL_MODEL` where real text is the point."""
     # One thread, since the browser needs the other core, and two OpenMP threads on one would crawl.
-    models = ["--model", SMALL_MODEL, "--model", BYTE_MODEL]
+    models = ["--model", BYTE_MODEL, "--model", SMALL_MODEL]
     with serving("--device", "cpu", *models, CPU_CORES="1", SPECVIZ_SOURCE_URL=SOURCE) as started:
         # Wait for the model here, so that no test's patience goes on a first start's compiling.
         Client(started[0], verbose=False, analytics_enabled=False).predict("Hi", "auto", 2, api_name="/generate")
         yield started
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def url(server):
     return server[0]
 
@@ -32,13 +33,18 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, url):
-    """Opens pages. Afterwards none may have logged an error or asked another host for anything."""
+def visit(browser, request):
+    """Opens pages. Afterwards none may have logged an error or asked another host for anything.
+
+    A whole address, such as a file's, does not start the server.
+    """
     visitors = []
 
     def open_page(address="", width=1366, height=768, **options):
+        if "://" not in address:
+            address = request.getfixturevalue("url") + address
         context = browser.new_context(viewport={"width": width, "height": height}, **options)
-        visitors.append(Visitor(context.new_page(), address if "://" in address else url + address))
+        visitors.append(Visitor(context.new_page(), address))
         return visitors[-1]
 
     yield open_page

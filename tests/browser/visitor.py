@@ -100,7 +100,24 @@ class Visitor:
         self.page.get_by_role("button", name=name, exact=True).click()
 
     def tab(self, name):
+        if self.part("moreTabs").is_visible():
+            self.part("moreTabs").click()
         self.page.get_by_role("tab", name=name).click()
+
+    def example(self, name):
+        """Choose the example whose recording has this name."""
+        button = self.page.locator(f"[data-example={name}]")
+        button.wait_for(state="attached")
+        if not button.is_visible():
+            self.part("moreExamples").click()
+        button.click()
+        expect(self.part("asked")).to_have_text(recording(name)["prompt"])
+
+    def pace(self, label):
+        self.part("pace").select_option(label=label, force=True)  # it is in a menu
+
+    def slide(self, length):
+        self.page.get_by_label("Draft length").fill(str(length))
 
     def set(self, **settings):
         self.page.locator("summary", has_text="Settings").click()
@@ -115,7 +132,7 @@ class Visitor:
         self.page.keyboard.press("Escape")
 
     def generate(self, prompt, pace="Real time"):
-        self.page.get_by_label("Speed", exact=True).select_option(label=pace)
+        self.pace(pace)
         self.page.get_by_label("Prompt").fill(prompt)
         self.press("Generate")
         expect(self.part("asked")).to_have_text(prompt)

@@ -15,6 +15,7 @@ import { setUpLossless } from "./panels/lossless.js";
 import { setUpRace } from "./panels/race.js";
 import { setUpSweep } from "./panels/sweep.js";
 import { setUpTraining } from "./panels/training.js";
+import { setUpWhy } from "./panels/why.js";
 import { Player } from "./player.js";
 import { findPlotlyAt } from "./plots.js";
 import { recordings, Server } from "./server.js";
@@ -51,6 +52,7 @@ export async function mount(config) {
   setUpDiagram(player);
   setUpCurve(page);
   setUpRace(player);
+  setUpWhy(player);
   if (server) connect(page);
   if (recording) {
     setUpLossless(page);
@@ -89,7 +91,7 @@ function open({ session, keeper }, { trace, ...link }) {
 /** Everything that needs the server. */
 function connect(page) {
   const { engine, form, player, recording, session } = page;
-  const showRun = (views = ["watch", "inside", "race"]) => {
+  const showRun = (views = ["watch", "inside", "why", "race"]) => {
     closeMenus();
     if (!views.includes(currentView())) showView("watch");
     bringIntoSight(ref(currentView() === "race" ? "race" : "stage"));

@@ -11,6 +11,11 @@ export function notify(text = "", kind = "note") {
   if (text) bringIntoSight(ref("notice"));
 }
 
+/** Clear the notice if it still says this: its cause has ended. */
+export function retract(text) {
+  if (ref("noticeText").textContent === text) notify();
+}
+
 /** Wrap an event handler so that its failure reaches the visitor. A cancelled request is no failure. */
 export const reporting =
   (action) =>

@@ -32,6 +32,12 @@ export const roundDrafting = (round, { settings }) =>
 
 export const samplingName = ({ temperature }) => (temperature ? `temperature ${temperature}` : "greedy");
 
+/** Where a copied draft came from. An old trace knows only its position. */
+export function sourceName({ origin, position }, { prompt_token_ids: prompt }) {
+  const names = { template: "the chat template’s own words", prompt: "the prompt", answer: "earlier in the answer" };
+  return names[origin] ?? (position < prompt.length ? "the prompt or its chat template" : names.answer);
+}
+
 export const deviceName = ({ device }) => (device === "cpu" ? "CPU" : "GPU");
 
 /** A line that tells a run from the visitor's others. */
