@@ -1,6 +1,8 @@
 """Checkpoints as people have them: wrapped, paired with a near relative, or in a format that we do not read."""
 
 import json
+import shutil
+from itertools import cycle
 
 import pytest
 import torch
@@ -11,7 +13,9 @@ import specviz
 from benchmarks import tiny_configs
 from specviz import SpecvizError
 from specviz.backends.transformers import model as stock
+from specviz.inputs.settings import Settings
 from specviz.loading import foreign, hub
+from specviz.loading.checkpoint import load_model
 from tests import tiny
 from tests.conftest import BACKENDS
 
@@ -87,6 +91,60 @@ def test_a_draft_model_may_lack_an_added_token_or_have_one(backend, folder, tmp_
         trace = assert_equal_to_transformers(engine, target, "<tool>a<tool>", drafter="model", draft_length=2)
         assert (257 in trace.prompt_token_ids) == (target == larger)
         assert trace.rounds[0].draft_length == 2
+
+
+def with_generation_config(folder, tmp_path, **fields):
+    path = shutil.copytree(folder, tmp_path / "model") / "generation_config.json"
+    path.write_text(json.dumps({"eos_token_id": tiny.EOS, **fields}))
+    return path.parent
+
+
+RULES = [
+    lambda plain: {"suppress_tokens": plain[1:4], "do_sample": True, "top_k": 2, "min_p": 0.9},
+    lambda plain: {"begin_suppress_tokens": plain[:1], "forced_eos_token_id": 7},
+    lambda plain: {"bad_words_ids": [plain[2:4]]},
+    lambda plain: {"sequence_bias": [[plain[:1], -1.0], [[plain[1], 97], 9.0], [[98], 3.0]]},
+    lambda plain: {"no_repeat_ngram_size": 1, "remove_invalid_values": True},
+    lambda plain: {"eos_token_id": plain[1], "min_new_tokens": 5, "min_length": 99},
+    lambda plain: {"eos_token_id": plain[1], "min_length": 12},
+    lambda plain: {"exponential_decay_length_penalty": [2, 3.0]},
+    lambda plain: {"encoder_repetition_penalty": 50.0},
+]
+
+
+@pytest.mark.parametrize(("rule", "backend"), list(zip(RULES, cycle(BACKENDS))))
+def test_the_rules_of_generation_config_give_transformers_tokens(rule, backend, folder, naive, tuned, tmp_path):
+    plain = tiny.generated(naive, tuned.tokenizer.encode("abc abc"), 12)
+    folder = with_generation_config(folder, tmp_path, **rule(plain))
+    engine, theirs = specviz.load(folder, device="cpu", backend=backend, draft_model=folder), tiny.reference(folder)
+    assert assert_equal_to_transformers(engine, folder, drafter="model", tree=True).token_ids != plain
+    theirs.generation_config.repetition_penalty = 2.0
+    trace = engine.generate("abc abc", max_new_tokens=12, drafter="model", draft_length=3, repetition_penalty=2)
+    assert trace.token_ids == tiny.generated(theirs, trace.prompt_token_ids, 12)
+    assert trace.summary.matches_plain
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_no_suppressed_token_is_sampled(backend, folder, tmp_path):
+    folder = with_generation_config(folder, tmp_path, suppress_tokens=list(range(8, 257)))
+    engine = specviz.load(folder, device="cpu", backend=backend)
+    for rule in "coupled", "rejection":
+        trace = engine.generate("abc", temperature=2, rule=rule, seed=0, drafter="early-exit", draft_length=2)
+        assert set(trace.token_ids) == set(range(8))
+
+
+def test_sampling_defaults_search_and_rules_that_are_off_are_no_rules(folder, tmp_path):
+    off = {"suppress_tokens": [], "min_length": 0, "guidance_scale": 1.0, "renormalize_logits": True}
+    folder = with_generation_config(folder, tmp_path, **off, do_sample=True, repetition_penalty=2.0, num_beams=2)
+    assert not load_model(folder, "cpu", backend="transformers").sampler(Settings(), 1).has_checkpoint_rules
+
+
+@pytest.mark.parametrize(
+    "field", [{"guidance_scale": 2.0}, {"watermarking_config": {"bias": 2.0}}, {"bad_words_ids": [-1]}], ids=str
+)
+def test_a_rule_that_cannot_be_applied_is_refused_by_name(field, folder, tmp_path):
+    with pytest.raises(SpecvizError, match=f"{min(field)}.*generation_config.json"):
+        specviz.load(with_generation_config(folder, tmp_path, **field), device="cpu", backend="transformers")
 
 
 MEDUSA = json.dumps({"base_model_name_or_path": "base", "medusa_num_heads": 2})

@@ -39,13 +39,22 @@ class Offer:
 
 
 class Sampler:
-    def __init__(self, settings: Settings, vocabulary_size: int) -> None:
+    """How one text's tokens are chosen from the target model's logits."""
+
+    def __init__(
+        self, settings: Settings, vocabulary_size: int, rules: Callable[[Rows, Sequence[int]], Rows] | None = None
+    ) -> None:
+        """`rules` are the checkpoint's own. They edit one row of logits, and apply the repetition penalty too."""
         self.settings, self._vocabulary_size = settings, vocabulary_size
+        self.rules, self.has_checkpoint_rules = rules, rules is not None
         self.greedy = settings.temperature == 0
         self.penalty = None if settings.repetition_penalty == 1 else settings.repetition_penalty
         self._noise: dict[tuple[int, object], Rows] = {}
 
     def penalised(self, logits: Array, text: Sequence[int], branch: Sequence[int] = ()) -> Array:
+        """The logits, [vocabulary], that follow `text` and `branch`, after the checkpoint's rules and the penalty."""
+        if self.rules:
+            return self.rules(logits, [*text, *branch]).cpu().numpy()
         if self.penalty is None:
             return logits
         logits, seen = logits.copy(), np.array([*text, *branch])

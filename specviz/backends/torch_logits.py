@@ -12,6 +12,20 @@ from specviz.backends.base import Branch, Logits
 from specviz.backends.ops import Array, unpack_top
 from specviz.backends.sampling import COLDEST, Offer, Sampler
 from specviz.backends.torch_ops import TorchOps
+from specviz.inputs.settings import Settings
+
+
+def sampling_probs(logits: Tensor, settings: Settings) -> Tensor:
+    """Temperature, then top-k, then top-p, on float32 [rows, vocabulary]. Nothing crosses to the host."""
+    if settings.top_k and settings.top_k < logits.shape[1]:
+        logits = logits.masked_fill(logits < logits.topk(settings.top_k).values[:, -1:], -torch.inf)
+    probs = ((logits - logits.amax(1, keepdim=True)) / max(settings.temperature, COLDEST)).softmax(1)
+    if settings.top_p and settings.top_p < 1:
+        rising, order = probs.sort(dim=1, stable=True)
+        cut = rising[:, :-1].cumsum(1) <= 1 - settings.top_p  # the likeliest always stays
+        probs = probs.scatter(1, order[:, :-1], rising[:, :-1].masked_fill(cut, 0))
+        probs = probs / probs.sum(1, keepdim=True)
+    return probs
 
 
 class TorchLogits(Logits):
@@ -71,6 +85,9 @@ class TorchLogits(Logits):
         return self._ops.upload([[*row, *[filler] * (width - len(row))] for row in rows])
 
     def _penalised(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Tensor:
+        if sampler.rules:
+            rows = zip(self._values, branches, strict=True)
+            return torch.stack([sampler.rules(logits, [*text, *branch]) for logits, branch in rows])
         if sampler.penalty is None:
             return self._values
         seen = torch.cat([self._ops.upload(text).expand(len(branches), -1), self._table(branches, text[0])], 1)
@@ -79,15 +96,5 @@ class TorchLogits(Logits):
         return logits.scatter(1, seen, torch.where(own < 0, own * sampler.penalty, own / sampler.penalty))
 
     def _probs(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Tensor:
-        logits, settings = self._penalised(sampler, text, branches).float(), sampler.settings
-        if sampler.greedy:
-            return logits.softmax(1)
-        if settings.top_k and settings.top_k < logits.shape[1]:
-            logits = logits.masked_fill(logits < logits.topk(settings.top_k).values[:, -1:], -torch.inf)
-        probs = ((logits - logits.amax(1, keepdim=True)) / max(settings.temperature, COLDEST)).softmax(1)
-        if settings.top_p and settings.top_p < 1:
-            rising, order = probs.sort(dim=1, stable=True)
-            cut = rising[:, :-1].cumsum(1) <= 1 - settings.top_p  # the likeliest always stays
-            probs = probs.scatter(1, order[:, :-1], rising[:, :-1].masked_fill(cut, 0))
-            probs = probs / probs.sum(1, keepdim=True)
-        return probs
+        logits = self._penalised(sampler, text, branches).float()
+        return logits.softmax(1) if sampler.greedy else sampling_probs(logits, sampler.settings)

@@ -24,7 +24,7 @@ from specviz.backends.base import Model
 from specviz.backends.sampling import Sampler
 from specviz.errors import SpecvizError, first_line
 from specviz.inputs.settings import Settings
-from specviz.loading import backend_choice, devices, foreign, hub, wrappers
+from specviz.loading import backend_choice, devices, foreign, generation_config, hub, wrappers
 from specviz.loading.tokenizer import Tokenizer
 
 Progress = Callable[[str], None]
@@ -42,10 +42,13 @@ class LoadedModel:
     """What did not go as asked, in words for the user."""
     folder: Path
     """The checkpoint's, where a drafter may find layers of its own."""
+    rules_config: Any | None = None
+    """Its generation_config.json, if that has rules for choosing tokens."""
 
     def sampler(self, settings: Settings, prompt_length: int) -> Sampler:
         """How this model's tokens are chosen under these settings, for one text."""
-        return Sampler(settings, len(self.model.lm_head))
+        rules = self.rules_config and generation_config.Rules(self.rules_config, self.model, settings, prompt_length)
+        return Sampler(settings, len(self.model.lm_head), rules)
 
     def is_the_model_of(self, fingerprint: Sequence[float]) -> bool:
         """The tolerance lets through the same weights loaded in half precision."""
@@ -105,7 +108,8 @@ def load_model(
                 source, model, notes = on(torch.device("cpu"), torch.float32)
                 notes.insert(0, f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
         ours = Tokenizer(tokenizer, _eos_ids(source, tokenizer, folder))
-        return LoadedModel(name, model, ours, _fingerprint(source), tuple(notes), folder)
+        rules_config = generation_config.read(name, source.generation_config, model, ours.eos_ids)
+        return LoadedModel(name, model, ours, _fingerprint(source), tuple(notes), folder, rules_config)
 
 
 def _read_tokenizer(folder: Path) -> Any:

@@ -1,0 +1,72 @@
+"""The rules in a checkpoint's generation_config.json that change which token is chosen, such as `suppress_tokens`.
+
+transformers' own logits processors apply them. Its sampling defaults and its search strategy are ignored.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import GenerationMixin, PreTrainedConfig
+
+from specviz.backends.base import Model
+from specviz.backends.ops import Rows
+from specviz.errors import SpecvizError, first_line
+from specviz.inputs.settings import Settings
+
+_UNSUPPORTED = "guidance_scale", "watermarking_config", "token_healing", "dola_layers", "force_words_ids", "constraints"
+
+
+def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[int]) -> Any | None:
+    """The configuration to make `Rules` from, or None if it has no rule. One that we cannot apply is refused."""
+    config = copy.copy(generation_config)
+    config.do_sample, config.renormalize_logits, config.eos_token_id = False, False, sorted(eos_ids) or None
+    vars(config).update({field: None for field, value in vars(config).items() if value == []})
+    if config.guidance_scale == 1:
+        config.guidance_scale = None
+    if config.min_new_tokens is not None:
+        config.min_length = None  # as in `generate`
+    remedy = "remove that from its generation_config.json"
+    if asked := [field for field in _UNSUPPORTED if getattr(config, field) not in (None, False)]:
+        raise SpecvizError(f"{name} asks for {asked[0]}, which specviz does not apply; {remedy}.")
+    rules = Rules(config, model, Settings(), prompt_length=1)
+    try:
+        rules(torch.zeros(len(model.lm_head)), [0])
+    except (ValueError, TypeError, LookupError, RuntimeError) as error:
+        raise SpecvizError(f"{name} has a rule that transformers refuses ({first_line(error)}); {remedy}.") from error
+    return config if rules.processors else None
+
+
+@dataclass
+class Rules:
+    """The rules for one text. The repetition penalty is among them, as it comes after some and before others."""
+
+    config: Any
+    model: Model
+    settings: Settings
+    prompt_length: int
+    processors: list[Any] | None = None
+    """Made at the first call, since some need the prompt's tokens."""
+
+    def __call__(self, logits: Rows, tokens: Sequence[int]) -> torch.Tensor:
+        """Edit the logits, [vocabulary], that follow `tokens`. They come back in float32, on the model's device."""
+        with self.model.device:
+            token_ids, scores = torch.tensor([tokens]), torch.as_tensor(logits, dtype=torch.float32)[None]
+            if self.processors is None:
+                self.processors = self._make_processors(token_ids[:, : self.prompt_length])
+            for processor in self.processors:
+                scores = processor(token_ids, scores)
+        return scores[0]
+
+    def _make_processors(self, prompt_ids: torch.Tensor) -> list[Any]:
+        config = copy.copy(self.config)
+        config.repetition_penalty = self.settings.repetition_penalty and float(self.settings.repetition_penalty)
+        config.max_length = min(self.prompt_length + self.settings.max_new_tokens, self.model.context)
+        generator: Any = GenerationMixin()  # with no weights, which a backend may have packed and let go
+        generator.config = PreTrainedConfig()
+        generator._prepare_special_tokens(config, device=prompt_ids.device)
+        return generator._get_logits_processor(config, self.prompt_length, prompt_ids, device=prompt_ids.device)
