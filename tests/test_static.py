@@ -13,14 +13,14 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import specviz
 from specviz import SpecvizError
 from specviz.backends.sampling import Offer, Sampler
-from specviz.backends.static import llama, ops
+from specviz.backends.static import kv_cache, llama, ops
 from specviz.backends.torch_ops import TorchOps
 from specviz.decoding import speculation, timing
 from specviz.decoding.costs import CostModel
 from specviz.drafters.heads import _Memory
 from specviz.heads.chained import Chained, Head, Shape
 from specviz.inputs.settings import Settings
-from specviz.loading import backend_choice
+from specviz.loading import backend_choice, devices
 from tests import tiny
 from tests.conftest import CHEAP, FIXTURES
 from tests.replays import Tally
@@ -62,8 +62,8 @@ def test_replays_draft_and_choose_as_the_tuned_backend_does(graphs, cheap_drafts
 
 
 def test_runs_that_take_turns_keep_their_own_caches_and_give_them_back(graphs, monkeypatch):
-    engine, made, make = load(backend="static"), [], llama._Slots.__init__
-    monkeypatch.setattr(llama._Slots, "__init__", lambda *args: made.append(make(*args)))
+    engine, made, make = load(backend="static"), [], kv_cache.Slots.__init__
+    monkeypatch.setattr(kv_cache.Slots, "__init__", lambda *args: made.append(make(*args)))
     alone = [engine.generate(prompt, draft_length=2, max_new_tokens=20).token_ids[1:] for prompt in ("abc", "cb")]
     for _ in range(3):
         runs = [engine.run(prompt, {"draft_length": 2, "max_new_tokens": 20}) for prompt in ("abc", "cb")]
@@ -108,7 +108,7 @@ def test_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(graphs, m
 
 def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkeypatch):
     forward, position = llama.StaticLlama.forward, {}
-    step = llama._KVCache._forward
+    step = kv_cache.StaticKVCache._forward
 
     def remembering(self, *args):
         position["now"] = self.length
@@ -119,14 +119,14 @@ def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkey
         places[:, 1] += position["now"] - places[0, 1]
         return forward(self, memory, places, *args)
 
-    monkeypatch.setattr(llama._KVCache, "_forward", remembering)
+    monkeypatch.setattr(kv_cache.StaticKVCache, "_forward", remembering)
     monkeypatch.setattr(llama.StaticLlama, "forward", baked)
     assert "results differ" in load().generate("abc", max_new_tokens=3).notes[0]
     monkeypatch.setattr(ops, "capture_for", lambda device: None)
     assert load().generate("abc", max_new_tokens=3).compute_path == "static"
 
 
-@pytest.mark.parametrize("failing", [llama._Slots.forward, _Memory.step], ids=["the pass", "the head"])
+@pytest.mark.parametrize("failing", [kv_cache.Slots.forward, _Memory.step], ids=["the pass", "the head"])
 def test_a_failed_capture_gives_way_with_a_note_unless_static_was_asked_for(graphs, by_default, monkeypatch, failing):
     call = ops.graphs.Graphs.__call__
 
@@ -152,12 +152,36 @@ def test_a_failed_capture_gives_way_with_a_note_unless_static_was_asked_for(grap
         ("qwen3", {"head_dim": 16}),
     ],
 )
-def test_each_family_equals_transformers(graphs, cheap_drafts, tmp_path, architecture, changes):
+@pytest.mark.parametrize("weights", [torch.float32, torch.bfloat16], ids=["whole", "split"])
+def test_each_family_equals_transformers(graphs, cheap_drafts, tmp_path, monkeypatch, architecture, changes, weights):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: weights == torch.bfloat16)
     folder = tiny.save_model(tmp_path, architecture, **changes)
     engine = specviz.load(folder, device="cpu", backend="static")
     trace = engine.generate("abc abc abc", drafter="early-exit", exit_layer=2, tree=True, max_new_tokens=40)
+    assert (trace.dtype, engine.runner.model.lm_head.dtype) == ("float32", weights)
     assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 40)
     assert any(round_.accepted != list(range(round_.num_accepted)) for round_ in trace.rounds)
+
+
+def test_a_split_product_keeps_16_bits_where_bfloat16_keeps_8():
+    x, weight = torch.randn(2, 30, 200, generator=torch.manual_seed(0))
+    exact = x.double() @ weight.bfloat16().double().T
+    split, half = (llama.linear(rows, weight.bfloat16()) - exact for rows in (x, x.bfloat16()))
+    assert split.abs().max() < 2**-16 * exact.abs().max() < half.abs().max() / 50
+
+
+def test_only_a_bfloat16_checkpoint_is_split_and_a_fallback_widens_it(by_default, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    wide = specviz.load(tiny.save_model(tmp_path, stored=torch.float16), device="cpu").runner.model
+    split = specviz.load(MODEL, device="cpu").runner.model
+    monkeypatch.setattr(llama, "linear", lambda x, weight, bias=None: x.to(weight.dtype).matmul(weight.T).float())
+    fallback = specviz.load(MODEL, device="cpu").runner.model
+    assert [(each.backend, each.lm_head.dtype) for each in (wide, split, fallback)] == [
+        ("static", torch.float32),
+        ("static", torch.bfloat16),
+        ("transformers", torch.float32),
+    ]
+    assert split.bytes_per_token == wide.bytes_per_token
 
 
 def test_cached_bytes_follow_the_key_heads(engine):

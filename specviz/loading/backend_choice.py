@@ -28,11 +28,9 @@ class Backend:
     default_on: tuple[str, ...]
     unfit: Callable[[Any, torch.device, torch.dtype], str | None]
     """Why it cannot run a model of this configuration."""
-    build: Callable[[Any, Read], Model]
+    build: Callable[[Any, torch.dtype, Read], Model]
     """Raises if the result does not agree with transformers."""
     doing: str
-    as_stored: bool = False
-    """Whether it takes the weights in the checkpoint's precision. Widening them first would double the peak memory."""
 
 
 def _tuned_unfit(config: Any, device: torch.device, dtype: torch.dtype) -> str | None:
@@ -40,7 +38,7 @@ def _tuned_unfit(config: Any, device: torch.device, dtype: torch.dtype) -> str |
     return family.unfit(config, tuned=True) if on_cpu else "it runs in float32 on a CPU only"
 
 
-def _tuned(source: Any, read: Read) -> Model:
+def _tuned(source: Any, dtype: torch.dtype, read: Read) -> Model:
     from specviz.backends.tuned.llama import TunedLlama  # imports Numba, which may be broken
 
     # Two layers test every kernel. They go first, so that their float32 copy is gone before the rest is packed.
@@ -48,12 +46,16 @@ def _tuned(source: Any, read: Read) -> Model:
     return TunedLlama(source, lambda: read("auto"))
 
 
-def _static(source: Any, read: Read) -> Model:
-    checks.require_agreement(model := StaticLlama(source), source)
+def _static(source: Any, dtype: torch.dtype, read: Read) -> Model:
+    model = StaticLlama(source, dtype)
+    if source.dtype == dtype:
+        checks.require_agreement(model, source)
+    else:  # split products are held to float32, of which two layers are enough and the whole model might not fit
+        checks.require_agreement(model.first_layers(2), copy.deepcopy(cut_layers(source, 2)).float())
     return model
 
 
-def _stock(source: Any, read: Read) -> Model:
+def _stock(source: Any, dtype: torch.dtype, read: Read) -> Model:
     try:
         model = _rolling_back(TransformersModel(source))
     except Exception as error:  # each architecture fails in its own way
@@ -76,11 +78,17 @@ def _rolling_back(model: TransformersModel) -> TransformersModel:
 
 
 BACKENDS = (
-    Backend("tuned", ("cpu",), _tuned_unfit, _tuned, "Preparing the CPU kernel (the first start compiles it)", True),
+    Backend("tuned", ("cpu",), _tuned_unfit, _tuned, "Preparing the CPU kernel (the first start compiles it)"),
     Backend("static", ("cuda",), lambda config, *_: family.unfit(config, tuned=False), _static, "Checking the model"),
     Backend("transformers", ("cpu", "cuda", "mps"), lambda *_: None, _stock, "Checking the model"),
 )
 FALLBACK = BACKENDS[-1]
+
+
+def weights_dtype(config: Any, dtype: torch.dtype) -> torch.dtype:
+    """How the static backend holds the weights on CUDA, for activations in `dtype`: bfloat16 ones as they are."""
+    splits = dtype == torch.float32 and config.dtype == torch.bfloat16 and not family.unfit(config, tuned=False)
+    return torch.bfloat16 if splits else dtype
 
 
 def named(name: object) -> Backend | None:
@@ -100,18 +108,30 @@ def not_usable(backend: str, error: BaseException) -> SpecvizError:
 
 
 def build(
-    name: str, asked: Backend | None, config: Any, device: torch.device, dtype: torch.dtype, read: Read,
+    name: str,
+    asked: Backend | None,
+    config: Any,
+    device: torch.device,
+    dtype: torch.dtype,
+    read: Read,
     progress: Callable[[str], None],
-) -> tuple[Any, Model, list[str]]:  # fmt: skip
+) -> tuple[Any, Model, list[str]]:
     """The transformers model, ours, and a note on any backend that gave way. One asked for by name never does."""
     if asked and (reason := asked.unfit(config, device, dtype)):
         raise SpecvizError(f"The {asked.name} backend cannot run {name}: {reason}; leave the backend out.")
     fitting = (each for each in BACKENDS if device.type in each.default_on and not each.unfit(config, device, dtype))
     backend = asked or next(fitting)
-    source = read("auto" if backend.as_stored else dtype)
+    if backend.name == "tuned":  # it packs the weights as they are stored; widening them first would double the peak
+        source = read("auto")
+    elif backend is FALLBACK:
+        source = read(dtype)
+        if source.dtype != dtype:  # they were put on the device beforehand, for split products
+            source = source.to(dtype)
+    else:
+        source = read(weights_dtype(config, dtype) if devices.has_bfloat16(device) else dtype)
     progress(backend.doing)
     try:
-        return source, backend.build(source, read), []
+        return source, backend.build(source, dtype, read), []
     except Exception as error:  # Numba, CUDA and each architecture fail in many ways, and any of them means the same
         if backend is FALLBACK and devices.is_out_of_memory(error):
             raise
@@ -121,5 +141,5 @@ def build(
         if asked:
             raise not_usable(backend.name, error) from error
         note = gave_way(backend.name, error)
-    again = read if backend.as_stored else lambda _: source
-    return *build(name, FALLBACK, config, device, dtype, again, progress)[:2], [note]
+    del source
+    return *build(name, FALLBACK, config, device, dtype, read, progress)[:2], [note]

@@ -45,14 +45,22 @@ def dtype_name(dtype: str | torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def widest_that_fits(device: torch.device, num_parameters: int, half_above: float) -> torch.dtype:
-    """float32 wherever possible, since only there is the output exactly plain decoding's."""
+def widest_that_fits(device: torch.device, num_parameters: int, half_above: float, exact_bytes: int = 4) -> torch.dtype:
+    """float32 wherever possible, since only there is the output exactly plain decoding's.
+
+    `exact_bytes` is what a weight takes beside float32 activations, where split products are to be had.
+    """
     if device.type == "cpu":
         return torch.float32
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else torch.mps.recommended_max_memory()
-    if 4 * num_parameters * _ROOM <= free and num_parameters <= half_above:
+    if (exact_bytes if has_bfloat16(device) else 4) * num_parameters * _ROOM <= free and num_parameters <= half_above:
         return torch.float32
     return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float16
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it is a CUDA GPU that multiplies bfloat16 in hardware."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
