@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -11,17 +12,20 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from specviz.serving.messages import STARTED
+
 ROOT = Path(__file__).parent.parent
 
 
 @contextmanager
-def serving(*arguments, script="app.py", **environment):
-    """Yield the page's address and its process."""
+def serving(*arguments, script="app.py", log=None, **environment):
+    """Yield the page's address and its process. `log` is an open file for what it prints on stderr."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     environment = {**os.environ, "GRADIO_SERVER_PORT": str(port), "PYTHONPATH": str(ROOT), **environment}
-    process = subprocess.Popen([sys.executable, script, *arguments], cwd=ROOT, env=environment, start_new_session=True)
+    command = [sys.executable, script, *arguments]
+    process = subprocess.Popen(command, cwd=ROOT, env=environment, stderr=log, start_new_session=True)
     url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
     try:
         while not _answers(url):
@@ -53,3 +57,17 @@ def messages(url, request, headers=()):
             assert line != b"event: error\n", next(stream)
             if line == b"event: generating\n":
                 yield from json.loads(json.loads(next(stream).removeprefix(b"data: "))[0])
+
+
+def pretend_to_work(host, inbox, outbox):
+    """A worker that starts quickly, and answers with its process id. It retires after the prompt `retire`."""
+    outbox.send((STARTED, None))
+    while True:
+        job_id, pickled = inbox.get()
+        prompt = pickle.loads(pickled).prompt
+        if prompt == "die":
+            os._exit(1)
+        outbox.send((job_id, {"type": "result", "result": os.getpid()}))
+        outbox.send((job_id, None))
+        if prompt == "retire":
+            return

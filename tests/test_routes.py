@@ -3,7 +3,10 @@
 import asyncio
 import base64
 import json
+import socket
+from contextlib import ExitStack
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -12,7 +15,10 @@ from gradio_client import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz.ui import guard
+from specviz.advice import advise
+from specviz.serving.host import Limits
+from specviz.ui import convert, guard
+from specviz.ui.unread import dropping_unread
 from tests.conftest import FIXTURES
 from tests.server import messages, serving
 from tests.strategies import json_values, requests, spliced, with_a_value_replaced
@@ -24,22 +30,28 @@ anything = json_values(["data", "fn_index", "session_hash", "event_id", "to", "f
 
 
 @pytest.fixture(scope="module")
-def url(folder):
-    with serving("--model", folder, "--device", "cpu") as (url, _):
+def log(tmp_path_factory):
+    return tmp_path_factory.mktemp("server") / "log"
+
+
+@pytest.fixture(scope="module")
+def url(folder, log):
+    with log.open("a") as file, serving("--model", folder, "--device", "cpu", log=file) as (url, _):
         yield url
 
 
 @pytest.fixture(scope="module")
 def post(url):
     with httpx.Client(base_url=url, timeout=120, headers={"Content-Type": "application/json"}) as client:
-        # Gradio closes a connection after an error of its own.
         yield lambda route, body: client.post(route, content=body, headers={"Connection": "close"})
 
 
 @pytest.fixture(autouse=True)
-def the_next_visitor_is_served(url):
+def nothing_crashed_and_the_next_visitor_is_served(url, log):
+    log.write_text("")
     yield
     assert len(list(messages(url, ORDINARY))[-1]["trace"]["token_ids"]) == 4
+    assert "Traceback" not in log.read_text()
 
 
 def refusal(response):
@@ -81,6 +93,73 @@ def test_routes_that_the_page_does_not_use_are_closed(url, route):
     assert "no such route" in refusal(httpx.request(method, f"{url}/gradio_api/{route}"))
 
 
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("queue/join", {"data": [], "fn_index": 9, "session_hash": "visitor"}),
+        ("queue/join", {"data": float("nan"), "fn_index": 1, "session_hash": "visitor"}),
+        ("call/none", {"data": []}),
+        ("call/generate", {"data": ["abc"]}),
+        ("call/v2/generate", {"prompt": "abc", "length": 3}),
+        ("call/v2/generate", {}),
+        ("cancel", {"event_id": "\ud83d"}),
+    ],
+    ids=range(7),
+)
+def test_a_call_of_no_function_or_with_the_wrong_arguments_is_refused(post, route, body):
+    assert refusal(post(f"/gradio_api/{route}", json.dumps(body))).endswith(".")
+
+
+def test_generate_takes_its_arguments_by_name(url, post):
+    event = post("/gradio_api/call/v2/generate", json.dumps({"prompt": "abc", "max_new_tokens": 3})).json()["event_id"]
+    answer = httpx.get(f"{url}/gradio_api/call/v2/generate/{event}", timeout=120).text.rpartition("data: ")[2]
+    assert len(json.loads(answer)[0]["token_ids"]) == 3
+
+
+def test_a_header_with_a_table_gets_through(url):
+    written = list(messages(url, {**ORDINARY, "settings": {}}))[-1]["trace"]["token_ids"]
+    *earlier, header = messages(url, {**ORDINARY, "settings": {"tunable": True}, "resume": written})
+    assert {message["type"] for message in earlier} == {"ready"}
+    assert len(header["trace"]["draft_table"]["chains"]) == len(written) - 1 > 100
+
+
+def test_stalled_uploads_and_unread_pages_hold_up_nobody(url, post):
+    def start(length, body):
+        connection = stack.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port)))
+        connection.sendall(
+            f"POST /specviz/convert HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n{body}".encode()
+        )
+
+    lesson = json.dumps({"to": "lesson"})
+    with ExitStack() as stack:
+        for _ in range(8):
+            start(1000, "{")
+            start(len(lesson), lesson)
+        request = {"to": "trace", "file": base64.b64encode(STORED.encode()).decode()}
+        (message,) = httpx.post(f"{url}/specviz/convert", json=request, timeout=guard.PATIENCE / 2).json()
+    assert message["result"]["text"] == json.loads(STORED)["text"]
+
+
+def test_past_the_limit_on_open_files_the_oldest_upload_is_cut_off(monkeypatch):
+    monkeypatch.setattr(convert, "MAX_OPEN", 2)
+
+    async def stall():
+        converter, never = convert.Converter(Limits()), asyncio.Event().wait
+        uploads = [asyncio.create_task(converter({"type": "http"}, never, None)) for _ in range(3)]
+        await asyncio.wait_for(uploads[0], 60)
+        return [upload.done() for upload in uploads]
+
+    assert asyncio.run(stall()) == [True, False, False]
+
+
+def test_advice_counts_the_cost_of_a_round(post):
+    def advice(**costs):
+        request = {"to": "advice", "file": base64.b64encode(STORED.encode()).decode(), **costs}
+        return post("/specviz/convert", json.dumps(request)).json()[0]["result"]
+
+    assert advice(round_cost=0.5) == json.loads(json.dumps(advise(STORED, "That file", None, None, 0.5))) != advice()
+
+
 def test_odd_settings_get_one_clear_message_or_their_meaning(url):
     def ending(**given):
         return list(messages(url, {**ORDINARY, "settings": {"max_new_tokens": 4, **given}}))[-1]
@@ -120,7 +199,7 @@ def test_any_arguments_to_generate_give_a_trace_or_a_message_of_our_own(url, pos
     st.binary() | anything.map(json.dumps) | spliced([JOIN]) | with_a_value_replaced([JOIN], anything),
 )
 def test_any_body_is_answered(post, route, body):
-    assert post(f"/gradio_api/{route}", body).status_code in (200, 400, 422, 500)  # Gradio's, for an unknown function
+    assert post(f"/gradio_api/{route}", body).status_code in (200, 400, 422)
 
 
 @given(st.sampled_from(["trace", "page", "compact"]), spliced([STORED]) | with_a_value_replaced([STORED], anything))
@@ -138,20 +217,24 @@ def test_any_file_and_costs_give_advice_or_a_message_of_our_own(post, file, draf
     assert message["type"] == "result" or "The run failed" not in message["text"]
 
 
-def test_an_answer_that_nobody_reads_is_dropped(monkeypatch):
-    queue, unread, clock = Queue(True, 1, 1, None, None), guard.Unread(), SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(guard, "time", clock)
+def test_an_answer_that_nobody_reads_is_dropped_though_no_other_request_comes(monkeypatch):
+    monkeypatch.setattr(guard, "PATIENCE", 0.05)
+    queue = Queue(True, 1, 1, None, None)
+    sessions, app = (
+        queue.pending_messages_per_session,
+        SimpleNamespace(get_blocks=lambda: SimpleNamespace(_queue=queue)),
+    )
 
     async def visit():
-        queue.delete_lock, sessions = asyncio.Lock(), queue.pending_messages_per_session
-        for name in ("gone", "reading"):
+        queue.delete_lock = asyncio.Lock()
+        for name in ("reading", "gone"):
             sessions[name] = asyncio.Queue()
-            for _ in range(2):
-                sessions[name].put_nowait(object())
-        await unread.drop_stale(queue)
-        sessions["reading"].get_nowait()
-        clock.monotonic = lambda: guard.PATIENCE + 1
-        await unread.drop_stale(queue)
+            sessions[name].put_nowait(object())
+        async with dropping_unread(app), asyncio.timeout(60):
+            while "gone" in sessions:
+                sessions["reading"].get_nowait()
+                sessions["reading"].put_nowait(object())
+                await asyncio.sleep(0)
         return list(sessions)
 
     assert asyncio.run(visit()) == ["reading"]

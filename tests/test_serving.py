@@ -3,6 +3,9 @@ import itertools
 import json
 import pickle
 import queue
+import threading
+import time
+from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,18 +15,23 @@ from hypothesis import given, settings
 
 from specviz import SpecvizError
 from specviz.backends.base import KVCache
-from specviz.decoding.run import Run
-from specviz.serving import pool, scheduler, worker
+from specviz.decoding import run
+from specviz.decoding.runner import Runner
+from specviz.inputs.settings import Settings
+from specviz.serving import jobs, pool, scheduler
+from specviz.serving import service as services
 from specviz.serving.host import Host, Limits
-from specviz.serving.messages import Request
-from specviz.serving.pool import ModelPool
+from specviz.serving.messages import Request, status
 from specviz.serving.relay import relay
 from specviz.serving.scheduler import Admit, Scheduler
-from specviz.serving.service import Service
-from specviz.system import machine, turns
+from specviz.serving.worker import Worker
+from specviz.system import machine
 from specviz.system.assets import LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from tests import tiny
+from tests.server import pretend_to_work
 from tests.strategies import requests
+
+BRIEF = Settings(max_new_tokens=12)
 
 
 class Room:
@@ -103,8 +111,10 @@ def test_a_failing_job_leaves_the_others_unharmed(monkeypatch):
         ({"resume": ["a" * 1_000_000]}, "list of token ids"),
         ({"settings": {"stop": ["\ud83d"]}}, "stop must be"),
         ({"settings": {"draft_length": 10**5000}}, "draft_length must be"),
+        ({"visitor": "a" * 65}, "reload the page"),
+        ({"visitor": ["a"]}, "reload the page"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_requests_are_checked_before_they_reach_the_worker(changes, message):
     with pytest.raises(SpecvizError, match=message):
@@ -119,6 +129,44 @@ def test_the_host_can_change_the_limits(monkeypatch):
         Limits.from_environment()
 
 
+@settings(max_examples=150)
+@given(requests())
+def test_any_request_is_refused_or_can_cross_to_the_worker(raw):
+    try:
+        request = Host().request(raw)
+    except SpecvizError as error:
+        assert len(str(error).encode()) < 400  # noqa: PT017
+    else:
+        assert pickle.loads(pickle.dumps(request)) == request
+
+
+@contextmanager
+def working(host):
+    """A real worker, on a thread of this process, with the `start` of a `Service`."""
+    inbox, listeners, ids, closed = queue.Queue(), {}, itertools.count(), threading.Event()
+
+    def send(pair):
+        job_id, message = pair
+        if job_id in listeners:
+            listeners[job_id](message)
+
+    def start(request, listener):
+        job_id = next(ids)
+        listeners[job_id] = listener
+        inbox.put((job_id, pickle.dumps(request)))
+        return lambda: inbox.put((job_id, None))
+
+    worker = Worker(host, inbox, SimpleNamespace(send=send))
+    thread = threading.Thread(target=worker.serve, args=(lambda: not closed.is_set(),), daemon=True)
+    thread.start()
+    try:
+        yield SimpleNamespace(start=start, thread=thread)
+    finally:
+        closed.set()
+        inbox.put((None, None))
+        thread.join()
+
+
 @pytest.fixture(scope="module")
 def late(tmp_path_factory):
     """A folder that holds no model at first."""
@@ -128,32 +176,28 @@ def late(tmp_path_factory):
 @pytest.fixture(scope="module")
 def service(folder, heads, late):
     limits = Limits(max_prompt_tokens=100, max_running=3)
-    service = Service(Host((folder, str(late)), device="cpu", heads=str(heads), limits=limits))
-    yield service
-    service.process.kill()
+    with working(Host((folder, str(late)), device="cpu", heads=str(heads), limits=limits)) as service:
+        yield service
 
 
-def stream_of(service, request):
-    return relay(lambda listener: service.start(request, listener))
-
-
-async def messages(service, request):
-    return [message async for batch in stream_of(service, request) for message in batch if message["type"] != "status"]
+def ask(service, request):
+    """Send a request now. Its messages, less those on its status, are read when they are wanted."""
+    received = queue.Queue()
+    service.start(request, received.put)
+    return (message for message in iter(lambda: received.get(timeout=300), None) if message["type"] != "status")
 
 
 def last(service, request):
-    return asyncio.run(messages(service, request))[-1]
+    return list(ask(service, request))[-1]
 
 
 def test_visitors_at_once_each_get_the_text_they_would_get_alone(service, tuned):
     prompts = ["".join(letters) for letters in itertools.product("abc", repeat=2)]
-
-    async def together():
-        return await asyncio.gather(*(messages(service, Request("run", prompt=prompt)) for prompt in prompts))
-
-    for prompt, received in zip(prompts, asyncio.run(together()), strict=True):
+    answers = [ask(service, Request("run", prompt=prompt, settings=BRIEF)) for prompt in prompts]
+    for prompt, received in zip(prompts, map(list, answers), strict=True):
         written = [token for m in received if m["type"] == "round" for token in m["round"]["token_ids"]]
-        assert written == received[-1]["trace"]["token_ids"][1:] == tuned.generate(prompt).token_ids[1:]
+        alone = tuned.generate(prompt, max_new_tokens=12)
+        assert written == received[-1]["trace"]["token_ids"][1:] == alone.token_ids[1:]
 
 
 def test_a_run_goes_on_from_the_tokens_it_is_given(service, tuned):
@@ -162,16 +206,76 @@ def test_a_run_goes_on_from_the_tokens_it_is_given(service, tuned):
     assert "does not have" in last(service, Request("run", prompt="abc", resume=[10**9]))["text"]
 
 
+def test_a_tunable_run_says_how_it_ended_before_its_table_is_made(service):
+    received = ask(service, Request("run", prompt="abc", settings=BRIEF.changed(tunable=True)))
+    traces = [message["trace"] for message in received if message["type"] == "header"]
+    assert [(trace["finish_reason"], "draft_table" in trace) for trace in traces] == [
+        ("cancelled", False),
+        ("length", False),
+        ("length", True),
+    ]
+
+
+def test_a_finished_run_gets_its_table_alone_while_others_take_their_turns(service, tuned):
+    whole, order = tuned.generate("abc", max_new_tokens=12).token_ids, queue.Queue()
+    service.start(Request("run", prompt="abc", settings=BRIEF.changed(tunable=True), resume=whole), order.put)
+    assert order.get(timeout=300)["type"] == "ready"
+    service.start(Request("generate", prompt="cab", settings=BRIEF.changed(max_new_tokens=2)), order.put)
+    received = [order.get(timeout=300) for _ in range(5)]
+    assert [message and message["type"] for message in received] == ["ready", "result", None, "header", None]
+    assert len(received[3]["trace"]["draft_table"]["chains"]) == len(whole) - 1
+
+
+def test_a_cached_prompt_is_its_own_visitors(service, monkeypatch):
+    prefills, prefill = [], run.prefill
+    monkeypatch.setattr(run, "prefill", lambda *arguments: prefills.append(1) or prefill(*arguments))
+
+    def count(kind, visitor):
+        prefills.clear()
+        last(service, Request(kind, prompt="cabbage", settings=BRIEF.changed(max_new_tokens=3), visitor=visitor))
+        return len(prefills)
+
+    assert [count("run", visitor) for visitor in ("one", "one", "two", "", "", "one")] == [1, 0, 1, 1, 1, 0]
+    assert count("sweep", "") == 1
+
+
+def test_ready_says_where_a_tree_is_the_default(tuned, monkeypatch):
+    def ready():
+        return next(jobs.job(tuned.runner, Request("prepare"), Host()))
+
+    assert not ready().keys() & {"tree", "gpu"}
+    monkeypatch.setattr(tuned.runner.model, "device", torch.device("cuda"))
+    assert ready()["tree"] is True
+
+
 def test_closing_a_stream_frees_its_place(service):
-    async def abandon_and_return():
+    async def abandon():
         for _ in range(3):  # as many as may run
-            stream = stream_of(service, Request("sweep", prompt="abc"))
+            stream = relay(lambda listener: service.start(Request("sweep", prompt="abc"), listener))
             while not any(message["type"] == "ready" for message in await anext(stream)):
                 pass
             await stream.aclose()
-        return await messages(service, Request("run", prompt="abc"))
 
-    assert "queued" not in {message["type"] for message in asyncio.run(abandon_and_return())}
+    asyncio.run(abandon())
+    assert "queued" not in {message["type"] for message in ask(service, Request("run", prompt="abc", settings=BRIEF))}
+
+
+@pytest.mark.parametrize("loop_turns", range(5))
+def test_a_stop_is_heard_even_as_a_message_arrives(loop_turns):
+    listeners, cancelled = [], []
+
+    async def stop():
+        stream = relay(lambda listener: listeners.append(listener) or (lambda: cancelled.append(True)))
+        reading = asyncio.ensure_future(anext(stream))
+        await asyncio.sleep(0)
+        listeners[0](status("news"))
+        for _ in range(loop_turns):
+            await asyncio.sleep(0)
+        reading.cancel()
+        await asyncio.wait([reading])
+        return reading.cancelled(), list(cancelled)
+
+    assert asyncio.run(stop()) == (True, [True])
 
 
 def test_the_prompt_limit_is_counted_in_tokens(service):
@@ -184,98 +288,85 @@ def test_a_model_that_failed_to_load_is_tried_again(service, late):
     assert last(service, Request("prepare", str(late)))["type"] == "ready"
 
 
-def test_a_request_that_cannot_cross_to_the_worker_is_answered(service):
-    request = Request("run", prompt="abc", resume=json.loads("[" * 600 + "]" * 600))
-    assert last(service, request)["type"] == "error"
+def test_a_failed_download_is_told_and_tried_again(folder, monkeypatch):
+    def unreachable(*_, **__):
+        raise SpecvizError("The hub is out of reach.")
 
-
-@settings(max_examples=150)
-@given(requests())
-def test_any_request_is_refused_or_can_cross_to_the_worker(raw):
-    try:
-        request = Host().request(raw)
-    except SpecvizError as error:
-        assert len(str(error).encode()) < 400  # noqa: PT017
-    else:
-        assert pickle.loads(pickle.dumps(request)) == request
-
-
-def test_a_dead_worker_is_reported_and_replaced(service):
-    async def killed():
-        stream = stream_of(service, Request("sweep", prompt="abc"))
-        await anext(stream)
-        service.process.kill()
-        return [message async for batch in stream for message in batch]
-
-    assert "stopped unexpectedly" in asyncio.run(killed())[-1]["text"]
-    assert last(service, Request("generate", prompt="abc"))["result"]["rounds"]
-
-
-def worker_whose_gpu_fails(host, inbox, outbox):
-    """Runs in the worker's process. The prompt `lose` marks the GPU as lost once its run has begun."""
-    start = Run.__init__
-
-    def failing(self, runner, prompt, *args):
-        start(self, runner, prompt, *args)
-        runner.gpu_lost = runner.gpu_lost or ("The GPU stopped answering" if prompt.text == "lose" else None)
-
-    Run.__init__ = failing
-    worker.main(host, inbox, outbox)
-
-
-def test_a_worker_that_lost_its_gpu_ends_its_runs_and_is_replaced(folder, tuned, monkeypatch):
-    monkeypatch.setattr(worker, "main", worker_whose_gpu_fails)
-    service, received = Service(Host((folder,), device="cpu")), queue.Queue()
-    first = service.process
-
-    def listen(message):
-        if message is None:  # just as the worker leaves
-            service.start(Request("generate", prompt="abc"), received.put)
-        elif message["type"] == "result":
-            received.put(message)
-
-    try:
-        service.start(Request("generate", prompt="lose"), listen)
-        ends = [m for m in iter(lambda: received.get(timeout=120), None) if m["type"] in ("result", "error")]
-        assert [end["result"]["token_ids"] for end in ends] == [tuned.generate(p).token_ids for p in ("lose", "abc")]
-        assert (first.exitcode, ends[1]["result"]["notes"]) == (0, [])
-    finally:
-        service.process.kill()
+    with working(Host((folder,), device="cpu")) as service:
+        with monkeypatch.context() as patch:
+            patch.setattr(pool.hub, "fetch", unreachable)
+            assert last(service, Request("prepare"))["text"] == "The hub is out of reach."
+        assert last(service, Request("prepare"))["type"] == "ready"
 
 
 @pytest.mark.parametrize("backend", ["tuned", "static"])
-def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folder, tuned, monkeypatch, backend):
-    now, sent, modes, forward = [0.0], [], [], KVCache.forward
+def test_runs_go_on_while_a_model_loads_and_neither_is_on_the_others_clock(folder, monkeypatch, backend):
+    """The clock counts passes, so a time of 1 holds one pass and nothing else."""
+    now, stages, rounds, runners = [0.0], [], [], []
+    forward, load = KVCache.forward, Runner.load
 
-    def charged(self, tokens, *args, **options):
+    def counted(self, *arguments, **options):
         now[0] += 1
-        return forward(self, tokens, *args, **options)
+        return forward(self, *arguments, **options)
 
-    monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
-    monkeypatch.setattr(KVCache, "forward", charged)
-    jobs = Scheduler(Limits(), lambda job_id, message: None)
-    models = ModelPool(Host((folder,), device="cpu", backend=backend), lambda job: jobs.add(-2, job))
-    loaded, rounds = [], []
+    def watch(message):
+        if message and message["type"] == "round" and stages:
+            slowed = torch.overrides.has_torch_function((torch.zeros(1),))  # as under `with torch.device(...)`
+            rounds.append((stages[-1], message["round"]["seconds"], slowed))
 
-    def newcomer():
-        loaded.append((yield from models.get(folder, sent.append)))
+    def newcomer(message):
+        if message and message["type"] == "status":
+            stages.append(message["text"])
+            service.start(Request("run", prompt="abc", settings=BRIEF.changed(draft_length=0)), watch)
+        elif message is None:
+            loaded.set()
 
-    def other():
-        while not loaded:
-            for round_ in tuned.stream("abc", drafter="lookup", draft_length=0, max_new_tokens=4):
-                rounds.append((sent[-1]["text"], round_.seconds))
-                modes.append(torch.overrides.has_torch_function((torch.zeros(1),)))
-                yield
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(KVCache, "forward", counted)
+    monkeypatch.setattr(Runner, "load", lambda *arguments: runners.append(load(*arguments)) or runners[-1])
+    other, loaded = f"{folder}/", threading.Event()
+    with working(Host((folder, other), device="cpu", backend=backend)) as service:
+        last(service, Request("prepare"))
+        service.start(Request("prepare", other), newcomer)
+        assert loaded.wait(300)
+    assert "Warming up and timing passes" in {stage for stage, _, _ in rounds}
+    assert {(seconds, slowed) for _, seconds, slowed in rounds} == {(1, False)}
+    assert runners[1].cost_model.pass_seconds[0] == 1
 
-    jobs.add(1, newcomer())
-    jobs.add(2, other())
-    while jobs.step() is not None:
-        pass
-    assert "Warming up and timing passes" in dict(rounds)
-    assert {seconds for _, seconds in rounds} == {1}
-    assert loaded[0].runner.cost_model.pass_seconds[0] == 1
-    assert not any(modes)
+
+def test_a_worker_that_lost_its_gpu_ends_its_runs_and_retires(folder, tuned, monkeypatch):
+    new_run = jobs.Run
+
+    def losing(runner, *arguments):
+        made = new_run(runner, *arguments)
+        runner.gpu_lost = "The GPU stopped answering"
+        return made
+
+    monkeypatch.setattr(jobs, "Run", losing)
+    with working(Host((folder,), device="cpu")) as service:
+        trace = last(service, Request("generate", prompt="abc"))["result"]
+        service.thread.join(300)
+        assert not service.thread.is_alive()
+    assert trace["token_ids"] == tuned.generate("abc").token_ids
+
+
+@pytest.fixture
+def pretence(monkeypatch):
+    """A real `Service`, whose worker computes nothing."""
+    monkeypatch.setattr(services, "work", pretend_to_work)
+    service = services.Service(Host())
+    yield service
+    service.process.kill()
+
+
+def test_a_worker_that_retires_or_dies_is_replaced_and_every_request_is_answered(pretence):
+    first, second = (ask(pretence, Request("run", prompt=prompt)) for prompt in ("retire", "abc"))
+    process_ids = {next(first)["result"], next(second)["result"]}
+    assert "stopped unexpectedly" in last(pretence, Request("run", prompt="die"))["text"]
+    process_ids.add(last(pretence, Request("run", prompt="abc"))["result"])
+    assert len(process_ids) == 3
+    too_deep_to_pickle = json.loads("[" * 600 + "]" * 600)
+    assert last(pretence, Request("run", resume=too_deep_to_pickle))["type"] == "error"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,11 +8,13 @@ from gradio_client import Client
 from specviz.decoding.costs import Costs
 from specviz.inputs.settings import Settings
 from specviz.serving import lease
+from specviz.serving.host import Host
 from specviz.serving.messages import Request
 from tests.server import messages
 from tests.zerogpu_space import GPU, TOKEN, zerogpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
+UNTUNABLE = {"max_new_tokens": 40, "temperature": 1, "rule": "rejection", "seed": 1}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,8 @@ def platform(space):
 
 
 def stream(platform, **request):
-    return messages(platform.url, {"kind": "run", "prompt": "abc", **request}, TOKEN)
+    """Unless given other settings, a short run that gets no table."""
+    return messages(platform.url, {"kind": "run", "prompt": "abc", "settings": UNTUNABLE, **request}, TOKEN)
 
 
 def ending(platform, **request):
@@ -62,12 +64,23 @@ def test_the_space_checks_and_times_its_model_in_a_lease_of_its_own(space, model
 
 
 @pytest.mark.parametrize(("drafter", "answer"), [("heads", "lend"), ("model", "lend"), ("early-exit", "idle")])
-def test_a_visitors_lease_holds_only_the_run(platform, tuned, drafter, answer):
+def test_a_visitors_lease_holds_only_the_run_and_its_table(platform, tuned, drafter, answer):
     platform.answers.append(answer)
-    trace = ending(platform, settings={"drafter": drafter, "draft_length": 3})["trace"]
+    trace = ending(platform, settings={"drafter": drafter, "draft_length": 3, "max_new_tokens": 12})["trace"]
     assert (trace["hardware"], trace["compute_path"], trace["notes"]) == (GPU, "static", [])
-    assert trace["token_ids"] == tuned.generate("abc").token_ids
+    assert trace["token_ids"] == tuned.generate("abc", max_new_tokens=12).token_ids
+    assert len(trace["draft_table"]["chains"]) == 11
     assert ([asked["token"] for asked in platform.asked], platform.log.read_text()) == (list(TOKEN.values()), "")
+
+
+def test_a_run_whose_drafts_decide_its_text_has_no_table(platform):
+    trace = ending(platform)["trace"]
+    assert (trace["hardware"], trace["settings"]["tunable"], "draft_table" in trace) == (GPU, False, False)
+
+
+def test_ready_names_the_gpu_and_its_default_of_a_tree(platform):
+    ready = ending(platform, kind="prepare")
+    assert (ready["gpu"], ready["tree"]) == (GPU, True)
 
 
 def test_the_generate_route_borrows_a_gpu_and_says_when_it_got_none(platform):
@@ -75,13 +88,14 @@ def test_the_generate_route_borrows_a_gpu_and_says_when_it_got_none(platform):
     platform.answers += ["lend", "no-runs"]
     lent, refused = (client.predict("abc", 3, 25, api_name="/generate") for _ in range(2))
     assert (lent["hardware"], refused["compute_path"], refused["text"]) == (GPU, "tuned", lent["text"])
+    assert "draft_table" not in lent
     assert "runs limit" in refused["notes"][0]
 
 
 @pytest.mark.parametrize(
     "request_",
-    [{"tuning": True}, {"resume": [1, 2]}, {"kind": "sweep", "settings": {"max_new_tokens": 4}}, {"kind": "prepare"}],
-    ids=range(4),
+    [{"resume": [1, 2]}, {"kind": "sweep", "settings": {"max_new_tokens": 4}}, {"kind": "prepare"}],
+    ids=range(3),
 )
 def test_all_but_generate_stays_on_the_cpu(platform, request_):
     last = ending(platform, **request_)
@@ -109,15 +123,16 @@ def test_bad_input_costs_no_run(platform, request_):
 def test_without_a_working_gpu_the_cpu_does_the_run_and_says_why(platform, tuned, answer, note):
     platform.answers.append(answer)
     platform.turn.set()
-    trace = ending(platform)["trace"]
+    trace = ending(platform, settings={})["trace"]
     assert (trace["compute_path"], trace["token_ids"]) == ("tuned", tuned.generate("abc").token_ids)
+    assert "draft_table" not in trace  # the slider retunes a CPU's run live
     assert trace["notes"][0].startswith(note)
     assert platform.failures == answer.startswith("fail")
 
 
 def test_a_gpu_that_fails_in_mid_run_is_not_followed_by_the_cpu(platform):
     platform.answers += ["fail-30", "idle"]
-    received = [message for message in stream(platform) if message["type"] != "status"]
+    received = [message for message in stream(platform, settings={}) if message["type"] != "status"]
     assert received[-2]["type"] == "round"
     assert "The run on the GPU broke off" in received[-1]["text"]
     assert ending(platform)["trace"]["hardware"] == GPU
@@ -141,6 +156,7 @@ def test_a_visitor_who_leaves_gives_up_the_place_in_the_queue(platform):
     assert ending(platform)["trace"]["hardware"] == GPU
 
 
+@pytest.mark.slow
 def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp_path):
     with zerogpu(model, scratch=tmp_path, at_launch="no-gpu") as platform:
         assert ending(platform)["trace"]["hardware"] == GPU
@@ -149,15 +165,29 @@ def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp
         assert (ending(platform)["trace"]["hardware"], platform.log.read_text()) == (GPU, "")
 
 
-def test_the_duration_follows_the_drafter_and_the_length(tuned, monkeypatch):
+def test_the_duration_follows_the_drafter_the_length_the_table_and_the_weights(tuned, monkeypatch):
     monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [0.005])
     costs = {"heads": Costs((1.0,) * 24, draft=0.1), "model": Costs((1.0,) * 24, draft=1)}
-    findings = lease.Findings("static", None, None, GPU, (), tuned.runner.cost_model, costs, 10**9)
+    findings = lease.Findings("static", None, None, GPU, (), tuned.runner.cost_model, costs, tree=True)
 
-    def seconds(**settings):
-        return lease.duration(Request("run", settings=Settings(**settings)), findings)
+    def seconds(gigabytes=1, **settings):
+        return lease.duration(Request("run", settings=Settings(**settings)), findings, gigabytes * 10**9)
 
     assert [seconds(), seconds(draft_length=16), seconds(drafter="model", draft_length=16)] == [9, 11, 30]
     assert [seconds(max_new_tokens=8), seconds(drafter="model", draft_length=16, max_new_tokens=512)] == [7, 60]
-    findings = replace(findings, num_bytes=7 * 10**9)
-    assert seconds() == 15
+    assert [seconds(gigabytes=7), seconds(tunable=True)] == [15, 24]
+
+
+def test_a_bfloat16_checkpoint_is_parked_as_stored_and_run_in_float32(folder, model, tuned):
+    parked = lease.Parked(Host((folder, model), device="cpu", backend="static"))
+    parked.park(folder)
+    halves = parked.num_bytes
+    parked.park(model)
+    assert parked.num_bytes == pytest.approx(3 * halves, rel=0.01)
+    findings = parked.study(folder)
+    fresh = lease.Parked(Host((folder,), device="cpu", backend="static"))
+    fresh.park(folder)
+    for each in (parked, fresh):
+        *_, last = each.run(Request("generate", folder, "abc", Settings(max_new_tokens=12)), findings)
+        assert last["result"]["dtype"] == "float32"
+        assert last["result"]["token_ids"] == tuned.generate("abc", max_new_tokens=12).token_ids

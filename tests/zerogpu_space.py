@@ -64,10 +64,12 @@ def zerogpu(model, *arguments, scratch, at_launch="lend", **environment):
         platform.turn, platform.left_queue, platform.log = threading.Event(), threading.Event(), scratch / "log"
         threading.Thread(target=platform.serve_forever, daemon=True).start()
         environment |= {
-            "SPACES_ZERO_GPU": "1", "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{platform.server_port}",
-            "ZEROGPU_OFFLOAD_DIR": str(scratch / "packed"), "ZEROGPU_MMAP_AUTOPRUNE_PATTERN": f"{model}/*",
+            "SPACES_ZERO_GPU": "1",
+            "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{platform.server_port}",
+            "ZEROGPU_OFFLOAD_DIR": str(scratch / "packed"),
+            "ZEROGPU_MMAP_AUTOPRUNE_PATTERN": f"{model}/*",
             "LEASE_LOG": str(platform.log),
-        }  # fmt: skip
+        }
         try:
             with serving("--model", model, *arguments, script=__file__, **environment) as (platform.url, _):
                 yield platform
@@ -81,6 +83,7 @@ def start_gpu(name):
     from specviz.backends.static.llama import StaticLlama
     from specviz.decoding import costs
     from specviz.decoding.run import Run
+    from specviz.decoding.runner import Runner
     from specviz.loading import backend_choice, devices
     from specviz.loading import checkpoint as loading
 
@@ -92,6 +95,10 @@ def start_gpu(name):
         with Path(os.environ["LEASE_LOG"]).open("a") as file:
             print(function, file=file)
 
+    def branching(settings):
+        as_on_cuda = settings.tree is None and (settings.draft_length, settings.rule) == ("auto", "coupled")
+        return settings.changed(tree=True) if as_on_cuda else settings
+
     def fail(_):
         if name == f"fail-{next(passes)}":
             raise RuntimeError("CUDA error")
@@ -100,8 +107,9 @@ def start_gpu(name):
         raise RuntimeError("No CUDA GPUs are available")
     passes, devices.describe = count(1), lambda _: GPU
     backend_choice.BACKENDS = replace(backend_choice.named("static"), default_on=("cpu",)), backend_choice.FALLBACK
-    trace = Run.trace
+    trace, completed = Run.trace, Runner.completed
     Run.trace = lambda run: replace(trace(run), device="cuda:0")
+    Runner.completed = lambda runner, settings, *more: completed(runner, branching(settings), *more)
     wrap(StaticLlama, "forward", fail)
     for owner, function in ((checks, "chain_works"), (costs, "time_passes"), (loading, "read_weights")):
         wrap(owner, function, log)

@@ -10,9 +10,11 @@ from specviz.ui.app import serve
 
 
 def run(arguments: argparse.Namespace) -> None:
-    models, limits = tuple(arguments.model or ()), Limits.from_environment()
-    functions = {str(catalogue.parse({"drafter": from_file(place)})[0].drafter): place for place in arguments.functions}
+    functions = {}
+    for source in arguments.functions:
+        settings, _ = catalogue.parse({"drafter": from_file(source)})
+        functions[str(settings.drafter)] = source
     if len(functions) < len(set(arguments.functions)):
         raise SpecvizError("Two of those drafters have the same name; define each with `def` and a name of its own.")
-    loading = arguments.device, arguments.dtype, arguments.heads, arguments.draft_model
-    serve(Host(models, *loading, limits, arguments.backend, functions))
+    loading = {name: getattr(arguments, name) for name in ("device", "dtype", "heads", "draft_model", "backend")}
+    serve(Host(tuple(arguments.model or ()), limits=Limits.from_environment(), functions=functions, **loading))

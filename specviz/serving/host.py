@@ -1,11 +1,9 @@
 """What the host of a page decides: its models and its limits. Imports no torch."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from specviz.drafters.catalogue import FACTORIES
 from specviz.errors import SpecvizError
@@ -18,14 +16,17 @@ from specviz.traces.reading import MAX_NESTING
 
 NOT_OURS = "The request is not one that this page makes; reload the page."
 _LONGEST_AVERAGE_TOKEN = 16  # characters
+_LONGEST_ESCAPE = 12  # bytes of JSON for one character
+_SETTINGS_BYTES = 100_000
 _MAX_STOP_CHARACTERS = 1000
-LARGEST_NEEDS = 12e9
-"""Bytes of memory for the largest model, beside the others and a full load of caches."""
+_MAX_VISITOR_CHARACTERS = 64
+LARGEST_MODEL_BYTES = 12e9
+"""The memory that it takes to offer the largest model, beside the others and a full load of KV caches."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Each can be set in the environment, as SPECVIZ_ and its name in capitals."""
+    """What visitors may ask for. Each limit can be set in the environment, as SPECVIZ_ and its name in capitals."""
 
     max_prompt_tokens: int = 2048
     max_new_tokens: int = 512
@@ -36,7 +37,7 @@ class Limits:
     max_cache_mb: int = 3000
 
     @classmethod
-    def from_environment(cls) -> Limits:
+    def from_environment(cls) -> Self:
         values = {}
         for limit in fields(cls):
             name = f"SPECVIZ_{limit.name.upper()}"
@@ -49,7 +50,8 @@ class Limits:
     @property
     def max_request_bytes(self) -> int:
         """Room for the longest prompt with every character escaped, and the longest text to resume."""
-        return 12 * (_LONGEST_AVERAGE_TOKEN * self.max_prompt_tokens + self.max_new_tokens) + 100_000
+        longest = _LONGEST_AVERAGE_TOKEN * self.max_prompt_tokens + self.max_new_tokens
+        return _LONGEST_ESCAPE * longest + _SETTINGS_BYTES
 
     def request_too_large(self) -> SpecvizError:
         return SpecvizError(
@@ -63,7 +65,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Host:
-    """`heads` and `draft_model` go with the first model."""
+    """The arguments of the `specviz` command. `heads` and `draft_model` go with the first model."""
 
     chosen_models: tuple[str, ...] = ()
     device: str | None = None
@@ -77,7 +79,7 @@ class Host:
 
     @cached_property
     def models(self) -> tuple[str, ...]:
-        largest = (LARGEST_MODEL,) if machine.memory() >= LARGEST_NEEDS else ()
+        largest = (LARGEST_MODEL,) if machine.memory() >= LARGEST_MODEL_BYTES else ()
         return self.chosen_models or (SMALL_MODEL, LARGER_MODEL, *largest, BYTE_MODEL)
 
     def request(self, raw: Any) -> Request:
@@ -89,7 +91,10 @@ class Host:
             raise SpecvizError(f"This page does not offer that model; choose from {', '.join(self.models)}.")
         if raw["kind"] == "prepare":
             return Request("prepare", model, ask_first=bool(raw.get("ask_first")))
+        visitor = raw.get("visitor") or ""
         if not isinstance(given, dict) or not isinstance(resume, list):
+            raise SpecvizError(NOT_OURS)
+        if not isinstance(visitor, str) or len(visitor) > _MAX_VISITOR_CHARACTERS:
             raise SpecvizError(NOT_OURS)
         if not all(type(token) is int and 0 <= token < 2**31 for token in resume):
             raise SpecvizError("The text to resume must be a list of token ids; start afresh.")
@@ -105,5 +110,5 @@ class Host:
             )
         if sum(map(len, parsed.stop)) > _MAX_STOP_CHARACTERS:
             raise SpecvizError(f"This page takes up to {_MAX_STOP_CHARACTERS:,} characters of stop strings; use fewer.")
-        paid, tuning = bool(raw.get("paid", len(resume) > 1)), bool(raw.get("tuning") or resume)
-        return Request(raw["kind"], model, prompt, parsed, resume, paid, tuning)
+        paid = bool(raw.get("paid", len(resume) > 1))
+        return Request(raw["kind"], model, prompt, parsed, resume, paid, visitor)

@@ -1,7 +1,5 @@
 """What each kind of request does, as steps that the scheduler can interleave."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
@@ -21,12 +19,8 @@ from specviz.serving.scheduler import Admit, Job, Wait
 
 
 def job(runner: Runner, request: Request, host: Host, prefix_cache: PrefixCache | None = None) -> Job:
-    drafters = [*host.functions, *runner.drafters]
-    ready = Ready(
-        type="ready", model=runner.name, hardware=runner.hardware, dtype=dtype_name(runner.model.dtype),
-        drafters=drafters, layers=runner.model.num_layers, notes=list(runner.notes),
-    )  # fmt: skip
-    yield ready if runner.model.device.type == "cpu" else {**ready, "gpu": runner.hardware}
+    ready = _ready(runner, host)
+    yield ready
     if request.kind == "prepare":
         return
 
@@ -34,17 +28,11 @@ def job(runner: Runner, request: Request, host: Host, prefix_cache: PrefixCache 
     template = () if request.settings.raw else runner.tokenizer.template
     if len(prompt.token_ids) - len(template) > host.limits.max_prompt_tokens:
         raise host.limits.prompt_too_long()
-    place = host.functions.get(request.settings.drafter or drafters[0])
+    source = host.functions.get(request.settings.drafter or ready["drafters"][0])
+    function = from_file(source) if source else None
 
     def new_run(settings: Settings) -> Run:
-        return Run(
-            runner,
-            prompt,
-            settings,
-            Resume(request.resume, request.paid),
-            from_file(place) if place else None,
-            prefix_cache,
-        )
+        return Run(runner, prompt, settings, Resume(request.resume, request.paid), function, prefix_cache)
 
     run = new_run(request.settings)
     yield Admit(run.cache_bytes)
@@ -62,14 +50,33 @@ def job(runner: Runner, request: Request, host: Host, prefix_cache: PrefixCache 
         yield from (None if result is None else Result(type="result", result=result) for result in steps)
 
 
+def _ready(runner: Runner, host: Host) -> Ready:
+    ready = Ready(
+        type="ready",
+        model=runner.name,
+        hardware=runner.hardware,
+        dtype=dtype_name(runner.model.dtype),
+        drafters=[*host.functions, *runner.drafters],
+        layers=runner.model.num_layers,
+        notes=list(runner.notes),
+    )
+    if runner.model.device.type != "cpu":
+        ready["gpu"] = runner.hardware
+    if runner.completed(Settings()).tree:
+        ready["tree"] = True
+    return ready
+
+
 def _stream(run: Run) -> Iterator[Message | None]:
+    """The rounds, with a header before and after them. A tunable run's table follows in one more header."""
+
     def header() -> Header:
         return Header(type="header", trace=replace(run.trace(), rounds=[]).to_dict())
 
-    announced = False
+    previous = None
     for step in run.steps():
-        if step is not None and not announced:
-            announced = True
+        if (step is None) != (previous is None):
             yield header()
         yield None if step is None else NewRound(type="round", round=step.to_dict())
+        previous = step
     yield header()

@@ -3,8 +3,6 @@
 Files are read at launch. A model is checked and timed in one lease, and what that found serves all later ones.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,8 +13,10 @@ import torch
 from specviz.backends.static.llama import StaticLlama
 from specviz.decoding.costs import CostModel, Costs
 from specviz.decoding.runner import Runner
+from specviz.decoding.tunable import NUM_TIMED_ROUNDS
 from specviz.errors import SpecvizError
-from specviz.inputs.settings import Settings
+from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.loading import backend_choice, devices
 from specviz.loading.checkpoint import LoadedModel, load_model, read_weights
 from specviz.loading.setup import Setup, Spec, load_setup
 from specviz.serving.host import Host
@@ -25,11 +25,15 @@ from specviz.serving.messages import Message, Request
 from specviz.serving.pool import spec_for
 from specviz.serving.scheduler import error_message
 
-STUDY_SECONDS = 15
-_START_SECONDS, _MOVED_PER_SECOND = 5, 1e9  # to capture graphs, and to move the weights' bytes
+_STUDY_SECONDS = 15  # to check and time one model
+_START_SECONDS = 5  # to start CUDA, and to capture a run's graphs
+_TABLE_GRAPH_SECONDS = 2  # to capture the graphs of every other length
+_MOVED_BYTES_A_SECOND = 1e9
 _MAX_SECONDS = 60  # the platform counts it 1.5 times, against an anonymous visitor's 120 a day
 _MARGIN = 2  # for a longer text than was timed, and for recording each round
-_GUESSED_PASS_SECONDS, _GUESSED_COSTS = 0.02, Costs(tuple(1 + 0.02 * size for size in range(17)), draft=1)
+_WARM_UP_TOKENS = 8
+_GUESSED_PASS_SECONDS = 0.02
+_GUESSED_COSTS = Costs(tuple(1 + 0.02 * size for size in range(MAX_DRAFT_LENGTH + 1)), draft=1)
 
 
 @dataclass(frozen=True)
@@ -43,20 +47,36 @@ class Findings:
     notes: tuple[str, ...]
     cost_model: CostModel
     costs: dict[str, Costs]
-    num_bytes: int
-    """Of the model's weights."""
+    tree: bool
 
 
-def duration(request: Request, findings: Findings | None) -> int:
-    """Seconds enough if every draft is rejected. A visitor with less quota left is refused, so ask for no more."""
+def study_duration(num_models: int, num_bytes: int) -> int:
+    return math.ceil(num_bytes / _MOVED_BYTES_A_SECOND + num_models * _STUDY_SECONDS)
+
+
+def duration(request: Request, findings: Findings | None, num_bytes: int) -> int:
+    """Seconds enough for the run at its slowest. A visitor with less quota left is refused, so ask for no more.
+
+    `num_bytes` are the weights of every parked model, since the platform moves them all.
+    """
     settings, known = request.settings, findings.costs if findings else {}
     drafter = settings.drafter or next(iter(known), "")
     costs = _GUESSED_COSTS if settings.exit_layer else known.get(drafter, _GUESSED_COSTS)
+
+    def round_cost(length: int) -> float:
+        return costs.verify(length) + (costs.start + length * costs.draft if length else 0)
+
     length = 1 if settings.draft_length == "auto" else settings.draft_length  # `auto` drafts more only if it pays
-    passes = settings.baseline + costs.verify(length) + bool(length) * costs.start + length * costs.draft
+    passes = settings.max_new_tokens * (round_cost(length) + (1 if settings.baseline else 0))
+    seconds = num_bytes / _MOVED_BYTES_A_SECOND + (_START_SECONDS if findings else _STUDY_SECONDS)
+    if settings.tunable:
+        mean_length = MAX_DRAFT_LENGTH // 2
+        plain_steps = mean_length + 1
+        passes += NUM_TIMED_ROUNDS * (round_cost(mean_length) + plain_steps)
+        passes += settings.max_new_tokens * round_cost(MAX_DRAFT_LENGTH)
+        seconds += _TABLE_GRAPH_SECONDS
     pass_seconds = findings.cost_model.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
-    start = _START_SECONDS + findings.num_bytes / _MOVED_PER_SECOND if findings else STUDY_SECONDS
-    return min(math.ceil(start + _MARGIN * settings.max_new_tokens * passes * pass_seconds), _MAX_SECONDS)
+    return min(math.ceil(seconds + _MARGIN * passes * pass_seconds), _MAX_SECONDS)
 
 
 class Parked:
@@ -64,37 +84,44 @@ class Parked:
 
     def __init__(self, host: Host) -> None:
         self._host = host
+        self.dtype = devices.parse_dtype(host.dtype) or torch.float32
+        self.num_bytes = 0
         self._models: dict[str, tuple[LoadedModel, Any]] = {}
         self._runners: dict[str, Runner] = {}  # in the lease's process, which a later lease may reuse
 
     def park(self, name: str) -> None:
         """Read the model and its draft model, and tell the platform that their weights belong on the GPU."""
-        for each in filter(None, (name, spec_for(self._host, name).draft_model)):
-            if str(each) in self._models:
+        for each in map(str, filter(None, (name, spec_for(self._host, name).draft_model))):
+            if each in self._models:
                 continue
-            source = read_weights(str(each), torch.device("cpu"), self._host.dtype or "float32")
+            source = read_weights(each, torch.device("cpu"), "auto")
+            dtype = backend_choice.weights_dtype(source.config, self.dtype)
+            if source.dtype != dtype:
+                source = read_weights(each, torch.device("cpu"), dtype)
             for weight in (*source.parameters(), *source.buffers()):
                 # `spaces` deletes any cached file that GPU weights are mapped from, and the CPU worker needs those.
                 weight.data = weight.data.clone()
-            loaded = replace(load_model(each, "cpu", weights=source, backend="transformers"), model=None)  # type: ignore[arg-type]
-            self._models[str(each)] = loaded, source.to(self._host.device or "cuda")
+                self.num_bytes += weight.nbytes
+            loaded = load_model(each, "cpu", dtype, weights=source, backend="transformers")
+            self._models[each] = replace(loaded, model=None), source.to(self._host.device or "cuda")  # type: ignore[arg-type]
 
     def study(self, name: str) -> Findings:
         runner = self._runner(name, None)
         costs = {drafter: runner.cost_model.of(factory, Settings())[0] for drafter, factory in runner.drafters.items()}
-        small = runner.setup.draft_model
+        draft_model = runner.setup.draft_model
         return Findings(
             backend=runner.model.backend,
-            draft_backend=small.model.backend if small else None,
+            draft_backend=draft_model.model.backend if draft_model else None,
             heads=runner.setup.heads,
             hardware=runner.hardware,
             notes=tuple(runner.notes),
             cost_model=runner.cost_model,
             costs=costs,
-            num_bytes=sum(weight.nbytes for weight in self._models[name][1].parameters()),
+            tree=bool(runner.completed(Settings()).tree),
         )
 
-    def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings]:
+    def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings | None]:
+        """Yield None after a step that has no message, since `spaces` can stop a run only where it yields."""
         name = str(request.model)
         cold = findings is not None and name not in self._runners
         if findings is None:
@@ -102,29 +129,32 @@ class Parked:
         runner = self._runner(name, findings)
         try:
             if cold:  # the first use of each kernel is slow, and must be on neither clock
-                briefly = request.settings.changed(max_new_tokens=min(request.settings.max_new_tokens, 8))
+                num_tokens = min(request.settings.max_new_tokens, _WARM_UP_TOKENS)
+                briefly = request.settings.changed(max_new_tokens=num_tokens, tunable=False)
                 list(job(runner, replace(request, settings=briefly), self._host))
-            steps = job(runner, request, self._host)
-            yield from (step for step in steps if isinstance(step, dict) and step["type"] != "ready")
+            for step in job(runner, request, self._host):
+                yield step if isinstance(step, dict) and step["type"] != "ready" else None
         except SpecvizError as error:
             yield error_message(error)
 
     def _runner(self, name: str, findings: Findings | None) -> Runner:
         if name not in self._runners:
-            spec = replace(spec_for(self._host, name), device=None, weights=self._models[name][1])
+            spec = replace(spec_for(self._host, name), device=None, dtype=self.dtype, weights=self._models[name][1])
             spec = replace(spec, backend=findings.backend) if findings else spec
             setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
             # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
             self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
+            if findings:
+                self._runners[name].notes = list(findings.notes)
         return self._runners[name]
 
     def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:
-        """None for the transformers backend, which learns what a model can do by checking it."""
+        """Set up static models without checking them again. The transformers backend needs its checks, so gets None."""
         if {findings.backend, findings.draft_backend} - {StaticLlama.backend, None}:
             return None
 
         def static(name: object) -> LoadedModel:
             loaded, source = self._models[str(name)]
-            return replace(loaded, model=StaticLlama(source))
+            return replace(loaded, model=StaticLlama(source, self.dtype))
 
         return Setup(static(spec.model), findings.heads, static(spec.draft_model) if spec.draft_model else None)

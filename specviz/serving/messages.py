@@ -1,7 +1,6 @@
 """What the worker is asked, and what it tells the page. Messages travel as JSON, so they are typed dicts."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -9,6 +8,8 @@ from specviz.inputs.prompt import Messages
 from specviz.inputs.settings import Settings
 
 Kind = Literal["prepare", "run", "generate", "sweep", "lossless"]
+STARTED = -1
+"""The job id of the worker's first message."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,9 @@ class Request:
     resume: list[int] = field(default_factory=list)
     """The new tokens to go on from. The page keeps their rounds."""
     paid: bool = False
-    """Whether one of those rounds was charged for this drafter's pass over the prompt."""
-    tuning: bool = False
-    """Whether a move of the slider asked for it. Where GPU runs are rationed, those stay on the CPU."""
+    """Whether one of those rounds was charged for the drafter's prefill."""
+    visitor: str = ""
+    """A random name for the browser's tab. Only requests that give the same one share a cached prompt."""
     place_only: bool = False
     """Check the request and hold its place among the runs, until cancelled. It is computed elsewhere."""
     ask_first: bool = False
@@ -70,10 +71,12 @@ class Ready(TypedDict):
     notes: list[str]
     gpu: NotRequired[str]
     """The GPU that Generate runs on, if any. Where it is only borrowed, `hardware` is the CPU that does all else."""
+    tree: NotRequired[bool]
+    """Present, and true, where Generate drafts a tree by default."""
 
 
 class Header(TypedDict):
-    """A trace without its rounds. It comes before the first, and again at the end to say how the run ended."""
+    """A trace without its rounds. One comes before them, and the last says how the run ended."""
 
     type: Literal["header"]
     trace: dict[str, Any]
@@ -97,6 +100,9 @@ class Failure(TypedDict):
 
 
 Message = Status | Queued | Placed | Download | Ready | Header | NewRound | Result | Failure
+Listener = Callable[[Message | None], None]
+"""Takes each message of a job, and then None."""
+Cancel = Callable[[], None]
 
 
 def status(text: str, share: float | None = None) -> Status:

@@ -1,38 +1,26 @@
 """From messages that arrive on some thread to batches that the web server can stream."""
 
-from __future__ import annotations
-
 import asyncio
+import itertools
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
+from queue import SimpleQueue
 
-from specviz.serving.messages import Message
+from specviz.serving.messages import Cancel, Listener, Message
 
-Listener = Callable[[Message | None], None]
-"""Takes each message of a job, and then None."""
-Cancel = Callable[[], None]
-
-_GATHER_SECONDS = 0.12
-"""Each batch costs the web server time on the very cores that are being timed."""
+_TICK_SECONDS = 0.12  # each batch costs the web server time on the very cores that are being timed
+_TICKS_A_PULSE = 5
 
 
 async def relay(start: Callable[[Listener], Cancel]) -> AsyncGenerator[list[Message]]:
     """Closing the generator cancels the job. Empty batches keep coming, so that a closed tab is noticed."""
-    loop, messages = asyncio.get_running_loop(), asyncio.Queue[Message | None]()
-
-    def listen(message: Message | None) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(messages.put_nowait, message)
-
-    cancel = start(listen)
+    messages = SimpleQueue[Message | None]()
+    cancel = start(messages.put)
     try:
-        while True:
-            batch: list[Message | None] = []
-            with suppress(TimeoutError):
-                batch.append(await asyncio.wait_for(messages.get(), 0.5))
-            await asyncio.sleep(_GATHER_SECONDS)
-            batch += [messages.get_nowait() for _ in range(messages.qsize())]
-            yield [message for message in batch if message is not None]
+        for tick in itertools.count(1):
+            await asyncio.sleep(_TICK_SECONDS)
+            batch = [messages.get() for _ in range(messages.qsize())]
+            if batch or tick % _TICKS_A_PULSE == 0:
+                yield [message for message in batch if message is not None]
             if None in batch:
                 return
     finally:

@@ -1,7 +1,5 @@
 """Sharing one thread fairly among many jobs, a step at a time."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Generator
@@ -13,7 +11,7 @@ from specviz.serving.host import Limits
 from specviz.serving.messages import Failure, Message
 
 _HEAD_START = 0.5  # seconds of work; enough for a newcomer's first rounds
-_POLL = 0.1
+_POLL = 0.1  # seconds between the steps of a job that waits
 
 
 class Wait:
@@ -35,6 +33,7 @@ Job = Generator[Message | Wait | Admit | None, None, None]
 class _Entry:
     job: Job
     used: float
+    """Seconds of work that it has had, counted from the scheduler's clock when it was added."""
     not_before: float = 0.0
     num_bytes: int = 0
     running: bool = False
@@ -102,17 +101,14 @@ class Scheduler:
             self._send(job_id, step)
 
     def _admit(self) -> None:
-        """First come, first served, within the limits on runs and on cache memory."""
+        """First come, first served, within the limits on runs and on KV cache memory."""
         taken = [entry.num_bytes for entry in self._entries.values() if entry.running]
         place = 0
         for job_id, entry in self._entries.items():
             if not entry.queued:
                 continue
-            fits = (
-                len(taken) < self._limits.max_running
-                and sum(taken) + entry.num_bytes <= self._limits.max_cache_mb * 1e6
-            )
-            if place == 0 and (fits or not taken):
+            fits = not taken or sum(taken) + entry.num_bytes <= self._limits.max_cache_mb * 1e6
+            if place == 0 and fits and len(taken) < self._limits.max_running:
                 entry.running = True
                 taken.append(entry.num_bytes)
                 continue

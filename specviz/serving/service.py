@@ -3,21 +3,27 @@
 Every request is answered, and its listener then gets None, whatever becomes of the worker.
 """
 
-from __future__ import annotations
-
 import itertools
 import multiprocessing
 import pickle
+import signal
 import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from specviz.errors import SpecvizError
-from specviz.serving import worker
 from specviz.serving.host import Host
-from specviz.serving.messages import Request, status
-from specviz.serving.relay import Cancel, Listener
+from specviz.serving.messages import STARTED, Cancel, Listener, Request, status
 from specviz.serving.scheduler import error_message
+
+
+def work(host: Host, inbox: Any, outbox: Any) -> None:
+    """The worker process starts here."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes its worker with it
+    from specviz.serving.worker import Worker  # it brings in torch, which the web server must not pay for
+
+    server: Any = multiprocessing.parent_process()
+    Worker(host, inbox, outbox).serve(server.is_alive)
 
 
 class _Open(NamedTuple):
@@ -27,7 +33,9 @@ class _Open(NamedTuple):
 
 class Service:
     def __init__(self, host: Host) -> None:
-        self._host, self._ids, self._lock = host, itertools.count(), threading.RLock()
+        self._host = host
+        self._ids = itertools.count()
+        self._lock = threading.RLock()
         self._open: dict[int, _Open] = {}
         self._inbox: Any = None
         self._starting = True
@@ -59,9 +67,10 @@ class Service:
 
     def _start_worker(self) -> None:
         context = multiprocessing.get_context("spawn")
-        inbox, (ours, theirs) = context.Queue(), context.Pipe(duplex=False)
+        ours, theirs = context.Pipe(duplex=False)
+        inbox = context.Queue()
         inbox.cancel_join_thread()
-        self.process = context.Process(target=worker.main, args=(self._host, inbox, theirs), daemon=True)
+        self.process = context.Process(target=work, args=(self._host, inbox, theirs), daemon=True)
         self.process.start()
         theirs.close()
         self._inbox, self._starting = inbox, True
@@ -72,12 +81,13 @@ class Service:
             while True:
                 job_id, message = outbox.recv()
                 with self._lock:
-                    if job_id == worker.STARTED:
+                    if job_id == STARTED:
                         self._starting = False
                         for job in list(self._open.values()):
                             job.listener(status(""))
                     elif job_id in self._open:
-                        (self._open.pop(job_id) if message is None else self._open[job_id]).listener(message)
+                        job = self._open.pop(job_id) if message is None else self._open[job_id]
+                        job.listener(message)
         self.process.join()
         self._replace_worker(retired=self.process.exitcode == 0)
 
@@ -85,7 +95,8 @@ class Service:
         """A worker that retired began none of the open jobs. One that died may have been killed by any of them."""
         stopped = SpecvizError("The engine stopped unexpectedly; try again, and it will restart.")
         with self._lock:
-            left, self._open, self._inbox = self._open, {}, None
+            left, self._open = self._open, {}
+            self._inbox = None
             for job_id, job in left.items():
                 with suppress(OSError):
                     if retired:

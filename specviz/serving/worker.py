@@ -1,65 +1,71 @@
-"""The worker process: the only place where the page computes.
+"""The worker process: the only place where the page computes, and on one thread, so no two timings overlap.
 
 Keeping it apart from the web server keeps the server out of the clocks, and OpenMP out of any fork.
 """
 
-from __future__ import annotations
-
-import itertools
-import multiprocessing
 import pickle
 import queue
-import signal
 import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from specviz.serving.host import Host
-from specviz.serving.messages import Download, Message
+from specviz.serving.jobs import job
+from specviz.serving.messages import STARTED, Download, Message
+from specviz.serving.pool import ModelPool, model_for
 from specviz.serving.scheduler import Job, Scheduler
 
-STARTED = -1
-"""The job id of the worker's first message. Its own jobs have the ids below."""
+_IDLE_SECONDS = 1  # between checks that the web server is still there
 
 
-def main(host: Host, inbox: Any, outbox: Any) -> None:
-    """`inbox` brings (job id, pickled request), with None to cancel. `outbox` takes (job id, message), then None.
+class Worker:
+    def __init__(self, host: Host, inbox: Any, outbox: Any) -> None:
+        """`inbox` brings (job id, pickled request), with None to cancel. `outbox` takes (job id, message or None)."""
+        self._host, self._inbox, self._outbox = host, inbox, outbox
+        self._sending = threading.Lock()  # downloads report from a thread of their own
+        self._scheduler = Scheduler(host.limits, self._send)
+        self._pool = ModelPool(host)
 
-    It returns only with no job begun, so the server can give the rest to another worker.
-    """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes us with it
-    # These bring in torch, which the web server must not pay for when it imports this module.
-    from specviz.serving.jobs import job
-    from specviz.serving.pool import ModelPool, model_for
+    def serve(self, is_wanted: Callable[[], bool]) -> None:
+        """After losing its GPU it ends its runs on the CPU and returns, since only a new process can have it back."""
+        self._send(STARTED, None)
+        while is_wanted():
+            self._pool.load_next(between_stages=self._serve_for)
+            idle = self._scheduler.step()
+            if idle is None and self._pool.gpu_is_lost:
+                return
+            self._receive(timeout=_IDLE_SECONDS if idle is None else idle)
 
-    sending = threading.Lock()  # downloads report from a thread of their own
+    def _serve_for(self, seconds: float) -> None:
+        """Serve the visitors for this long, or until none of their jobs has anything to do."""
+        deadline = time.monotonic() + seconds
+        self._receive(timeout=0)
+        while self._scheduler.step() == 0 and time.monotonic() < deadline:
+            self._receive(timeout=0)
 
-    def send(job_id: int, message: Message | None) -> None:
-        with sending:
-            outbox.send((job_id, message))
-
-    def new_job(job_id: int, pickled: bytes) -> Job:
-        request = pickle.loads(pickled)
-        name = model_for(host, request)
-        if request.ask_first and (size := shelf.large_download(name)):
-            yield Download(type="download", model=name, bytes=size)
-        else:
-            yield from job((yield from shelf.get(name, partial(send, job_id))), request, host, shelf.prefix_cache)
-
-    scheduler, own_ids = Scheduler(host.limits, send), itertools.count(STARTED - 1, -1)
-    shelf, server = ModelPool(host, lambda job: scheduler.add(next(own_ids), job)), multiprocessing.parent_process()
-    send(STARTED, None)
-    while server is not None and server.is_alive():
-        idle = scheduler.step()
-        if idle is None and shelf.gpu_is_lost:  # only a new process can have it back; runs have ended on the CPU
-            return
-        try:
-            job_id, pickled = inbox.get(timeout=1 if idle is None else idle)
+    def _receive(self, timeout: float) -> None:
+        with suppress(queue.Empty):
+            job_id, pickled = self._inbox.get(timeout=timeout)
             while True:
                 if pickled is None:
-                    scheduler.cancel(job_id)
-                elif not shelf.gpu_is_lost:  # or else the server gives it to the next worker
-                    scheduler.add(job_id, new_job(job_id, pickled))
-                job_id, pickled = inbox.get_nowait()
-        except queue.Empty:
-            pass
+                    self._scheduler.cancel(job_id)
+                elif not self._pool.gpu_is_lost:  # or else the server gives it to the next worker
+                    self._scheduler.add(job_id, self._job(job_id, pickled))
+                job_id, pickled = self._inbox.get_nowait()
+
+    def _job(self, job_id: int, pickled: bytes) -> Job:
+        request = pickle.loads(pickled)
+        name = model_for(self._host, request)
+        if request.ask_first and (size := self._pool.large_download(name)):
+            yield Download(type="download", model=name, bytes=size)
+            return
+        runner = yield from self._pool.get(name, partial(self._send, job_id))
+        # With no visitor named, only this request's own runs share its prompt.
+        yield from job(runner, request, self._host, self._pool.prefix_cache.of(request.visitor or job_id))
+
+    def _send(self, job_id: int, message: Message | None) -> None:
+        with self._sending:
+            self._outbox.send((job_id, message))

@@ -1,11 +1,9 @@
 """A ZeroGPU Space, which lends a GPU to a forked process for one call, and each visitor a few calls a day.
 
-So only Generate borrows one. The ordinary CPU worker does all else: moves of the slider, sweeps, and any run that
-gets no GPU. It also checks each GPU run and holds its place, so that bad input costs no call and the host's limits
-cover both kinds.
+So only Generate borrows one, and makes its run tunable in the same call. The ordinary CPU worker does all else: sweeps,
+and any run that gets no GPU. It also checks each GPU run and holds its place, so that bad input costs no call and the
+host's limits cover both kinds.
 """
-
-from __future__ import annotations
 
 # isort: off
 import spaces  # before torch can touch CUDA
@@ -17,6 +15,8 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import torch
@@ -26,25 +26,25 @@ from specviz.errors import SpecvizError, first_line
 from specviz.serving import lease
 from specviz.serving.host import Host
 from specviz.serving.lease import Findings, Parked
-from specviz.serving.messages import Message, Request, status
+from specviz.serving.messages import Cancel, Listener, Message, Request, status
 from specviz.serving.pool import model_for
-from specviz.serving.relay import Cancel, Listener
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
 
-_Borrow = Callable[[Request], Generator[Message]]
+_Borrow = Callable[[Request], Generator[Message | None]]
 _WAITING = "Waiting for a shared GPU, which can take a minute"
 _log = logging.getLogger("specviz")
 
 
 class ZeroGpuService:
     def __init__(self, host: Host) -> None:
-        self._host, self._findings = host, dict[str, Findings | None]()
+        self._host = host
+        self._findings: dict[str, Findings | None] = {}
+        parked = self._parked = Parked(host)
         self._cpu = Service(replace(host, device="cpu", dtype=None, backend=None))
         for name in host.models:  # the CPU worker checks a GPU run, so a visitor would otherwise wait for this
             self._cpu.start(Request("prepare", name), lambda _: None)
         torch.set_num_threads(1)  # OpenMP does not survive a fork once it has started threads
-        parked = Parked(host)
         for name in host.models:
             try:
                 parked.park(name)
@@ -55,14 +55,15 @@ class ZeroGpuService:
         def study() -> Iterator[tuple[str, Findings]]:
             yield from ((name, parked.study(name)) for name in list(self._findings))
 
-        def on_gpu(request: Request, findings: Findings | None) -> Iterator[Message | Findings]:
+        def on_gpu(request: Request, findings: Findings | None) -> Iterator[Message | Findings | None]:
             yield status("Starting on the GPU")
             yield from parked.run(request, findings)
 
-        self._on_gpu: Any = spaces.GPU(duration=lease.duration)(on_gpu)
+        self._on_gpu: Any = spaces.GPU(duration=partial(lease.duration, num_bytes=parked.num_bytes))(on_gpu)
         try:  # before launch there is no visitor, so this lease is the Space's own
             if self._findings:
-                self._findings.update(spaces.GPU(duration=lease.STUDY_SECONDS * len(self._findings))(study)())
+                seconds = lease.study_duration(len(self._findings), parked.num_bytes)
+                self._findings.update(spaces.GPU(duration=seconds)(study)())
         except Exception as error:
             _log.warning("The first run on a GPU will check its model, as none could be used now (%s).", _why(error))
 
@@ -74,15 +75,20 @@ class ZeroGpuService:
 
         def listen(message: Message | None) -> None:
             if message and message["type"] == "ready":
-                message = {**message, "gpu": findings.hardware if findings else "a shared GPU"}
+                message["gpu"] = findings.hardware if findings else "a shared GPU"
+                if findings and findings.tree:
+                    message["tree"] = True
             listener(message)
 
-        if request.tuning or request.kind not in ("run", "generate"):
+        # Only the CPU's own runs are resumed, since one speedup must not span two devices.
+        if request.resume or request.kind not in ("run", "generate"):
             return self._cpu.start(request, listen)
         return _GpuRun(request, listen, self._cpu, self._borrow).cancel
 
-    def _borrow(self, request: Request) -> Generator[Message]:
-        name = str(request.model)
+    def _borrow(self, request: Request) -> Generator[Message | None]:
+        name, settings = str(request.model), request.settings
+        tunable = request.kind == "run" and settings.repeats_plain_text and self._parked.dtype == torch.float32
+        request = replace(request, settings=settings.changed(tunable=tunable))
         with closing(self._on_gpu(request, self._findings[name])) as items:
             for item in items:
                 if isinstance(item, Findings):
@@ -92,40 +98,32 @@ class ZeroGpuService:
 
 
 class _GpuRun:
-    """One request's way: a place among the runs, then a lease, or failing that the CPU."""
+    """One request: it waits for a place among the runs, and then for a GPU. If it gets none, the CPU does it."""
 
     def __init__(self, request: Request, listener: Listener, cpu: Service, borrow: _Borrow) -> None:
-        self._request, self._listener, self._cpu, self._borrow = request, listener, cpu, borrow
-        self._cancelled = self._placed = self._queueing = False
+        self._request, self._listener = request, listener
+        self._cpu, self._borrow = cpu, borrow
+        self._cancelled = self._queueing = False
         self._event = get_event()
         self._cancel_on_cpu: Cancel = lambda: None
-        self._context = contextvars.copy_context()  # `spaces` finds the visitor's quota through Gradio's context
-        self._started = threading.Event()
-        self._leave_place = cpu.start(replace(request, place_only=True), self._await_place)
-        self._started.set()
+        self._replies = SimpleQueue[Message | None]()
+        self._leave_place = cpu.start(replace(request, place_only=True), self._replies.put)
+        context = contextvars.copy_context()  # `spaces` finds the visitor's quota through Gradio's context
+        threading.Thread(target=context.run, args=(self._run,), daemon=True).start()
 
     def cancel(self) -> None:
-        """A lease under way keeps its place until it has ended."""
+        """Stop the run. One that is on the GPU keeps its place until the lease has ended."""
         self._cancelled = True
+        self._replies.put(None)
         self._cancel_on_cpu()
         if self._queueing and self._event:
             self._event.alive = False  # `spaces` then leaves the queue. Gradio marks a closed tab so, but not a Stop.
-        if not self._placed:
-            self._leave_place()
-
-    def _await_place(self, message: Message | None) -> None:
-        if self._placed:
-            return
-        if message and message["type"] == "placed":
-            self._placed = True
-            threading.Thread(target=self._context.run, args=(self._run,), daemon=True).start()
-        else:
-            self._listener(message)
 
     def _run(self) -> None:
-        self._started.wait()
         try:
-            excuse = None if self._cancelled else self._on_gpu()
+            while (reply := self._replies.get()) and reply["type"] != "placed":
+                self._listener(reply)
+            excuse = self._on_gpu() if reply and not self._cancelled else None
         finally:
             self._leave_place()
         if excuse is None or self._cancelled:
@@ -136,7 +134,7 @@ class _GpuRun:
             self._cancel_on_cpu()
 
     def _on_gpu(self) -> str | None:
-        """Why the CPU has to do the run, if it has to."""
+        """Do the run on a GPU and return None, or else return why the CPU has to do it."""
         self._queueing, shown = True, False
         self._listener(status(_WAITING))
         try:
@@ -145,6 +143,8 @@ class _GpuRun:
                     self._queueing = False
                     if self._cancelled:
                         break
+                    if message is None:
+                        continue
                     if message["type"] != "status" and not shown:
                         shown = True
                         self._listener(status(""))
@@ -162,10 +162,13 @@ class _GpuRun:
 
 
 def _why(error: Exception) -> str:
-    """Without the link in Markdown that `spaces` ends some of its messages with."""
-    return first_line(Exception(str(getattr(error, "message", error)).partition(" [")[0].strip()))
+    """The error's first line, without the link in Markdown that `spaces` ends some of its messages with."""
+    text, _, _ = str(getattr(error, "message", error)).partition(" [")
+    return first_line(Exception(text))
 
 
 def _noting(message: Any, note: str) -> Message | None:
-    key = {"header": "trace", "result": "result"}.get(message and message["type"])
-    return {**message, key: {**message[key], "notes": [*message[key]["notes"], note]}} if key else message  # type: ignore[return-value, misc]
+    """Add a note to the trace in this message, if it has one."""
+    if message and (trace := message.get("trace") or message.get("result")):
+        trace["notes"].append(note)
+    return message

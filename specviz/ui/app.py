@@ -4,6 +4,7 @@ The server keeps no session. It streams rounds as fast as it makes them, and the
 """
 
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import asdict
@@ -20,13 +21,14 @@ from starlette.staticfiles import StaticFiles
 from specviz.errors import SpecvizError, first_line
 from specviz.player import resources
 from specviz.serving.host import Host
-from specviz.serving.messages import Message, Request
-from specviz.serving.relay import Cancel, Listener, relay
+from specviz.serving.messages import Cancel, Listener, Message, Request
+from specviz.serving.relay import relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
 from specviz.ui import preview
 from specviz.ui.convert import Converter
 from specviz.ui.guard import Guard
+from specviz.ui.unread import dropping_unread
 
 _START = """
 const root = window.gradio_config.root.replace(/\\/$/, "");
@@ -39,11 +41,12 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
         prompt: str | list[dict[str, Any]], draft_length: int | str = "auto", max_new_tokens: int | None = None
     ) -> dict[str, Any]:
         """Decode a prompt speculatively and return its trace."""
-        spelled = isinstance(draft_length, str) and draft_length.isdecimal() and len(draft_length) < 10
-        settings = {"draft_length": int(draft_length) if spelled else draft_length, "max_new_tokens": max_new_tokens}
+        if isinstance(draft_length, str) and re.fullmatch(r"\d{1,9}", draft_length):
+            draft_length = int(draft_length)
+        settings = {"draft_length": draft_length, "max_new_tokens": max_new_tokens}
         request = {"kind": "generate", "prompt": prompt, "settings": settings}
-        last: Any
-        (last,) = [m async for batch in answer(request) for m in batch if m["type"] in ("result", "error")]
+        messages: Any = [message async for batch in answer(request) for message in batch]
+        last = next(message for message in messages if message["type"] in ("result", "error"))
         if last["type"] == "error":
             raise gr.Error(last["text"], print_exception=False)
         return last["result"]
@@ -112,10 +115,7 @@ def serve(host: Host) -> None:
         start = Service(host).start
     try:
         build(host, start).launch(
-            app_kwargs={
-                "routes": routes,
-                "middleware": middleware,
-            },
+            app_kwargs={"routes": routes, "middleware": middleware, "lifespan": dropping_unread},
             head=f"<style>{resources.styles()}</style>",  # not `css`, which Gradio rewrites
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # the default fonts come from Google
             favicon_path=resources.STATIC / "icon.svg",

@@ -1,7 +1,5 @@
 """The card that a link to the page unfolds into. Gradio's template has its own, and crawlers run no script."""
 
-from __future__ import annotations
-
 import html
 import os
 import re
