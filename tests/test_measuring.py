@@ -1,6 +1,7 @@
 import json
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +18,26 @@ def test_ranking_tells_a_clear_lead_from_a_tie():
     samples = {0: times(1.0, 1.02, 0.98), 2: times(1.5, 1.7, 1.6), 4: times(1.65, 1.5, 1.6)}
     assert ranking.best_and_ties(samples) == (2, [4])
     assert ranking.standard_error(samples[2]) == pytest.approx(0.1 / 3**0.5)
-    assert ranking.best_and_ties({0: times(1.0), 2: times(1.1)}) == (2, [])
+    assert ranking.best_and_ties({0: times(1.0), 2: times(1.1)}) == (2, [0])
+
+
+def test_the_same_lead_is_less_clear_in_fewer_samples():
+    def ties(count):
+        leads = [(speedup, 1.0) for speedup in [1.1, 1.2] * 3]
+        return ranking.best_and_ties({0: [(1.0, 1.0)] * count, 2: leads[:count]})[1]
+
+    assert [ties(count) for count in (1, 2, 4, 6)] == [[0], [0], [], []]
+
+
+def test_a_length_that_had_no_draft_accepted_never_wins(tuned):
+    def timed(length, seconds):
+        trace = tuned.generate("abc", max_new_tokens=8, draft_length=length)
+        missed = [replace(round_, num_accepted=0, seconds=seconds, plain_seconds=1.0) for round_ in trace.rounds]
+        return [replace(trace, rounds=missed)] * sweep.REPEATS
+
+    result = sweep.results({0: timed(0, 1.1), 3: timed(3, 0.97)})
+    assert (result["best"], result["tied"]) == (0, [])
+    assert [point["speedup"] for point in result["points"]] == pytest.approx([1, 1 / 0.97])
 
 
 def test_a_sweep_measures_every_length_on_one_text(tuned):
@@ -33,7 +53,8 @@ def test_a_sweep_measures_every_length_on_one_text(tuned):
     assert [(point["draft_length"], len(point["repeats"])) for point in last["points"]] == [
         (n, 3) for n in sweep.LENGTHS
     ]
-    assert last["best"] == max(last["points"], key=lambda point: point["speedup"])["draft_length"]
+    contenders = [point for point in last["points"] if point["tokens_per_pass"] > 1 or not point["draft_length"]]
+    assert last["best"] == max(contenders, key=lambda point: point["speedup"])["draft_length"]
     assert len({run.trace().text for run in runs}) == 1
 
 

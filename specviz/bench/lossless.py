@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from specviz.backends.base import Logits
 from specviz.backends.ops import Array
-from specviz.backends.sampling import Sampler
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.prefill import prefill
 from specviz.decoding.rules import rule_for
@@ -19,49 +19,53 @@ from specviz.errors import SpecvizError
 from specviz.inputs.settings import Settings
 
 SAMPLES = 4000
-_REPORT_EVERY, _STEP = 250, 25
-_BARS = 8
-_MAX_SEARCH = 48
+_REPORT_EVERY, _YIELD_EVERY = 250, 25  # samples
+_BARS, _DRAFT_BARS = 8, 2  # for the model's likeliest tokens, and the drafter's
+_VISIBLE = 1e-3  # of the tallest bar
+_CHANCE_TRIALS = 2000
+_MAX_SEARCH = 48  # tokens
+_OPEN_ENOUGH = 0.45  # the probability of the runners-up at which the search ends
 
 
 def lossless(run: Run) -> Iterator[dict[str, Any] | None]:
-    """Yield None after each step, and now and then the counts so far.
-
-    Beside the rule's own tokens it counts the drafts themselves, which is what a rule that accepts
-    everything would put out.
-    """
+    """Yield None after each step, and now and then the counts of the rule's tokens and of the drafts themselves."""
     settings, tokenizer = run.settings.changed(temperature=run.settings.temperature or 1.0), run.runner.tokenizer
     text, logits, guess = yield from _open_position(run, settings)
-    row = logits.on_host()[0]
-    sampler = Sampler(settings, len(row))
-    exact = sampler.probs(sampler.penalised(row, text)).astype(np.float64)
-    likeliest = [token for token in np.argsort(-exact)[:_BARS].tolist() if exact[token] >= exact.max() * 1e-3]
-    bars = list(dict.fromkeys([*likeliest, *guess.token_ids[:2].tolist()]))
-    bar_of = np.full(len(row), len(bars))  # the last bar gathers all other tokens
+    new_sampler = partial(run.runner.setup.target.sampler, prompt_length=len(run.prompt.token_ids))
+    sampler = new_sampler(settings)
+    exact = sampler.probs(sampler.penalised(logits.on_host()[0], text)).astype(np.float64)  # [vocabulary]
+    likeliest = [token for token in np.argsort(-exact)[:_BARS].tolist() if exact[token] >= exact.max() * _VISIBLE]
+    bars = list(dict.fromkeys([*likeliest, *guess.token_ids[:_DRAFT_BARS].tolist()]))
+    bar_of = np.full(len(exact), len(bars))  # the last bar gathers all other tokens
     bar_of[bars] = np.arange(len(bars))
     expected = np.bincount(bar_of, exact, len(bars) + 1) / exact.sum()
 
     counts = {"engine": np.zeros(len(expected), int), "accept_all": np.zeros(len(expected), int)}
     accepted = 0
     for sample in range(1, SAMPLES + 1):
-        rule = rule_for(Sampler(settings.changed(seed=settings.seed * SAMPLES + sample), len(row)), len(text))
+        rule = rule_for(new_sampler(settings.changed(seed=settings.seed * SAMPLES + sample)), len(text))
         draft, _ = rule.propose(guess, len(text))[0]
         token = rule.choose(logits, text, [Draft((draft,), ROOT, guess)])(0).token
         counts["engine"][bar_of[token]] += 1
-        counts["accept_all"][bar_of[draft]] += 1
+        counts["accept_all"][bar_of[draft]] += 1  # what a rule that accepts everything would write
         accepted += token == draft
         if sample % _REPORT_EVERY == 0:
-            by_chance = distance(np.random.default_rng(0).multinomial(sample, expected, 2000), expected)
+            by_chance = distance(np.random.default_rng(0).multinomial(sample, expected, _CHANCE_TRIALS), expected)
             yield {
-                "model": run.runner.name, "hardware": run.runner.hardware, "settings": settings.to_dict(),
+                "model": run.runner.name,
+                "hardware": run.runner.hardware,
+                "settings": settings.to_dict(),
                 "before": tokenizer.decode(text[len(run.prompt.token_ids) :]),
-                "labels": [tokenizer.label(token) for token in bars], "exact": expected.tolist(),
-                "samples": sample, "total": SAMPLES, "accepted": accepted,
+                "labels": [tokenizer.label(token) for token in bars],
+                "exact": expected.tolist(),
+                "samples": sample,
+                "total": SAMPLES,
+                "accepted": accepted,
                 "counts": {name: own.tolist() for name, own in counts.items()},
                 "distance": {name: float(distance(own, expected)) for name, own in counts.items()},
                 "chance": {"typical": float(np.median(by_chance)), "rarely_above": float(np.quantile(by_chance, 0.99))},
-            }  # fmt: skip
-        elif sample % _STEP == 0:
+            }
+        elif sample % _YIELD_EVERY == 0:
             yield None
 
 
@@ -77,13 +81,11 @@ def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[
     """
     prompt, factory, model = run.prompt.token_ids, run.factory, run.runner.model
     text, capacity = list(prompt), min(len(prompt) + _MAX_SEARCH, model.context)
-    kv_cache, drafter = (
-        model.new_kv_cache(capacity),
-        factory.drafter(settings.changed(draft_length=1), prompt[0], capacity),
-    )
-    sampler, found = Sampler(settings, len(model.lm_head)), []
+    kv_cache = model.new_kv_cache(capacity)
+    drafter = factory.drafter(settings.changed(draft_length=1), prompt[0], capacity)
+    sampler, found = run.runner.setup.target.sampler(settings, len(prompt)), []
     prefix = yield from prefill(model, kv_cache, prompt, factory.layer_ids)
-    text.append(int(prefix.logits.on_host().argmax()))
+    text.append(int(sampler.penalised(prefix.logits.on_host()[0], text).argmax()))
     for hidden_states, tokens in prefix.pairs(text, factory.layer_ids):
         drafter.observe(hidden_states, tokens)
         yield
@@ -91,11 +93,11 @@ def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[
         (guess,) = drafter.guess([()])
         result = kv_cache.forward([text[-1], 0], layer_ids=factory.layer_ids)
         kv_cache.keep([0])
-        row = result.logits.on_host()[0]
+        row = sampler.penalised(result.logits.on_host()[0], text)
         if guess is not None:
             others = float(np.sort(sampler.probs(row))[-_BARS:-1].sum())
             found.append((others, list(text), result.logits, guess))
-            if others > 0.45:
+            if others > _OPEN_ENOUGH:
                 break
         text.append(int(row.argmax()))
         drafter.observe(result.hidden_states_at([0]), text[-1:])

@@ -34,7 +34,8 @@ def sweep(new_run: Callable[[Settings], Run], settings: Settings) -> Iterator[di
         run = new_run(base.changed(draft_length=length))
         for _ in run.steps():
             yield None
-        if not (trace := run.trace()).rounds:
+        trace = run.trace()
+        if not trace.rounds:
             raise SpecvizError("The answer is a single token, so there is nothing to draft; try another prompt.")
         traces.setdefault(length, []).append(trace)
         seconds_left = (time.monotonic() - started) / done * (len(plan) - done)
@@ -43,7 +44,9 @@ def sweep(new_run: Callable[[Settings], Run], settings: Settings) -> Iterator[di
 
 def results(traces: Mapping[int, list[Trace]]) -> dict[str, Any]:
     times = {length: [_times(trace) for trace in runs] for length, runs in traces.items()}
-    best, tied = ranking.best_and_ties(times)
+    # Where no draft was accepted no pass was saved, so any lead over plain decoding is the clocks' noise.
+    contenders = [length for length, runs in traces.items() if length == 0 or runs[0].summary.acceptance_rate]
+    best, tied = ranking.best_and_ties({length: times[length] for length in contenders})
     rounds = [round_ for runs in traces.values() for trace in runs for round_ in trace.rounds]
     sizes = sorted({len(round_.draft_ids) for round_ in rounds} & set(LENGTHS))
     passes = [median(r.verify_seconds for r in rounds if len(r.draft_ids) == size) for size in sizes]
@@ -75,5 +78,7 @@ def results(traces: Mapping[int, list[Trace]]) -> dict[str, Any]:
 
 
 def _times(trace: Trace) -> tuple[float, float]:
+    """Plain and speculative seconds. Length 0 is plain decoding itself, so its speedup is exactly 1."""
     summary = trace.summary
-    return summary.plain_seconds or 0.0, summary.decode_seconds
+    plain_seconds = summary.plain_seconds if trace.settings["draft_length"] else summary.decode_seconds
+    return plain_seconds or 0.0, summary.decode_seconds
