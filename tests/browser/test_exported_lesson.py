@@ -1,74 +1,266 @@
-"""Pictures and what-ifs, in exported files, which need no server. Each test gives the figures that it depends on."""
+"""The lesson and the recorded panels, in the exported file, which needs no server."""
 
 import json
+import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from specviz.player import export, resources
-from tests.browser.test_teaching import go_to_card
-from tests.browser.visitor import Visitor, recording
+from tests.browser.cards import go_to_card, next_card
+from tests.browser.visitor import recording
 
 EXAMPLE = {"edges": [[5, 1], [2, 3], [1, 4], [5, 2]], "centre": 5, "goal": 3, "path": [5, 2, 3]}
 
 
+@pytest.fixture(scope="module")
+def lesson_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("lesson") / "lesson.html"
+    path.write_text(export.lesson_page(), encoding="utf-8")
+    return path
+
+
 @pytest.fixture
-def lesson(browser, tmp_path):
+def visitor(visit, lesson_file):
+    return visit(lesson_file.as_uri())
+
+
+@pytest.fixture
+def lesson(visit, tmp_path):
     """Opens the exported lesson, with some fields of its recordings replaced."""
-    page, visitors = browser.new_page(viewport={"width": 1366, "height": 768}), []
 
     def open_page(**changes):
-        names = [path.stem for path in resources.RECORDINGS.glob("*.json")]
-        folder = tmp_path / "recordings"
-        folder.mkdir()
-        for name in names:
-            (folder / f"{name}.json").write_text(json.dumps(recording(name) | changes.get(name, {})))
+        folder = shutil.copytree(resources.RECORDINGS, tmp_path / "recordings")
+        for name, fields in changes.items():
+            (folder / f"{name}.json").write_text(json.dumps(recording(name) | fields))
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(resources, "RECORDINGS", folder)
             (tmp_path / "lesson.html").write_text(export.lesson_page(), encoding="utf-8")
-        visitors.append(Visitor(page, (tmp_path / "lesson.html").as_uri()))
-        expect(visitors[0].part("lessonCount")).not_to_be_empty()
-        return visitors[0]
+        return visit((tmp_path / "lesson.html").as_uri())
 
-    yield open_page
-    page.close()
-    assert visitors[0].problems == []
+    return open_page
+
+
+def test_a_card_has_a_link_that_outlives_a_reload(visit, lesson_file):
+    visitor = visit(f"{lesson_file.as_uri()}#card=5", permissions=["clipboard-read", "clipboard-write"])
+    title = visitor.part("lessonTitle")
+    expect(title).to_have_text("The bonus token")
+    next_card(visitor)
+    visitor.part("lessonLink").click()
+    expect(visitor.part("lessonLink")).to_have_text("Link copied")
+    assert visitor.page.evaluate("navigator.clipboard.readText()") == f"{lesson_file.as_uri()}#card=vote"
+    visitor.page.reload()
+    expect(title).to_have_text("Your turn")
+    visitor.open(f"{lesson_file.as_uri()}#card=nonsense")
+    expect(visitor.part("noticeText")).to_contain_text("no such card")
+    expect(visitor.part("lessonCount")).to_have_text(re.compile("^1 of"))
+
+
+def test_the_cards_use_the_fields_words(visitor):
+    for card, words in [
+        ("plain", "prefill.*KV cache"),
+        ("drafting", "target model.*hidden state"),
+        ("bonus-token", "bonus token"),
+    ]:
+        go_to_card(visitor, card)
+        expect(visitor.part("lessonText")).to_contain_text(re.compile(words))
+
+
+def test_the_first_card_plots_plain_decoding_with_no_speedup(visitor):
+    go_to_card(visitor, "plain")
+    visitor.scrub_to_finish()
+    count = len(recording("plain")["rounds"])
+    assert visitor.plot("speedupPlot", f"plot.data[0].y.length === {count} && plot.data[0].y") == [1] * count
+
+
+def test_the_drafting_card_keeps_the_verdict_until_the_pass(visitor):
+    go_to_card(visitor, "drafting")
+    inspector = visitor.part("inspector")
+    expect(inspector).to_contain_text("The model has not checked it yet.")
+    expect(inspector).not_to_contain_text(re.compile("accepted|rejected"))
+    expect(inspector.locator("thead th")).to_have_text(["token", "drafter’s confidence"])
+    visitor.part("beats").get_by_role("button").nth(1).click()
+    expect(inspector.locator("h3")).to_contain_text(re.compile("accepted|rejected"))
+
+
+def test_the_slider_works_on_a_cards_run_and_the_card_says_that_it_has_changed(visitor):
+    go_to_card(visitor, "vote")
+    drafts, stale = visitor.part("bench").locator(".chip:not([data-token-state=model])"), visitor.part("lessonStale")
+    recorded = drafts.all_text_contents()
+    expect(stale).to_be_hidden()
+    visitor.slide(9)
+    expect(stale).to_be_visible()
+    visitor.scrub_to_finish()
+    assert visitor.text == recording("vote")["text"]
+    visitor.press("Show the card’s run")
+    expect(drafts).to_have_text(recorded)
+    expect(stale).to_be_hidden()
+
+
+def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visitor):
+    go_to_card(visitor, "vote")
+    inspector = visitor.part("inspector")
+    visitor.scrub_to_finish()
+    visitor.slide(16)
+    visitor.scrub(1)
+    visitor.part("bench").locator("[data-token-state=discarded]").last.click()
+    expect(inspector).to_contain_text("It is not judged.")
+    expect(inspector.locator("table")).to_have_count(0)
+    visitor.scrub_to_finish()
+    visitor.slide(1)
+    visitor.part("words").locator("[data-token-state=accepted] + [data-token-state=model]").first.click()
+    expect(inspector).to_contain_text("A bonus token")
+    expect(inspector.locator("thead th")).to_have_text(["token", "model’s probability"])
+    visitor.tab("Race")
+    expect(visitor.part("raceOrigin")).to_contain_text("Replanned")
+
+
+def test_on_a_phone_a_cards_subject_is_in_sight_with_it(visit, lesson_file):
+    visitor = visit(lesson_file.as_uri(), width=390, height=664, is_mobile=True, has_touch=True)
+    for card, subject in [("drafting", "diagram"), ("same-text", "raceLanes"), ("sampling", "inspector")]:
+        go_to_card(visitor, card)
+        for part in ("lessonText", subject):
+            expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
+    visitor.tab("Tune")
+    visitor.part("sweepPlot").evaluate("node => node.scrollIntoView()")
+    for part in ("sweepPlot", "knobs"):
+        expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
 
 
 @pytest.mark.parametrize(
-    ("drafter", "name", "parts", "layer_ids"),
+    ("changes", "verdict"),
     [
-        ("mtp", "own layer", 3, 1),
-        ("eagle3", "extra layer", 3, 3),
-        ("dflash", "block", 1, 5),
-        ("<b>mine", "<b>mine", 1, 0),
+        ({"done": 12}, "Stopped after 12 of 33 runs. That is too few to recommend a length."),
+        ({"done": 32}, "Stopped after 32 of 33 runs. That is too few to recommend a length."),
+        ({"best": 3, "tied": [0, 2]}, "No draft length clearly beats plain decoding"),
     ],
 )
-def test_the_diagram_shows_what_a_drafter_reads_and_how_it_drafts(lesson, drafter, name, parts, layer_ids):
-    visitor = lesson(plain={"settings": recording("plain")["settings"] | {"drafter": drafter}})
+def test_a_sweep_claims_no_more_than_it_knows(lesson, changes, verdict):
+    visitor = lesson(sweep=changes)
+    visitor.tab("Tune")
+    expect(visitor.part("sweepVerdict")).to_have_text(verdict)
+
+
+def test_both_what_ifs_use_one_machines_measured_costs(lesson):
+    visitor = lesson(sweep={"alpha": 0.8, "hardware": "a laptop"})
+    visitor.tab("Tune")
+    visitor.press("Large model, GPU")
+    for part in ("theoryResult", "busyResult"):  # (1 - 0.8^7) / 0.2 tokens for 1 + 6 * (0.09 + 0.011) passes
+        expect(visitor.part(part)).to_contain_text("2.46× at length 6")
+    for preset, machine in [("Large model, GPU", "H200"), ("Poor drafter", "a laptop"), ("As measured", "a laptop")]:
+        visitor.press(preset)
+        for part in ("theoryResult", "busyBasis"):
+            expect(visitor.part(part)).to_contain_text(machine)
+
+
+def test_the_diagram_lights_up_with_the_beat(visitor):
     visitor.tab("Inside")
-    diagram = visitor.part("diagram")
-    expect(diagram.locator("text", has_text=name)).to_have_count(parts)
-    expect(diagram.locator(".tapped")).to_have_count(layer_ids)
-    sentence = resources.drafters().get(drafter, {"explanation": ""})["explanation"]
-    assert diagram.get_by_role("img").get_attribute("aria-label").endswith(f"trunk. {sentence}")
+    visitor.scrub(1)
+    for beat, lit in zip(
+        visitor.part("beats").get_by_role("button").all(), ["head", "target model", "keep"], strict=True
+    ):
+        beat.click()
+        expect(visitor.page.locator(".diagram .lit").first).to_contain_text(lit)
 
 
-def test_a_card_sets_three_drafters_side_by_side_and_takes_its_picture_with_it(lesson):
-    visitor = lesson()
-    go_to_card(visitor, "How drafters differ")
+def test_the_race_runs_on_the_measured_clock(visitor):
+    trace = recording("opening")
+    visitor.tab("Race")
+    plain, ours = visitor.page.locator(".lane > div").all()
+    visitor.part("raceScrub").fill("500")
+    assert len(ours.text_content()) > len(plain.text_content()) > 0
+    visitor.part("raceScrub").fill("1000")
+    assert ours.text_content() == plain.text_content() == trace["text"]
+    expect(visitor.page.locator(".lane h3").last).to_contain_text(f"{trace['summary']['decode_seconds']:.2f} s")
+    expect(visitor.part("raceTitle")).to_contain_text(f"{trace['summary']['speedup']:.2f}× as fast")
+    expect(visitor.page.locator(".timeline rect.verifying")).to_have_count(len(trace["rounds"]))
+
+
+def test_the_curves_can_be_read_by_name_from_the_keyboard(visitor):
+    sweep = recording("sweep")
+    visitor.tab("Tune")
+    visitor.press("Large model, GPU")
+    visitor.page.get_by_label("Read the curves at").focus()
+    for key in ("Home", "ArrowRight"):
+        visitor.page.keyboard.press(key)
+    measured, what_if = sweep["points"][1]["speedup"], (1 + sweep["alpha"]) / 1.101
+    pattern = rf"Length 1: measured {measured:.2f}× predicted \d\.\d\d× what if {what_if:.2f}×"
+    expect(visitor.part("reading")).to_have_text(re.compile(pattern))
+
+
+def test_what_if_starts_at_the_measured_values_and_follows_the_formula(visitor):
+    visitor.tab("Tune")
+    alpha, draft, verify = visitor.page.locator(".knobs input[type=number]").all()
+    expect(alpha).to_have_value(f"{recording('sweep')['alpha']:.3f}".rstrip("0"))
+    for field, value in ((alpha, "0.8"), (draft, "0.05"), (verify, "0")):
+        field.fill(value)
+    expect(visitor.part("theoryResult")).to_have_text("In theory: 3.09× at length 8. Costs as you set them.")
+    assert visitor.plot("sweepPlot", "plot.data[2].y[8] > 3 && plot.data[2].y[4]") == pytest.approx(
+        (1 - 0.8**5) / 0.2 / 1.2
+    )
+    draft.fill("0.9")
+    expect(visitor.part("theoryResult")).to_contain_text("loses at every length")
+
+
+def test_pinned_runs_share_the_plot(visitor):
+    visitor.press("Pin run")
+    visitor.example("loses")
+    visitor.press("Pin run")
+    expect(visitor.part("pins").locator("li")).to_have_text(
+        [re.compile("^Whole run.* heads · greedy"), re.compile("length 16")]
+    )
+    ends = visitor.plot("speedupPlot", "plot.data.length === 4 && plot.data.slice(0, 2).map(line => line.y.at(-1))")
+    assert ends == pytest.approx([recording(name)["summary"]["speedup"] for name in ("opening", "loses")])
+
+
+def test_a_token_explains_itself_by_click_and_by_keyboard(visitor):
+    visitor.example("great")
+    visitor.scrub_to_finish()
+    inspector = visitor.part("inspector")
+    visitor.part("written").locator(".copied[data-token-state=accepted]").last.click()
+    expect(inspector).to_contain_text("would write the same token")
+    expect(inspector).to_contain_text("copied from")
+    expect(inspector.locator("thead th")).to_have_text(["token", "drafter’s confidence", "model’s probability"])
+    visitor.part("written").locator("[data-token-state=rejected]").first.click()
+    expect(inspector).to_contain_text("so the draft goes")
+    visitor.page.keyboard.press("ArrowRight")
+    expect(inspector).to_contain_text("It corrects")
+
+
+def test_the_class_votes_on_an_unseen_round_that_is_held_on_draft(visitor):
+    go_to_card(visitor, "plain")
+    seen = set()
+    while visitor.part("lessonTitle").text_content() != "Your turn":
+        seen.add(visitor.part("asked").text_content())
+        next_card(visitor)
+    assert visitor.part("asked").text_content() not in seen
+    expect(visitor.stage).to_have_attribute("data-beat", "draft")
+    expect(visitor.part("play")).to_have_text("Play")
+    expect(visitor.part("bench").locator(".under:visible")).to_have_count(0)
+    voted_on = visitor.round
+    next_card(visitor)
+    expect(visitor.stage).to_have_attribute("data-beat", "keep")
+    assert visitor.round == voted_on
+    for _ in range(2):  # closing the lesson keeps the place
+        visitor.press("Lesson")
+    expect(visitor.part("lessonTitle")).to_have_text("The model’s verdict")
+
+
+def test_a_card_sets_three_drafters_side_by_side_and_takes_its_picture_with_it(visitor):
+    go_to_card(visitor, "drafters")
     picture = visitor.part("picture")
     expect(picture.locator("h3")).to_have_text(["Independent heads", "Chained heads", "A block at once"])
     expect(picture).to_contain_text(resources.drafters()["dflash"]["explanation"])
     assert len({each.bounding_box()["y"] for each in picture.get_by_role("img").all()}) == 1
     visitor.press("Lesson")
     expect(picture).to_be_hidden()
-    expect(visitor.part("diagram")).to_be_visible()
+    expect(visitor.stage).to_be_visible()
 
 
 def test_the_training_card_draws_each_written_path_over_the_learning_curves(lesson):
     visitor = lesson(planning={"heads": [1, 3], "example": EXAMPLE | {"written": [[5, 1, 9], [5, 2, 3]]}})
-    go_to_card(visitor, "What multi-token training does to quality")
+    go_to_card(visitor, "training")
     graph = visitor.part("starGraph")
     expect(graph.locator(".swatches span")).to_have_text(["1 head: 5 → 1 → 9, wrong", "3 heads: 5 → 2 → 3, right"])
     expect(graph.locator("circle")).to_have_count(5)
@@ -82,18 +274,18 @@ def test_the_training_card_draws_each_written_path_over_the_learning_curves(less
 
 
 def test_the_best_length_falls_with_more_requests_at_once(lesson):
-    passes = [{"tokens": tokens, "seconds": seconds} for tokens, seconds in [(1, 0.01), (5, 0.01), (9, 0.014)]]
-    visitor = lesson(sweep={"passes": passes, "alpha": 0.5, "draft_cost": 0})
+    visitor = lesson(sweep={"alpha": 0.5, "draft_cost": 0, "verify_cost": 0.1})
     visitor.tab("Tune")
     slider, number = visitor.page.get_by_label("Requests at once").all()
-    number.fill("4")  # 1.5 tokens for a pass over 8, which takes 13 ms against 10
+    number.fill("4")  # 1.5 tokens for a pass over 8, which costs 1.7 against 1.3
     expect(visitor.part("busyResult")).to_have_text(
-        "In theory: for 1 request, 1.94× at length 4; for 4 requests, 1.15× at length 1."
+        "In theory: for 1 request, 1.46× at length 2; for 4 requests, 1.15× at length 1."
     )
-    expect(visitor.part("busyBasis")).to_contain_text("over 20 tokens (25 ms), against plain decoding’s over 4 tokens")
+    expect(visitor.part("busyBasis")).to_contain_text("over 20 tokens (2.90 plain passes), against plain decoding’s")
     visitor.part("busyReadAt").press("ArrowLeft")
-    expect(visitor.part("busyReading")).to_have_text("Length 3: 1 request 1.88× 4 requests 0.89×")
-    assert visitor.plot("busyPlot", "plot.data[1].name === '4 requests' && plot.data[1].y[1]") == pytest.approx(15 / 13)
+    expect(visitor.part("busyReading")).to_have_text("Length 3: 1 request 1.44× 4 requests 0.97×")
+    drawn = visitor.plot("busyPlot", "plot.data[1].name === '4 requests' && plot.data[1].y[1]")
+    assert drawn == pytest.approx(1.5 * 1.3 / 1.7)
     slider.press("End")
     expect(number).to_have_value("64")
     expect(visitor.part("busyResult")).to_contain_text("for 64 requests, no length beats plain decoding")

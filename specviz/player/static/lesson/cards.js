@@ -2,8 +2,10 @@
 // shows at that moment, so the cards stay true when the recordings are remade.
 //
 // A card reads a `recording` (a trace, for the stage), an `experiment` (a panel's) or stored `results`.
+// Its `id` names it in a link, and so never changes.
 // It gives `text`, and what to show: a `view`, a `round` (its index), the `beats` of it to play
 // (from, to; 0 draft, 1 verify, 2 keep), and a `token` to inspect. A `picture` takes the place of the view.
+// On a phone, the `subject` of an inside view comes first: the diagram or the inspector.
 
 import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times } from "../format.js";
 import { findings } from "../panels/training.js";
@@ -45,15 +47,17 @@ const ballot = (trace) =>
 
 export const CARDS = [
   {
+    id: "plain",
     title: "One token a pass is slow",
     recording: "plain",
     scene({ rounds }) {
       const { tokens, seconds: total } = measure(rounds);
-      const text = `This is plain decoding. To write one token, a model reads every one of its weights from memory. That pass averages ${millis(total / tokens)} here, and the whole answer needs ${tokens} of them, one after another: ${seconds(total)}.`;
+      const text = `This is plain decoding. One pass, the prefill, reads the prompt into the KV cache. After it, each token takes a pass that reads every weight from memory. That averages ${millis(total / tokens)} here, and the whole answer needs ${tokens} of them, one after another: ${seconds(total)}.`;
       return { text, round: 0, beats: [0, Number.POSITIVE_INFINITY] };
     },
   },
   {
+    id: "checking",
     title: "Checking several costs about the same",
     recording: "chain",
     scene(trace) {
@@ -63,34 +67,38 @@ export const CARDS = [
     },
   },
   {
+    id: "drafting",
     title: "The model drafts for itself",
     recording: "chain",
     scene(trace) {
       const { index, round } = specimen(trace);
-      const text = `The guesses come from a small head on top of the model’s trunk. It starts from the state that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
-      return { text, view: "inside", round: index, beats: [0, 0], token: 0 };
+      const text = `The model being sped up is the target model. The guesses come from a small head on top of it, which starts from the hidden state that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
+      return { text, view: "inside", round: index, beats: [0, 0], token: 0, subject: "diagram" };
     },
   },
   {
+    id: "accepting",
     title: "Accept, then reject",
     recording: "chain",
     scene(trace) {
       const { index, round, tokens } = specimen(trace);
       const [wrong, own] = [replaced(tokens)?.text ?? "", tokens.at(-1).text];
-      const text = `Drafts are accepted for as long as they are the model’s own choice: ${round.num_accepted} here. ${quote(wrong, own)} is not, so the model’s ${quote(own, wrong)} takes its place. Any drafts after it built on a mistake, and are discarded.`;
+      const text = `Drafts are accepted for as long as they are the target model’s own choice: ${round.num_accepted} here. ${quote(wrong, own)} is not, so its ${quote(own, wrong)} takes that place. Any drafts after it built on a mistake: they are discarded, and leave the KV cache.`;
       return { text, round: index, beats: [0, 2] };
     },
   },
   {
+    id: "bonus-token",
     title: "The bonus token",
     recording: "chain",
     scene(trace) {
       const [{ index, round, tokens, soFar }] = moments(trace, withBonus);
-      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free: ${plural(round.token_ids.length, "token")} from one pass. A round never yields less than one. With this one, the run averages ${fixed(soFar.tokensPerPass)} so far.`;
+      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free, as a bonus token: ${plural(round.token_ids.length, "token")} from one pass. A round never yields less than one. With this one, the run averages ${fixed(soFar.tokensPerPass)} so far.`;
       return { text, round: index, beats: [0, 2] };
     },
   },
   {
+    id: "vote",
     title: "Your turn",
     recording: "vote",
     scene(trace) {
@@ -100,6 +108,7 @@ export const CARDS = [
     },
   },
   {
+    id: "verdict",
     title: "The model’s verdict",
     recording: "vote",
     scene(trace) {
@@ -110,6 +119,7 @@ export const CARDS = [
     },
   },
   {
+    id: "same-text",
     title: "The text is unchanged",
     recording: "chain",
     scene({ rounds }) {
@@ -119,6 +129,7 @@ export const CARDS = [
     },
   },
   {
+    id: "sampling",
     title: "Sampling is unchanged too",
     recording: "sampled",
     scene(trace) {
@@ -128,10 +139,18 @@ export const CARDS = [
       const [{ index, tokens }] = moments(trace, isPlausibleMiss, withRejection);
       const text =
         "When the model samples, the textbook rule keeps a draft with chance p/q: the model’s probability over the drafter’s. Otherwise it draws from what is left, the residual. Together these give exactly p. The Lossless tab puts that to the test.";
-      return { text, view: "inside", round: index, beats: [2, 2], token: replaced(tokens)?.index };
+      return {
+        text,
+        view: "inside",
+        round: index,
+        beats: [2, 2],
+        token: replaced(tokens)?.index,
+        subject: "inspector",
+      };
     },
   },
   {
+    id: "length",
     title: "Longer is not always better",
     experiment: "sweep",
     scene({ acceptance_by_position: shares, points, best }) {
@@ -141,6 +160,7 @@ export const CARDS = [
     },
   },
   {
+    id: "slower",
     title: "When it is slower",
     recording: "loses",
     scene(trace) {
@@ -151,6 +171,16 @@ export const CARDS = [
     },
   },
   {
+    id: "misses",
+    title: "Why drafts fail",
+    recording: "chain",
+    scene() {
+      const text = `A drafter sees far where the text has little choice, and fails where the model makes a real one. The bluer a token, the more drafts after it were right. Find a stretch that it saw through, and a word that it could not have known.`;
+      return { text, view: "why" };
+    },
+  },
+  {
+    id: "any-model",
     title: "Any model can be sped up",
     recording: "gpt2",
     scene(trace) {
@@ -160,6 +190,7 @@ export const CARDS = [
     },
   },
   {
+    id: "drafters",
     title: "How drafters differ",
     results: [],
     scene() {
@@ -169,6 +200,7 @@ export const CARDS = [
     },
   },
   {
+    id: "training",
     title: "What multi-token training does to quality",
     results: ["experiment", "planning"],
     scene(results) {

@@ -3,11 +3,42 @@
 import { ref, root } from "../dom.js";
 import { notify, reporting } from "../notice.js";
 import { currentView, showView } from "../views.js";
+import { linkedCard, linkTo, showInAddress } from "./address.js";
 import { CARDS } from "./cards.js";
+
+/** Return a function that puts back the run, the form and the view as they are now. */
+function setAside({ session, player, form, keeper }) {
+  const [{ run, beat, playing }, request, view] = [player, form?.request, currentView()];
+  return () => {
+    if (run.started) {
+      session.show(run.toTrace(), { source: run.source, own: run.own, request: run.request ?? undefined, quiet: true });
+      player.seek(beat);
+      if (playing) player.play();
+      if (form) session.propose(request);
+    } else {
+      session.open({ request, remarks: [] });
+    }
+    for (const kind of ["prompt", "run"]) keeper?.forgetCurrent(kind);
+    showView(view);
+  };
+}
+
+async function copyLink(event) {
+  event.preventDefault();
+  const link = event.currentTarget;
+  try {
+    await navigator.clipboard.writeText(link.href);
+    link.textContent = "Link copied";
+  } catch {
+    notify(`Copy this link: ${link.href}`);
+  }
+}
 
 export function setUpLesson(page) {
   const { recording, session, player, inspector } = page;
   let [isOpen, current] = [false, 0];
+  let putBack = null; // what the visitor had before the lesson
+  let quoted = null; // the rounds whose figures the card quotes
 
   function load(card) {
     if (card.experiment) return page[card.experiment].showRecording();
@@ -19,13 +50,17 @@ export function setUpLesson(page) {
     const card = CARDS[index];
     const data = await load(card);
     if (!isOpen || current !== index) return;
-    const { text, view = "watch", picture, round, beats, token } = card.scene(data);
+    const { text, view = "watch", picture, round, beats, token, subject = "" } = card.scene(data);
     ref("lessonCount").textContent = `${index + 1} of ${CARDS.length}`;
     ref("lessonTitle").textContent = card.title;
     ref("lessonText").textContent = text;
     ref("lessonPrevious").disabled = index === 0;
     ref("lessonNext").textContent = index + 1 < CARDS.length ? "Next" : "Finish";
+    Object.assign(ref("lessonLink"), { href: linkTo(card), textContent: "Copy link" });
+    showInAddress(card);
+    root().dataset.subject = subject;
 
+    quoted = beats || view === "race" ? data.rounds : null;
     if (card.recording) session.show(data, { quiet: true });
     else player.pause();
     ref("picture").replaceChildren(...(picture ?? []));
@@ -38,24 +73,54 @@ export function setUpLesson(page) {
     if (token !== undefined) inspector.select(round, token);
   });
 
-  /** Closing keeps the place. */
+  // The slider works on the lesson's runs too, and then the card's figures are no longer those on the stage.
+  player.onChange(({ target: { run } }) => {
+    ref("lessonStale").hidden = !quoted || quoted.every((round, index) => round === run.rounds[index]);
+  });
+
   function setOpen(open) {
     isOpen = open;
-    if (open) notify();
     ref("lesson").hidden = !open;
     ref("lessonToggle").setAttribute("aria-pressed", open);
     root().classList.toggle("in-lesson", open);
-    if (open) show(current);
-    else if (currentView() === "picture") showView("inside");
+    if (!open) showInAddress(null);
   }
 
-  for (const kind of ["prompt", "run"]) page.keeper?.addEventListener(kind, () => isOpen && setOpen(false));
+  function open(index = current) {
+    if (!isOpen) putBack = setAside(page);
+    notify();
+    setOpen(true);
+    show(index);
+  }
+
+  /** Closing keeps the place. */
+  function close() {
+    setOpen(false);
+    putBack();
+  }
+
+  function followLink() {
+    const index = linkedCard();
+    if (index === null) return;
+    open(Math.max(index, 0));
+    if (index < 0) notify("The lesson has no such card, so it starts at the first.");
+  }
+
+  // Something that the visitor brings back is what they want to see, so nothing else is put back over it.
+  for (const kind of ["prompt", "run"]) {
+    page.keeper?.addEventListener(kind, () => {
+      setOpen(false);
+      if (currentView() === "picture") showView("watch");
+    });
+  }
   const move = (by) => CARDS[current + by] && show(current + by);
-  ref("lessonToggle").addEventListener("click", () => setOpen(!isOpen));
+  ref("lessonToggle").addEventListener("click", () => (isOpen ? close() : open()));
+  ref("lessonLink").addEventListener("click", copyLink);
+  ref("lessonAgain").addEventListener("click", () => show(current));
   ref("lessonPrevious").addEventListener("click", () => move(-1));
   ref("lessonNext").addEventListener("click", () => {
     if (move(1)) return;
-    setOpen(false);
+    close();
     current = 0;
   });
   // A presenter's clicker sends these two keys.
@@ -65,5 +130,7 @@ export function setUpLesson(page) {
     event.preventDefault();
     move(by);
   });
-  return { open: () => setOpen(true) };
+  addEventListener("hashchange", followLink);
+  followLink();
+  return { open };
 }

@@ -6,7 +6,7 @@ import { drafter } from "../words.js";
 
 const DRAFTS = ["on", "the", "mat"];
 const middle = (depth) => 38 + 82 * depth;
-const fromTrunk = (depth) => arrow(`M${middle(depth)} 32`, middle(depth), 58, 90);
+const fromTarget = (depth) => arrow(`M${middle(depth)} 32`, middle(depth), 58, 90);
 const head = (depth, name) => [box(middle(depth) - 28, 60, 56, 32), label(middle(depth), 80, name)];
 /** A draft goes back in, to make the next. */
 const fedBack = (depth) => arrow(`M${middle(depth) - 64} 127H${middle(depth) - 43}V76`, middle(depth) - 30, 76);
@@ -16,20 +16,20 @@ const WIRINGS = [
     title: "Independent heads",
     example: "parallel",
     cost: "One step, but no guess knows the others.",
-    parts: (depth) => [fromTrunk(depth), ...head(depth, `head ${depth + 1}`)],
+    parts: (depth) => [fromTarget(depth), ...head(depth, `head ${depth + 1}`)],
   },
   {
     title: "Chained heads",
     example: "eagle3",
     cost: "A step for each draft, and each knows the last.",
-    parts: (depth) => [depth ? fedBack(depth) : fromTrunk(depth), ...head(depth, "head")],
+    parts: (depth) => [depth ? fedBack(depth) : fromTarget(depth), ...head(depth, "head")],
   },
   {
     title: "A block at once",
     example: "dflash",
     cost: "One larger step, for all the places together.",
     parts: (depth) =>
-      depth === 1 ? [fromTrunk(depth), box(10, 60, 220, 32), label(120, 80, "mask ↔ mask ↔ mask")] : [],
+      depth === 1 ? [fromTarget(depth), box(10, 60, 220, 32), label(120, 80, "mask ↔ mask ↔ mask")] : [],
   },
 ];
 
@@ -44,7 +44,7 @@ function picture({ title, example, cost, parts }) {
     "figure",
     {},
     el("h3", {}, title),
-    sketch(240, 140, title, box(10, 2, 220, 30), label(120, 21, "trunk"), svg("g", { class: "lit" }, drafts)),
+    sketch(240, 140, title, box(10, 2, 220, 30), label(120, 21, "target model"), svg("g", { class: "lit" }, drafts)),
     el("figcaption", {}, cost, el("small", {}, `As in ${name}: ${explanation}`)),
   );
 }

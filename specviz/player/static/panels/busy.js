@@ -1,31 +1,12 @@
 // Why the best length falls on a busy server: the textbook round, priced for several requests at once.
 
 import { el, ref } from "../dom.js";
-import { millis, plural, times } from "../format.js";
+import { fixed, plural, times } from "../format.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
-import { expectedTokens, LENGTHS } from "./theory.js";
+import { LENGTHS, passCost, speedupInTheory } from "./theory.js";
 
-/** The seconds of a pass over any number of tokens, from a sweep's `passes`. */
-function passCost(passes) {
-  // A larger pass is never cheaper, so a dip is noise.
-  const sizes = passes.map(({ tokens }, i) => ({
-    tokens,
-    seconds: Math.max(...passes.slice(0, i + 1).map((pass) => pass.seconds)),
-  }));
-  const largest = sizes.at(-1);
-  // Small passes wait for memory and are nearly flat, so the slope to carry on is that of the larger half.
-  const halfway = sizes.findLast((size) => size.tokens <= Math.ceil(largest.tokens / 2)) ?? sizes[0];
-  return (tokens) => {
-    const next = sizes.findIndex((size) => size.tokens >= tokens);
-    if (next === 0) return sizes[0].seconds;
-    const [from, to] = next < 0 ? [halfway, largest] : [sizes[next - 1], sizes[next]];
-    return from.seconds + ((to.seconds - from.seconds) * (tokens - from.tokens)) / (to.tokens - from.tokens);
-  };
-}
-
-/** Drafting is batched too, so it stays the same share of a plain pass. */
-function curve(cost, { alpha, draft }, requests) {
-  const y = LENGTHS.map((k) => expectedTokens(alpha, k) / (cost(requests * (k + 1)) / cost(requests) + k * draft));
+function curve(values, requests) {
+  const y = LENGTHS.map((k) => speedupInTheory(values, k, requests));
   return { name: plural(requests, "request"), y, best: y.indexOf(Math.max(...y)) };
 }
 
@@ -50,14 +31,14 @@ const figure = (curves) => ({
 const verdict = ({ name, y, best }) =>
   `for ${name}, ${best ? `${times(y[best])} at length ${best}` : "no length beats plain decoding"}`;
 
-/** `current` gives the sweep's `passes` and the what-if's `values`. Returns the function that draws them afresh. */
+/** `current` gives the sweep's `passes` and the `whatIf`. Returns the function that draws them afresh. */
 export function setUpBusy(current) {
   const inputs = [...ref("requests").querySelectorAll("input")];
   let [requests, curves] = [inputs[0].valueAsNumber, null];
   const redraw = plot(ref("busyPlot"), () => curves && figure(curves));
 
   function render() {
-    const { passes = [], values } = current();
+    const { passes = [], whatIf } = current();
     curves = null;
     redraw();
     if (passes.length < 2) {
@@ -65,16 +46,16 @@ export function setUpBusy(current) {
       ref("busyResult").textContent = "This needs a sweep that has timed passes of two sizes or more.";
       return;
     }
-    const [cost, length] = [passCost(passes), ref("busyReadAt").valueAsNumber];
-    curves = [{ ...curve(cost, values, 1), tone: "muted" }];
-    if (requests > 1) curves.push({ ...curve(cost, values, requests), tone: "violet" });
+    const [{ values }, length] = [whatIf, ref("busyReadAt").valueAsNumber];
+    curves = [{ ...curve(values, 1), tone: "muted" }];
+    if (requests > 1) curves.push({ ...curve(values, requests), tone: "violet" });
     const named = ({ name, y, tone }) =>
       el("span", { style: `--swatch: var(--${tone})` }, ` ${name} ${times(y[length])}`);
-    const pass = (tokens) => `${plural(tokens, "token")} (${millis(cost(tokens))})`;
+    const pass = (tokens) => `${plural(tokens, "token")} (${fixed(passCost(values, tokens))} plain passes)`;
     ref("busyResult").textContent = `In theory: ${curves.map(verdict).join("; ")}.`;
     ref("busyReading").replaceChildren(el("b", {}, `Length ${length}:`), ...curves.map(named));
     ref("busyBasis").textContent =
-      `A round is then a pass over ${pass(requests * (length + 1))}, against plain decoding’s over ${pass(requests)}. Passes were timed up to ${passes.at(-1).tokens} tokens; past that, the measured slope is carried on.`;
+      `A round is then a pass over ${pass(requests * (length + 1))}, against plain decoding’s over ${pass(requests)}. Costs ${whatIf.source}. Each further token is taken to add v, however large the pass.`;
   }
 
   for (const input of inputs) {

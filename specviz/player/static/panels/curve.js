@@ -1,22 +1,26 @@
 // The speedup as the text grows, and the figures under it. All are as of the round on screen.
 
-import { ref } from "../dom.js";
+import { el, ref } from "../dom.js";
 import { fixed, percent, times, whole } from "../format.js";
 import { axis, colour, levelLine, plot } from "../plots.js";
 import { measure } from "../run.js";
 import { roundDrafting, scope } from "../words.js";
 import { setUpPins } from "./pins.js";
 
-/** The speedup over all the text up to each round. */
+const MARKS_ACROSS = 13; // how many stretches' numbers fit side by side on the plot
+
+/** The speedup over all the text up to each round. Plain decoding against itself is 1, whatever the clocks' noise. */
 function curve(rounds) {
-  let [tokens, seconds, plainSeconds] = [0, 0, 0];
+  let [tokens, seconds, plainSeconds, isPlain] = [0, 0, 0, true];
   const [x, y] = [[], []];
   for (const round of rounds) {
     tokens += round.token_ids.length;
     seconds += round.seconds;
     plainSeconds += round.plain_seconds ?? Number.NaN;
+    isPlain &&= round.draft_length === 0;
+    const speedup = isPlain ? 1 : plainSeconds / seconds;
     x.push(tokens);
-    y.push(round.device === rounds[0].device ? plainSeconds / seconds : Number.NaN); // two devices have no one speedup
+    y.push(round.device === rounds[0].device ? speedup : Number.NaN); // two devices have no one speedup
   }
   return { x, y, mode: "lines", hovertemplate: "%{y:.2f}× after %{x} tokens<extra></extra>" };
 }
@@ -32,29 +36,59 @@ function stretches(rounds, trace) {
     found.at(-1).rounds.push(round);
     tokens += round.token_ids.length;
   }
-  return found.map((stretch) => ({ ...stretch, ...measure(stretch.rounds) }));
+  return found.map((stretch) => {
+    const figures = measure(stretch.rounds);
+    return { ...stretch, ...figures, speedup: figures.isPlain ? 1 : figures.speedup };
+  });
 }
 
-/** A cumulative curve hardly moves late in a run, so after a change each stretch shows its own speedup. */
-function stretchMarks(parts, longest) {
-  const line = (ends, style) => ({ type: "line", ...ends, line: style });
-  const level = ({ start, tokens, speedup }) =>
-    line({ x0: start, x1: start + tokens, y0: speedup, y1: speedup }, { color: colour("ink"), width: 2 });
-  const border = ({ start }) =>
-    line({ x0: start, x1: start, yref: "paper", y0: 0, y1: 1 }, { color: colour("muted"), width: 1, dash: "dot" });
-  const label = ({ start, name, speedup, isPlain }, index) => ({
-    // A late label is set against the plot's right edge, where it has room.
-    ...(start > 0.55 * longest ? { x: longest, xanchor: "right" } : { x: start, xanchor: "left" }),
-    y: 1,
-    yref: "paper",
-    yanchor: "top",
-    yshift: -17 * (index % 4),
-    text: isPlain ? name : `${name}: <b>${times(speedup)}</b>`,
-    font: { color: colour("ink") },
-    bgcolor: colour("paper"),
-    showarrow: false,
+/** Move places along the axis, from 0 to `longest`, until no two are closer than a mark's width. */
+function spreadOut(places, longest) {
+  const gap = longest / Math.max(MARKS_ACROSS, places.length);
+  let edge = -gap / 2;
+  const pushedRight = places.map((place) => {
+    edge = Math.max(place, edge + gap);
+    return edge;
   });
-  return { shapes: [...parts.map(level), ...parts.slice(1).map(border)], annotations: parts.map(label) };
+  return pushedRight.map((place, index) => Math.min(place, longest - gap * (places.length - index - 0.5)));
+}
+
+/**
+ * A cumulative curve hardly moves late in a run, so after a change each stretch shows its own speedup.
+ * A stretch can be narrower than any label, so it gets a number on a leader, and its words go under the plot.
+ */
+function stretchMarks(parts, longest, top) {
+  const level = ({ start, tokens, speedup }) => ({
+    type: "line",
+    x0: start,
+    x1: start + tokens,
+    y0: speedup,
+    y1: speedup,
+    line: { color: colour("ink"), width: 2 },
+  });
+  const middles = parts.map(({ start, tokens }) => start + tokens / 2);
+  const places = spreadOut(middles, longest);
+  const number = ({ speedup }, index) => ({
+    text: String(index + 1),
+    x: middles[index],
+    y: speedup || 0,
+    ax: places[index],
+    ay: top,
+    axref: "x",
+    ayref: "y",
+    yanchor: "top",
+    arrowhead: 0,
+    arrowwidth: 1,
+    arrowcolor: colour("plain"),
+    borderpad: 0,
+    font: { color: colour("ink") },
+  });
+  return { shapes: parts.map(level), annotations: parts.map(number) };
+}
+
+function stretchLabel({ name, start, tokens, speedup, isPlain }) {
+  const figure = isPlain ? [] : [": ", el("b", {}, times(speedup))];
+  return el("li", { title: `tokens ${start + 1} to ${start + tokens}` }, name, figure);
 }
 
 function figure({ run, played }, pins) {
@@ -65,7 +99,9 @@ function figure({ run, played }, pins) {
   const parts = stretches(played, run.trace);
   const heights = [...all.flatMap(({ y }) => y), ...parts.map((part) => part.speedup)];
   const highest = Math.max(1.6, ...heights.filter(Number.isFinite));
-  const marks = parts.length > 1 ? stretchMarks(parts, longest) : { shapes: [], annotations: [] };
+  const headroom = parts.length > 1 ? 1.35 : 1.15; // for the stretches' numbers
+  const top = Math.ceil(2 * highest * headroom) / 2;
+  const marks = stretchMarks(parts.length > 1 ? parts : [], longest, top);
   const pinned = pins.map(({ curve, tone, dash }) => ({ ...curve, line: { color: colour(tone), dash, width: 2 } }));
   const tip = { x: ours.x.slice(-1), y: ours.y.slice(-1), mode: "markers", cliponaxis: false, hoverinfo: "skip" };
   return {
@@ -79,7 +115,7 @@ function figure({ run, played }, pins) {
         range: [0, longest],
         showgrid: false,
       }),
-      yaxis: axis("", { range: [0, Math.ceil(highest * 2.3) / 2], ticksuffix: "×", nticks: 5 }),
+      yaxis: axis("", { range: [0, top], ticksuffix: "×", nticks: 5 }),
       shapes: [levelLine(1, "plain decoding"), ...marks.shapes],
       annotations: marks.annotations,
     },
@@ -101,6 +137,8 @@ export function setUpCurve(page) {
     const plainRate = !figures.isPlain && figures.tokens / figures.plainSeconds;
     ref("rate").textContent = whole(figures.tokens / figures.seconds) + (plainRate ? ` vs ${whole(plainRate)}` : "");
     ref("plainRate").textContent = plainRate ? " vs plain" : "";
+    const parts = stretches(played, player.run.trace);
+    ref("stretches").replaceChildren(...(parts.length > 1 ? parts.map(stretchLabel) : []));
     redraw();
   }
 }

@@ -13,12 +13,16 @@ export class Experiment {
   #kind;
   #page;
   #render;
+  #vary;
   #abort = new AbortController();
   #earlier = null; // what to go back to if a start comes to nothing
 
-  /** `kind` names the recording, the request and the markup's parts. `title` names a result for the keeper. */
-  constructor(kind, page, { title, render }) {
-    [this.#kind, this.#page, this.#render] = [kind, page, render];
+  /**
+   * `kind` names the recording, the request and the markup's parts. `title` names a result for the keeper.
+   * `vary` may change the form's request before it is sent.
+   */
+  constructor(kind, page, { title, render, vary = (request) => request }) {
+    [this.#kind, this.#page, this.#render, this.#vary] = [kind, page, render, vary];
     const [panel, start] = [ref(`${kind}Plot`), reporting(() => this.#start())];
     onRedraw(reporting(() => isShown(panel) && !this.result && !this.running && this.showRecording()));
     ref(`${kind}Start`).addEventListener("click", start);
@@ -58,7 +62,7 @@ export class Experiment {
 
   async #start() {
     const { form, engine, keeper } = this.#page;
-    const request = form.checked();
+    const request = this.#vary(form.checked());
     notify();
     this.#abort = new AbortController();
     const { signal } = this.#abort;

@@ -1,21 +1,21 @@
 // Why a token fared as it did: the candidates on both sides, where it came from, and the decision.
 
 import { bringIntoSight, el, ref } from "../dom.js";
-import { percent, quote, spell } from "../format.js";
+import { percent, plural, quote, spell } from "../format.js";
 import { candidate, tokensOf } from "../run.js";
 import { currentView, showView } from "../views.js";
-import { drafter } from "../words.js";
+import { drafter, sourceName } from "../words.js";
 
 const MAX_ROWS = 7;
+const MAX_QUOTED = 3; // a tree can offer many drafts for one place
 const number = (value) => String(Number(value.toPrecision(2)));
 
 function origin(token, trace) {
   if (token.state === "model") return ["Chosen by the model itself, in the verifying pass."];
   const proposed = `Proposed by ${drafter(trace.settings.drafter).label}`;
   if (!token.source) return [`${proposed}, ${token.depth + 1} ahead of the text.`];
-  const where = token.source.position < trace.prompt_token_ids.length ? "the prompt" : "earlier in the answer";
   return [
-    `${proposed}, copied from ${where}: `,
+    `${proposed}, copied from ${sourceName(token.source, trace)}: `,
     el("q", { dir: "auto" }, token.source.before && `…${token.source.before}`, el("mark", {}, token.text)),
   ];
 }
@@ -45,12 +45,16 @@ function whyOwn(token, tokens) {
   if (wrong.length && token.position.draw != null) {
     return `It replaces ${wrong[0]}, and was drawn from the residual: what the model wants more than the drafter did.`;
   }
-  if (wrong.length) return `It corrects ${wrong.join(", ")}. The pass that caught the mistake already knew the answer.`;
+  if (wrong.length) {
+    const others = wrong.length > MAX_QUOTED ? ` and ${plural(wrong.length - MAX_QUOTED, "other")}` : "";
+    const named = wrong.slice(0, MAX_QUOTED).join(", ");
+    return `It corrects ${named}${others}. The pass that caught the mistake already knew the answer.`;
+  }
   if (rejected.length) {
-    return "A bonus: other branches were rejected, but one held to its tip, and the same pass gave one token more.";
+    return "A bonus token: other branches were rejected, but one held to its tip, and the same pass gave one token more.";
   }
   return tokens.length > 1
-    ? "A bonus: the drafts held, and the same pass gave one token more."
+    ? "A bonus token: the drafts held, and the same pass gave one token more."
     : "Nothing was drafted: a plain step.";
 }
 
@@ -65,15 +69,24 @@ function decision(token, tokens, settings) {
   return `The model ${how} ${chosen} here instead, so the draft goes, with all that follows it.${noise}`;
 }
 
-function bars(token, settings) {
+/** The candidates for a token's place. Before the pass has `checked` it, only the drafter's side is known. */
+function bars(token, tokens, settings, checked) {
   const { candidates, choice } = token.position;
+  // A replanned round's last place still has the guess of a longer draft, which this round never made.
+  const drafted = tokens.some((each) => each.state !== "model" && each.parent === token.parent);
   const columns = [
-    ["draft", settings.temperature ? "drafter, q" : "drafter’s confidence"],
-    ["model", settings.temperature ? "model, p" : "model’s probability"],
-    ["residual", "residual"],
-  ].filter(([key]) => candidates.some((each) => each[key]));
-  const weight = (each) => ([token.id, choice].includes(each.id) ? 2 : 0) + Math.max(each.model, each.draft);
-  const shown = candidates.toSorted((a, b) => weight(b) - weight(a)).slice(0, MAX_ROWS);
+    drafted && ["draft", settings.temperature ? "drafter, q" : "drafter’s confidence"],
+    checked && ["model", settings.temperature ? "model, p" : "model’s probability"],
+    checked && ["residual", "residual"],
+  ].filter((column) => column && candidates.some((each) => each[column[0]]));
+  const largest = (each) => Math.max(0, ...columns.map(([key]) => each[key]));
+  const isSubject = ({ id }) => id === token.id || (checked && id === choice);
+  const order = checked ? "model" : "draft";
+  const shown = candidates
+    .filter((each) => isSubject(each) || largest(each))
+    .sort((a, b) => isSubject(b) - isSubject(a) || largest(b) - largest(a))
+    .slice(0, MAX_ROWS)
+    .sort((a, b) => b[order] - a[order]);
   const cell = (value, key) =>
     el("td", { class: key }, el("span", { style: `--share: ${100 * value}%` }, value ? percent(value) : ""));
   const row = (each) =>
@@ -89,7 +102,35 @@ function bars(token, settings) {
     el("th", {}, "token"),
     columns.map(([, name]) => el("th", {}, name)),
   );
-  return el("table", {}, el("thead", {}, header), el("tbody", {}, shown.sort((a, b) => b.model - a.model).map(row)));
+  return el("table", {}, el("thead", {}, header), el("tbody", {}, shown.map(row)));
+}
+
+const title = (state, text, note) =>
+  el(
+    "h3",
+    {},
+    el("bdi", { class: `key ${state}` }, spell(text)),
+    state === "model" ? "the model’s own" : state,
+    el("small", {}, note),
+  );
+
+function firstToken({ first_text: text }) {
+  const story = "The first token comes from the prefill, the pass that reads the prompt. Neither clock counts it.";
+  return [title("model", text, ""), el("p", {}, story)];
+}
+
+function explanation(round, tokenIndex, trace, { roundIndex, checked }) {
+  const tokens = tokensOf(round);
+  const [token, { settings }] = [tokens[tokenIndex], trace];
+  const story = checked ? decision(token, tokens, settings) : "The model has not checked it yet.";
+  // Past a rejection, a replanned round knows the model's choice and no other candidate.
+  const isKnown = candidate(token.position, token.id) && !(round.replanned && token.state === "discarded");
+  return [
+    title(checked ? token.state : "drafted", token.text, `round ${roundIndex + 1}`),
+    el("p", {}, story),
+    ...(isKnown ? [bars(token, tokens, settings, checked)] : []),
+    el("p", { class: "hint" }, origin(token, trace)),
+  ];
 }
 
 export class Inspector {
@@ -99,7 +140,7 @@ export class Inspector {
   constructor(player) {
     this.#player = player;
     this.#clear();
-    player.onChange(() => this.#markSelection());
+    player.onChange(() => this.#render());
 
     // Focus alone never changes the view: a visitor may only be passing through with Tab.
     const on = (type, applies) =>
@@ -117,41 +158,30 @@ export class Inspector {
     on("focusin", ({ relatedTarget }) => currentView() === "inside" && relatedTarget?.matches("[data-at]"));
   }
 
+  /** Round -1 is the prefill. */
   select(roundIndex, tokenIndex) {
     const { run } = this.#player;
-    const round = run.rounds[roundIndex];
-    this.#selected = { run, round, roundIndex, at: `${roundIndex}:${tokenIndex}` };
-    this.#markSelection();
-    const title = (state, text, note) =>
-      el(
-        "h3",
-        {},
-        el("bdi", { class: `key ${state}` }, spell(text)),
-        state === "model" ? "the model’s own" : state,
-        el("small", {}, note),
-      );
-    if (!round) {
-      const story =
-        "The first token comes from the pass that reads the prompt, before any drafting. Neither clock counts it.";
-      return ref("inspector").replaceChildren(title("model", run.trace.first_text, ""), el("p", {}, story));
-    }
-    const tokens = tokensOf(round);
-    const [token, { settings }] = [tokens[tokenIndex], run.trace];
-    ref("inspector").replaceChildren(
-      title(token.state, token.text, `round ${roundIndex + 1}`),
-      el("p", {}, decision(token, tokens, settings)),
-      bars(token, settings),
-      el("p", { class: "hint" }, origin(token, run.trace)),
-    );
+    this.#selected = { run, round: run.rounds[roundIndex], roundIndex, tokenIndex, checked: null };
+    this.#render();
   }
 
-  /** Outline the selected token on the stage, or let go of it if it is no longer in the run. */
-  #markSelection() {
+  /** Explain the selected token as far as the playhead has got, or let go of it if it is no longer on the stage. */
+  #render() {
     if (!this.#selected) return;
-    const { run, round, roundIndex, at } = this.#selected;
+    const [{ run, beat }, { round, roundIndex, tokenIndex }] = [this.#player, this.#selected];
     for (const node of ref("stage").querySelectorAll(".selected")) node.classList.remove("selected");
-    if (run !== this.#player.run || run.rounds[roundIndex] !== round) return this.#clear();
-    for (const node of ref("stage").querySelectorAll(`[data-at="${at}"]`)) node.classList.add("selected");
+    const draftBeat = 3 * roundIndex + 1;
+    const checked = beat > draftBeat;
+    const isInRun = round ? run.rounds[roundIndex] === round : run === this.#selected.run;
+    const isWritten = checked || (beat === draftBeat && tokenIndex < round.draft_ids.length);
+    if (!isInRun || !isWritten) return this.#clear();
+
+    const nodes = ref("stage").querySelectorAll(`[data-at="${roundIndex}:${tokenIndex}"]`);
+    for (const node of nodes) node.classList.add("selected");
+    if (checked === this.#selected.checked) return;
+    this.#selected.checked = checked;
+    const parts = round ? explanation(round, tokenIndex, run.trace, this.#selected) : firstToken(run.trace);
+    ref("inspector").replaceChildren(...parts);
   }
 
   #clear() {

@@ -69,12 +69,24 @@ function verdict({ distance, chance, samples, total, accepted }) {
   return [el("b", { class: within ? "good" : "bad" }, answer), ` ${meaning}`, el("small", {}, evidence)];
 }
 
+/** Sampling again must give a new sample. So a seed that has been used, here or by the recording, moves on to the next. */
+function withFreshSeed(request, used) {
+  let { seed } = request.settings;
+  while (used.has(seed)) seed = (seed + 1) % Number.MAX_SAFE_INTEGER;
+  return { ...request, settings: { ...request.settings, seed } };
+}
+
 export function setUpLossless(page) {
+  const usedSeeds = new Set();
   const redraw = plot(ref("losslessPlot"), () => check.result && figure(check.result));
   const check = new Experiment("lossless", page, {
     title: (result) => `…${result.before.slice(-50)}`,
+    vary: (request) => withFreshSeed(request, usedSeeds),
     render({ result, origin }) {
-      ref("losslessOrigin").textContent = result ? `${origin}, temperature ${result.settings.temperature}` : "";
+      if (result) usedSeeds.add(result.settings.seed);
+      ref("losslessOrigin").textContent = result
+        ? `${origin}, temperature ${result.settings.temperature}, seed ${result.settings.seed}`
+        : "";
       ref("losslessContext").textContent = result ? `What comes after “${result.before.slice(-110)}”?` : "";
       ref("losslessVerdict").replaceChildren(...(result ? verdict(result) : ["Looking for a place to sample…"]));
       redraw();

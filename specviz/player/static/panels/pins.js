@@ -1,8 +1,8 @@
-// Whole runs, pinned to the speedup plot for comparison.
+// Runs, pinned to the speedup plot for comparison.
 
 import { el, ref } from "../dom.js";
 import { plural, shorten } from "../format.js";
-import { notify } from "../notice.js";
+import { notify, retract } from "../notice.js";
 import { runLabel } from "../words.js";
 
 const STYLES = [
@@ -12,12 +12,23 @@ const STYLES = [
   { tone: "ink", dash: "longdash" },
 ];
 
+const ALREADY = "This run is pinned already.";
+const FULL = `The plot holds ${STYLES.length} pins; remove one to make room.`;
+
+function labelOf(run) {
+  const cutShort = run.broken ? "Until it broke off" : "Until it was stopped";
+  const extent = run.trace.finish_reason === "cancelled" ? cutShort : "Whole run";
+  const replanned = run.rounds.some((round) => round.replanned) ? ", replanned" : "";
+  return `${extent}${replanned}: ${runLabel(run)} · ${shorten(run.trace.prompt, 40)}`;
+}
+
 /** Return a function that gives the pins: {label, curve, tone, dash}. */
 export function setUpPins({ player, keeper }, curveOf, onChange) {
   let pins = [];
 
   function set(kept) {
     pins = kept;
+    for (const notice of [ALREADY, FULL]) retract(notice);
     const remove = (pin) => () => set(pins.filter((each) => each !== pin));
     const item = (pin) =>
       el(
@@ -33,15 +44,18 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
   ref("pin").addEventListener("click", () => {
     const { run } = player;
     const curve = curveOf(run.rounds);
-    if (pins.some((pin) => JSON.stringify(pin.curve) === JSON.stringify(curve)))
-      return notify("This run is pinned already.");
+    if (pins.some((pin) => JSON.stringify(pin.curve) === JSON.stringify(curve))) return notify(ALREADY);
     const style = STYLES.find(({ tone }) => pins.every((pin) => pin.tone !== tone));
-    if (!style) return notify(`The plot holds ${STYLES.length} pins; remove one to make room.`);
-    set([...pins, { label: `Whole run: ${runLabel(run)} · ${shorten(run.trace.prompt, 40)}`, curve, ...style }]);
+    if (!style) return notify(FULL);
+    set([...pins, { label: labelOf(run), curve, ...style }]);
   });
   player.onChange(() => {
     ref("pin").disabled = !player.run.ended || !player.run.rounds[0]?.plain_seconds;
   });
+  player.watch(
+    ({ run }) => [run],
+    () => retract(ALREADY),
+  );
   keeper?.register("pins", {
     current: () => pins.length && { title: plural(pins.length, "pinned run"), detail: "pins", data: pins },
     restore: set,

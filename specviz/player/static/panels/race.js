@@ -1,10 +1,12 @@
 // Plain and speculative decoding side by side, on the clock that was measured.
 
 import { el, isShown, prefersStillness, ref, svg } from "../dom.js";
-import { modelName, plural, seconds, shorten, sum } from "../format.js";
+import { modelName, plural, seconds, shorten, sum, times } from "../format.js";
 import { onPlaybackKeys } from "../keys.js";
 import { measure } from "../run.js";
 import { onRedraw } from "../views.js";
+
+const REPLANNED = "Replanned rounds take the times that were measured there for their length.";
 
 /** For each decoder, its passes: when each ended, what it wrote, and how its time was split. */
 function passesOf(rounds) {
@@ -42,6 +44,14 @@ function billing(run) {
   if (compared) return ["The same text, on the measured clock", ["Plain decoding", ours], ""];
   const why = "Under the rejection rule, plain decoding would draw another sample from the same distribution.";
   return timedOn("One sample, timed both ways", why);
+}
+
+/** The speedup, once every round is in. Plain decoding against itself has none. */
+function outcome(run) {
+  const { speedup, isPlain } = measure(run.rounds);
+  if (!run.ended || isPlain || !speedup) return [];
+  const figure = el("b", { class: speedup < 1 ? "bad" : "good", "data-ref": "raceSpeedup" }, times(speedup));
+  return [": ", figure, " as fast"];
 }
 
 function timeline(lanes, duration) {
@@ -124,7 +134,7 @@ export function setUpRace(player) {
   /** Race whatever run is on the stage, from the start whenever it is a new one or the race comes into sight. */
   function prepare() {
     const { run } = player;
-    const [before, state] = [raced, isShown(scrub) ? [run, run.rounds.length, run.ended] : []];
+    const [before, state] = [raced, isShown(scrub) ? [run, run.rounds.at(-1), run.ended] : []];
     raced = state;
     if (state.every((value, index) => value === before[index])) return;
     const [title, names, why] = billing(run);
@@ -132,8 +142,9 @@ export function setUpRace(player) {
     lanes = passesOf(run.rounds).map((passes, i) => new Lane(names[i], passes, run));
     duration = Math.max(1e-6, ...lanes.map((lane) => lane.end));
     const origin = run.started ? `${run.source}: ${modelName(model)} on ${hardware}, ` : "";
-    ref("raceTitle").textContent = title;
-    ref("raceOrigin").textContent = `${origin}“${shorten(prompt, 60)}” ${why}`;
+    ref("raceTitle").replaceChildren(title, ...outcome(run));
+    const replanned = run.rounds.some((round) => round.replanned) ? REPLANNED : "";
+    ref("raceOrigin").textContent = [`${origin}“${shorten(prompt, 60)}”`, why, replanned].filter(Boolean).join(" ");
     ref("raceLanes").replaceChildren(...lanes.map((lane) => lane.node));
     ref("raceTimeline").replaceChildren(timeline(lanes, duration), cover);
     ref("raceReading").hidden = !run.rounds.some((round) => round.drafter_prefill_seconds);

@@ -1,8 +1,9 @@
 // Speedup against draft length, beside the two curves that explain its peak.
 
 import { el, ref } from "../dom.js";
-import { shorten, times } from "../format.js";
+import { modelName, shorten, times } from "../format.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
+import { drafter, samplingName } from "../words.js";
 import { setUpBusy } from "./busy.js";
 import { Experiment } from "./experiment.js";
 import { expectedTokens, LENGTHS, speedupInTheory, WhatIf } from "./theory.js";
@@ -40,8 +41,20 @@ function reading(result, whatIf) {
   return [el("b", {}, `Length ${length}:`), ...values.map(named)];
 }
 
-/** Lengths take turns, so a sweep that has not been round them all once has nothing to recommend. */
-const hasAdvice = ({ done, total, points }) => done === total || done > points.length;
+/** A few runs can agree by luck and so look surer than many. Only a whole sweep recommends a length. */
+const hasAdvice = ({ done, total }) => done === total;
+
+/** A length gains only if it can be told apart from plain decoding. */
+const gains = ({ best, tied }) => ![best, ...tied].includes(0);
+
+const lengthToUse = (result) => (gains(result) ? result.best : 0);
+
+/** What a best length depends on, besides the prompt and the machine. */
+const conditions = ({ model, settings }) => [
+  modelName(model),
+  `drafts by ${drafter(settings.drafter).label}`,
+  samplingName(settings),
+];
 
 function speedupFigure(result, whatIf) {
   const { points } = result;
@@ -123,12 +136,11 @@ function verdict({ result, running }) {
   if (!result) return "Sweeping…";
   const { done, total, best, tied, points } = result;
   if (running) return `Sweeping: run ${done} of ${total}, about ${Math.ceil(result.seconds_left)} s left`;
-  const partial = done < total ? `Stopped after ${done} of ${total} runs. ` : "";
-  if (!hasAdvice(result)) return `${partial}That is too few to recommend a length.`;
-  if (best === 0) return `${partial}No draft length beats plain decoding`;
+  if (!hasAdvice(result)) return `Stopped after ${done} of ${total} runs. That is too few to recommend a length.`;
+  if (!gains(result)) return `No draft length ${best ? "clearly " : ""}beats plain decoding`;
   const top = times(points.find((point) => point.draft_length === best).speedup);
-  if (!tied.length) return `${partial}Length ${best} is fastest, at ${top}`;
-  return `${partial}Lengths ${[best, ...tied].sort((a, b) => a - b).join(", ")} tie, at about ${top}`;
+  if (!tied.length) return `Length ${best} is fastest, at ${top}`;
+  return `Lengths ${[best, ...tied].sort((a, b) => a - b).join(", ")} tie, at about ${top}`;
 }
 
 export function setUpSweep(page) {
@@ -141,32 +153,41 @@ export function setUpSweep(page) {
     redraws[0]();
     renderBusy();
   }
-  const renderBusy = setUpBusy(() => ({ passes: sweep.result?.passes, values: whatIf.values }));
+  const renderBusy = setUpBusy(() => ({ passes: sweep.result?.passes, whatIf }));
   const whatIf = new WhatIf(read);
   const gpu = () => page.engine?.about(page.form.request.model)?.gpu;
+  /** The form's conditions that are not the sweep's. Until its model has loaded, the form's defaults are not known. */
+  function departures(result) {
+    const request = page.engine?.resolve(page.form.request);
+    if (!request?.model || !request.settings.drafter) return [];
+    return conditions(request).filter((condition) => !conditions(result).includes(condition));
+  }
+  function advise({ result, running, origin }) {
+    const advises = Boolean(result) && !running && hasAdvice(result);
+    const elsewhere = advises && gpu() && gpu() !== result.hardware;
+    const others = advises ? departures(result) : [];
+    ref("sweepVerdict").textContent = verdict(sweep) + (elsewhere ? ", on a CPU. A GPU’s best length may differ." : "");
+    ref("sweepApply").hidden = !advises || Boolean(elsewhere) || others.length > 0;
+    ref("sweepApply").textContent = advises ? `Use length ${lengthToUse(result)}` : "";
+    if (!result) return ref("sweepOrigin").replaceChildren();
+    const [, ...drafting] = conditions(result);
+    const about = [origin, ...drafting, `“${shorten(result.prompt, 36)}”`, "one request at a time."];
+    const caution = others.length ? el("b", {}, ` Your settings differ (${others.join(", ")}): sweep again.`) : "";
+    ref("sweepOrigin").replaceChildren(about.join(", "), caution);
+  }
   const sweep = new Experiment("sweep", page, {
     title: (result) => result.prompt,
-    render({ result, running, origin }) {
-      const elsewhere = !running && result && hasAdvice(result) && gpu() && gpu() !== result.hardware;
-      ref("sweepVerdict").textContent =
-        verdict(sweep) + (elsewhere ? ", on a CPU. A GPU’s best length may differ." : "");
-      ref("sweepOrigin").textContent = result
-        ? `${origin}, “${shorten(result.prompt, 36)}”, one request at a time`
-        : "";
-      ref("sweepApply").hidden = running || !result || !hasAdvice(result) || elsewhere;
-      ref("sweepApply").textContent = `Use length ${result?.best}`;
-      if (result) whatIf.measure({ alpha: result.alpha, draft: result.draft_cost, verify: result.verify_cost });
+    render({ result }) {
+      advise(sweep);
+      if (result) whatIf.measure(result);
       read();
       for (const redraw of redraws) redraw();
     },
   });
-  page.engine?.watch(
-    () => [gpu()],
-    () => sweep.render(),
-  );
+  for (const source of [page.engine, page.form]) source?.onChange(() => sweep.result && advise(sweep));
   ref("readAt").addEventListener("input", read);
   ref("sweepApply").addEventListener("click", () => {
-    page.form.setLength(sweep.result.best);
+    page.form.setLength(lengthToUse(sweep.result));
     page.generate();
   });
   return sweep;

@@ -8,7 +8,27 @@ export const LENGTHS = Array.from({ length: 17 }, (_, length) => length);
 /** Expected tokens from a round of k drafts: 1 + α + … + α^k. */
 export const expectedTokens = (alpha, k) => (alpha === 1 ? k + 1 : (1 - alpha ** (k + 1)) / (1 - alpha));
 
-export const speedupInTheory = ({ alpha, draft, verify }, k) => expectedTokens(alpha, k) / (1 + k * (draft + verify));
+/** The cost of a pass over some tokens, in plain passes. */
+export const passCost = ({ verify }, tokens) => 1 + verify * (tokens - 1);
+
+/**
+ * With several requests at once, every pass holds all of theirs, in plain decoding too.
+ * Drafting is batched as well, so it stays the same share of a plain pass. For one request this is the page's formula.
+ */
+export function speedupInTheory(values, k, requests = 1) {
+  const verifying = passCost(values, requests * (k + 1)) / passCost(values, requests);
+  return expectedTokens(values.alpha, k) / (verifying + k * values.draft);
+}
+
+/** From `make gpu`: a draft took 0.09 of a plain pass, and a pass over eight tokens 1.08. */
+const LARGE_MODEL = { draft: 0.09, verify: 0.011 };
+
+/** Each changes some of the sweep's values, and says where the costs then come from. */
+const PRESETS = {
+  "As measured": { changes: {} },
+  "Large model, GPU": { changes: LARGE_MODEL, source: "measured on one H200, for an 8B model’s shape in bfloat16" },
+  "Poor drafter": { changes: { alpha: 0.3 } },
+};
 
 const KNOBS = [
   { key: "alpha", symbol: "α", name: "alpha, the chance a draft is right", slider: 1, limit: 1 },
@@ -18,29 +38,27 @@ const KNOBS = [
 
 export class WhatIf {
   values = { alpha: 0, draft: 0, verify: 0 };
-  /** Whether the values have left the measured ones. */
-  departed = false;
-  #measured = this.values;
+  #measured = { values: this.values, hardware: "" };
+  #choice = PRESETS["As measured"];
   #inputs = [];
   #onChange;
 
   constructor(onChange) {
     this.#onChange = onChange;
     ref("knobs").append(...KNOBS.map((knob) => this.#knob(knob)));
-    const presets = {
-      "As measured": () => null,
-      "Large model, GPU": () => ({ alpha: 0.8, draft: 0.05, verify: 0 }),
-      "Poor drafter": () => ({ alpha: 0.3, draft: 0.3, verify: 0.1 }),
-    };
-    for (const [name, values] of Object.entries(presets)) {
-      const button = ref("presets").appendChild(el("button", { type: "button" }, name));
-      button.addEventListener("click", () => this.#set(values()));
+    for (const [name, preset] of Object.entries(PRESETS)) {
+      ref("presets").append(el("button", { type: "button", onclick: () => this.#set(preset) }, name));
     }
   }
 
-  measure(values) {
-    this.#measured = values;
-    if (!this.departed) this.#set(null);
+  /** Where `draft` and `verify` come from. Both panels use these same costs. */
+  get source() {
+    return this.#choice.source ?? `measured by the sweep, on ${this.#measured.hardware}`;
+  }
+
+  measure({ alpha, draft_cost: draft, verify_cost: verify, hardware }) {
+    this.#measured = { values: { alpha, draft, verify }, hardware };
+    this.#set(this.#choice);
   }
 
   #knob({ key, symbol, name, slider, limit }) {
@@ -53,23 +71,26 @@ export class WhatIf {
       this.#inputs.push([key, input]);
       input.addEventListener("input", () => {
         const value = input.valueAsNumber;
-        if (value >= 0 && value <= limit) this.#set({ ...this.values, [key]: value }, input);
+        const source = key === "alpha" ? this.#choice.source : "as you set them";
+        if (value >= 0 && value <= limit)
+          this.#set({ changes: { ...this.#choice.changes, [key]: value }, source }, input);
         else ref("theoryResult").textContent = `${symbol} must be a number from 0 to ${limit}.`;
       });
     }
     return el("div", {}, el("span", {}, el("var", {}, symbol), ` ${name}`), inputs);
   }
 
-  /** null goes back to the measured values. The input being typed in is left alone. */
-  #set(values, typedIn) {
-    this.departed = values !== null;
-    this.values = values ?? this.#measured;
+  /** The input being typed in is left alone. */
+  #set(choice, typedIn) {
+    this.#choice = choice;
+    this.values = { ...this.#measured.values, ...choice.changes };
     for (const [key, input] of this.#inputs) if (input !== typedIn) input.value = Number(this.values[key].toFixed(3));
     const speedups = LENGTHS.map((k) => speedupInTheory(this.values, k));
     const best = speedups.indexOf(Math.max(...speedups));
-    ref("theoryResult").textContent = best
+    const verdict = best
       ? `In theory: ${times(speedups[best])} at length ${best}.`
       : "In theory speculation loses at every length: α is no more than c + v.";
+    ref("theoryResult").replaceChildren(verdict, " ", el("small", {}, `Costs ${this.source}.`));
     this.#onChange();
   }
 }

@@ -16,13 +16,14 @@ const SHADES = [
   { from: 9, name: "9 or more" },
 ];
 const MIN_DRAFTS = 5; // of one kind, before its rate is compared with another's
+const LEADING_SPACE = /^ (?=\S)/; // stays outside a token's shade
 const HINT = "Point at a token to see what the drafter guessed from there.";
 
 const shadeOf = ({ reach }) => SHADES.findLastIndex(({ from }) => from <= reach);
 const rate = ({ accepted, tokens }) => accepted / tokens.length;
 
 /** The hardest kind of token beside the easiest, in a sentence. */
-export function finding(tokens) {
+function finding(tokens) {
   if (!tokens.some((token) => token.before)) return "Nothing was drafted in this run.";
   const { kinds } = acceptanceByKind(tokens);
   const ranked = kinds.filter((kind) => kind.tokens.length >= MIN_DRAFTS).sort((a, b) => rate(a) - rate(b));
@@ -33,6 +34,8 @@ export function finding(tokens) {
   return `Here “${hardest.name}” is hardest, with ${low} of drafts right, against ${high} for “${easiest.name}”.`;
 }
 
+const phrase = (pieces) => `“${pieces.join("").trim() || spell(pieces.join(""))}”`;
+
 function story(tokens, index) {
   const { piece, after } = tokens[index];
   if (!after) return `No draft was checked straight after ${quote(piece)}.`;
@@ -40,7 +43,7 @@ function story(tokens, index) {
   const { drafted, wanted } = after.miss ?? {};
   const miss = after.miss && `guessed ${quote(drafted, wanted)} where the model wrote ${quote(wanted ?? "", drafted)}`;
   if (!seen.length) return `After ${quote(piece)} the drafter ${miss}.`;
-  const right = `After ${quote(piece)} the drafter got ${plural(seen.length, "token")} right: “${seen.join("").trim() || spell(seen.join(""))}”.`;
+  const right = `After ${quote(piece)} the drafter got ${plural(seen.length, "token")} right: ${phrase(seen)}.`;
   return miss ? `${right} Then it ${miss}.` : right;
 }
 
@@ -53,7 +56,7 @@ function tokenNode({ piece, before, after }, index) {
     tabindex: index ? -1 : 0,
     "aria-label": !piece.trim() && spell(piece),
   };
-  return el("span", attributes, piece);
+  return el("span", attributes, piece.replace(LEADING_SPACE, ""));
 }
 
 function kindRow(group, onPoint) {
@@ -89,7 +92,8 @@ function contents(run) {
     reading.textContent = story(tokens, index);
     mark(tokens.slice(index + 1, index + 1 + (tokens[index].after?.reach ?? 0)));
   }
-  const text = el("div", { class: "shaded", dir: "auto", onpointerover: explain }, nodes);
+  const spaced = nodes.flatMap((node, index) => (LEADING_SPACE.test(tokens[index].piece) ? [" ", node] : node));
+  const text = el("div", { class: "shaded", dir: "auto", onpointerover: explain }, spaced);
   text.addEventListener("focusin", explain);
   moveAmongTokens(text);
 
@@ -105,7 +109,7 @@ function contents(run) {
     el(
       "div",
       { class: "survey" },
-      el("p", { class: "shades" }, "Drafts right after a token:", key, el("span", { class: "missed" }, "missed")),
+      el("p", { class: "shades" }, "Tokens seen ahead:", key, el("span", { class: "missed" }, "guessed wrong")),
       text,
       reading,
     ),

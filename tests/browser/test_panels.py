@@ -1,0 +1,151 @@
+"""The panels on made-up runs, in exported files, which need no server."""
+
+from itertools import combinations
+
+import pytest
+from playwright.sync_api import expect
+
+from specviz.player import export, resources
+from tests.browser.test_stage import chained, made_up
+
+
+@pytest.fixture
+def shown(visit, tmp_path):
+    """Opens a trace's export, at its finish."""
+
+    def open_page(trace, **options):
+        (tmp_path / "run.html").write_text(export.trace_page(trace), encoding="utf-8")
+        visitor = visit((tmp_path / "run.html").as_uri(), **options)
+        visitor.scrub_to_finish()
+        return visitor
+
+    return open_page
+
+
+def with_table(pieces, reaches, copied=()):
+    """A plain run of these tokens. From each but the last, its table has so many right drafts, and then " no"."""
+    trace = made_up(*[([], [], piece or "…") for piece in pieces[1:]]) | {"first_text": pieces[0]}
+    for round_, piece in zip(trace["rounds"], pieces[1:], strict=True):
+        round_["texts"] = [piece]  # part of a character has no text
+    chains = []
+    for index, reach in enumerate(reaches):
+        ahead = pieces[index + 1 :]
+        round_ = made_up((chained(*ahead[:reach], " no"), list(range(reach)), [*ahead, "!"][reach]))["rounds"][0]
+        if index in copied:
+            round_["draft_sources"][0] = {"position": 0, "before": "", "origin": "prompt"}
+        chains.append(round_ | {"auto_length": 1})
+    times = dict.fromkeys(["seconds", "draft_seconds", "verify_seconds"], [0.01] * 17)
+    return trace | {"draft_table": {"chains": chains, **times, "plain_seconds": 0.01, "drafter_prefill_seconds": 0}}
+
+
+def kinds(visitor):
+    rows = visitor.part("why").locator("tr").all()
+    return {row.locator("th").text_content(): row.locator("td").last.text_content() for row in rows}
+
+
+def shades(visitor):
+    return visitor.page.locator(".shaded span").evaluate_all("nodes => nodes.map(node => node.dataset.shade ?? null)")
+
+
+def test_the_text_is_shaded_by_how_far_the_drafter_saw_from_each_token(shown):
+    pieces = ["The", " ze", "bra", "'s", " ", "4", "2", " <b>", "", "猫", "."]
+    visitor = shown(with_table(pieces, [0, 3, 2, 1, 0, 1, 0, 0, 2, 1], copied=[1, 4]))
+    visitor.tab("Why drafts fail")
+    tokens = visitor.page.locator(".shaded span")
+    assert visitor.page.locator(".shaded").text_content() == "".join(pieces)
+    assert shades(visitor) == [*"0321010021", None]
+    assert visitor.page.locator(".shaded .missed").all_text_contents() == ["ze", "4", "<b>", ""]
+    assert kinds(visitor) == {
+        "start of a word": "0 of 3",
+        "rest of a word": "3 of 3",
+        "punctuation": "2 of 2",
+        "number": "1 of 2",
+        "copied": "1 of 2",
+    }
+    tokens.first.focus()
+    told = visitor.page.locator(".told")
+    expect(told).to_have_text("After “The” the drafter guessed “no” where the model wrote “ze”.")
+    visitor.page.keyboard.press("ArrowRight")
+    expect(told).to_contain_text("got 3 tokens right: “bra's”. Then it guessed “no” where the model wrote “4”.")
+    assert visitor.page.locator(".shaded .marked").all_text_contents() == pieces[2:5]
+
+
+def test_with_no_table_only_the_drafts_that_were_checked_count(shown):
+    right, wrong = (chained(" cat", "s"), [0, 1], ","), (chained(" and", " a"), [], " or")
+    visitor = shown(made_up(*[right, wrong] * 5, ([], [], " so")))
+    visitor.tab("Why drafts fail")
+    assert shades(visitor) == ["2", "1", None, "0"] * 5 + [None, None]
+    assert list(kinds(visitor).values()) == ["5 of 10", "5 of 5", "0 of 0", "0 of 0", "0 of 0"]
+    expect(visitor.part("why")).to_contain_text("“start of a word” is hardest, with 50% of drafts right, against 100%")
+    expect(visitor.part("why")).to_contain_text("not tunable")
+
+
+def overlap(a, b):
+    return all(a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in [("x", "width"), ("y", "height")])
+
+
+@pytest.mark.parametrize(("width", "height"), [(1024, 768), (390, 664)])
+def test_five_changes_late_in_a_run_are_each_readable_and_point_at_their_own_stretch(shown, width, height):
+    trace, lengths = made_up(*[(chained(" cat"), [0], " sat")] * 60), [15, 1, 12, 2, 9]
+    for round_, length in zip(trace["rounds"][-5:], lengths, strict=True):
+        round_ |= {"draft_length": length, "seconds": 0.01 * length}
+    visitor = shown(trace, width=width, height=height)
+    labels = visitor.part("stretches").locator("li")
+    expect(labels).to_have_text(["auto: 1.67×", *(f"length {length}: {2 / length:.2f}×" for length in lengths)])
+    middles = visitor.plot(
+        "speedupPlot", "plot.layout.annotations?.length === 6 && plot.layout.annotations.map(a => a.x)"
+    )
+    assert middles == [55, 111, 113, 115, 117, 119]
+    numbers = visitor.part("speedupPlot").locator(".annotation-text")
+    expect(numbers).to_have_text(list("123456"))
+    boxes = [node.bounding_box() for node in [*labels.all(), *numbers.all()]]
+    assert not any(overlap(a, b) for a, b in combinations(boxes, 2))
+    assert all(0 <= box["x"] <= width - box["width"] for box in boxes)
+
+
+def test_a_large_tree_shows_its_accepted_branch_on_keep_and_names_only_a_few_of_its_misses(shown):
+    firsts = [(f" a{index}", -1) for index in range(8)]
+    seconds = [(" under", 0), (" kept", 5)]
+    thirds = [(f" c{index}", 9) for index in range(37)]
+    visitor = shown(made_up((firsts + seconds + thirds, [5, 9], " own")))
+    visitor.tab("Inside")
+    tokens = visitor.part("diagram").locator(".token")
+    visitor.scrub(1, beat=0)
+    expect(tokens).to_have_text(["a0", "under", ""])
+    expect(visitor.part("diagram")).to_contain_text("one pass checks 47 drafts")
+    visitor.scrub(1, beat=2)
+    expect(tokens).to_have_text(["a5", "kept", ""])
+    visitor.part("bench").locator("[data-token-state=model]").dispatch_event("click")
+    expect(visitor.part("inspector")).to_contain_text("It corrects “c0”, “c1”, “c2” and 34 others.")
+
+
+def test_the_inspector_tells_the_chat_template_from_the_prompt(shown):
+    trace = made_up((chained(" a", " b", " c", " d"), [0, 1, 2, 3], " e"))
+    origins = [{"origin": "template"}, {"origin": "prompt"}, {"origin": "answer"}, {}]
+    trace["rounds"][0]["draft_sources"] = [{"position": 0, "before": ""} | origin for origin in origins]
+    visitor = shown(trace)
+    places = ["the chat template’s own words", "the prompt", "earlier in the answer", "the prompt or its chat template"]
+    for token, place in zip(visitor.part("words").locator(".copied").all(), places, strict=True):
+        token.click()
+        expect(visitor.part("inspector")).to_contain_text(f"copied from {place}:")
+
+
+@pytest.mark.parametrize(
+    ("drafter", "name", "parts", "layers"),
+    [
+        ("mtp", "own layer", 3, 1),
+        ("eagle3", "extra layer", 3, 3),
+        ("dflash", "block", 1, 5),
+        ("<b>mine", "<b>mine", 1, 0),
+    ],
+)
+def test_the_diagram_shows_what_a_drafter_reads_and_how_it_drafts(shown, drafter, name, parts, layers):
+    trace = made_up((chained(" cat"), [0], " sat"))
+    trace["settings"]["drafter"] = drafter
+    visitor = shown(trace)
+    visitor.tab("Inside")
+    diagram = visitor.part("diagram")
+    expect(diagram.locator("text", has_text=name)).to_have_count(parts)
+    expect(diagram.locator(".read")).to_have_count(layers)
+    sentence = resources.drafters().get(drafter, {"explanation": ""})["explanation"]
+    assert diagram.get_by_role("img").get_attribute("aria-label").endswith(f"target model. {sentence}")
