@@ -2,13 +2,21 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+from rich.progress import track
+
+from specviz.cli.terminal import load_runner
 from specviz.errors import SpecvizError
+from specviz.inputs import prompt_files
 from specviz.player import compact, export, saving
 from specviz.system import files
-from specviz.system.printing import console
+from specviz.system.printing import console, printable
 from specviz.traces import reading
+
+_FOR_PROMPTS = ("column", "model", "device", "dtype", "heads", "draft_model", "backend")
+_MAX_PROMPTS = 50  # each is a button on the first screen
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -17,17 +25,38 @@ def run(arguments: argparse.Namespace) -> None:
         raise SpecvizError("There must be one thing to export; give either a TRACE or --lesson.")
     if arguments.lesson and (arguments.compact or suffix == ".gif"):
         raise SpecvizError("The lesson needs the whole page; export it as HTML, without --compact.")
-    files.check_output(out, [arguments.trace])
+    if arguments.prompts and not arguments.lesson:
+        raise SpecvizError("--prompts adds examples to the lesson; give --lesson in place of a TRACE.")
+    if not arguments.prompts and (idle := next((name for name in _FOR_PROMPTS if getattr(arguments, name)), None)):
+        raise SpecvizError(f"--{idle.replace('_', '-')} is for recording prompts; give those with --prompts FILE.")
+    files.check_output(out, [arguments.trace, arguments.prompts])
     if suffix not in (".gif", *saving.HTML) and (suffix or _holds_something_else(out)):
         raise SpecvizError(f"An export is a page or a film, which {out} is not; end the name in .html or .gif.")
     if arguments.lesson:
-        files.write_text(out, export.lesson_page())
+        files.write_text(out, export.lesson_page(_record(arguments) if arguments.prompts else []))
     else:
         trace = reading.from_bytes(files.read_bytes(arguments.trace), str(arguments.trace))
         with messages.status("Filming" if suffix == ".gif" else "Writing"):
             saving.save_player(trace.to_dict(), out, arguments.compact)
     if arguments.compact and suffix != ".gif":
         messages.print(f"To post it: {compact.iframe(quote(out.name, errors='replace'))}")
+
+
+def _record(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    """A tunable trace for each prompt of the file. All are checked before the first is run."""
+    file, messages = prompt_files.read(str(arguments.prompts), arguments.column), console(stderr=True)
+    if len(file.prompts) > _MAX_PROMPTS:
+        raise SpecvizError(f"A lesson takes up to {_MAX_PROMPTS} prompts, not {len(file.prompts):,}; choose fewer.")
+    messages.print(printable(f"Read {arguments.prompts}: {file.summary}."))
+    runner, runs = load_runner(arguments), []
+    from specviz.decoding.run import Run  # imports torch
+
+    for entry in file.prompts:
+        try:
+            runs.append(Run.of(runner, *entry.request({"tunable": True})))
+        except SpecvizError as error:
+            raise SpecvizError(f"Line {entry.line} of the prompts: {error}") from error
+    return [each.finish().to_dict() for each in track(runs, "Recording", console=messages, transient=True)]
 
 
 def _holds_something_else(path: Path) -> bool:

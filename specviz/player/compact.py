@@ -1,31 +1,22 @@
-"""The compact player: the stage and the result alone, in one small HTML file that works with no network."""
+"""The compact player: the stage, the result and the slider, in one small HTML file that works with no network."""
 
 from __future__ import annotations
 
-import base64
-import gzip
 import html
-import json
 from typing import Any
 
 from specviz.player import export, resources
 
 WIDTH, HEIGHT = 700, 450
-_SHEETS = [
-    "css/*-base.css",
-    "css/*-stage.css",
-    "css/*-text.css",
-    "css/*-round.css",
-    "css/*-result.css",
-    "compact/*.css",
-]
+_SHEETS = ["css/1-*.css", "css/[3-6]-*.css", "compact/*.css"]
 _PROMPT_CHARACTERS = 2000  # the stage shows one line of it
 
 
 def page(trace: dict[str, Any]) -> str:
-    packed = base64.b64encode(gzip.compress(json.dumps(_on_stage(trace)).encode(), mtime=0)).decode()
     body = f'<div id="specviz">{resources.stage_markup()}</div>'
-    return export.document("compact/main.js", resources.styles(_SHEETS), body, {"packed": packed})
+    return export.document(
+        "compact/main.js", resources.styles(_SHEETS), body, {"packed": export.pack(_on_stage(trace))}
+    )
 
 
 def iframe(address: str) -> str:
@@ -47,9 +38,10 @@ def _on_stage(trace: dict[str, Any]) -> dict[str, Any]:
     """Only what the stage shows. The rest is most of a trace's size, and a chat's earlier turns may be private."""
     shown = ("model", "hardware", "dtype", "first_text", "finish_reason", "token_ids")
     settings, table = trace["settings"], trace.get("draft_table")
+    private = {name: bool(settings.get(name)) for name in ("system", "chat_template_kwargs")}
     return {
         **{name: trace[name] for name in shown},
-        "settings": {**settings, "system": bool(settings["system"]), "chat_template_kwargs": None},
+        "settings": settings | private,
         "prompt": trace["prompt"][:_PROMPT_CHARACTERS],
         "messages": [{"role": message["role"]} for message in trace.get("messages", ())] or None,
         "rounds": [_drafts(round_) for round_ in trace["rounds"]],
@@ -59,14 +51,16 @@ def _on_stage(trace: dict[str, Any]) -> dict[str, Any]:
 
 def _drafts(record: dict[str, Any]) -> dict[str, Any]:
     """A round, or a chain of the draft table, without what only the inspector shows."""
+    # A tree is drawn by how likely its drafts are. A chain needs only the model's choices.
+    ranked = record["draft_ids"] if record.get("tree") is not False and "draft_parents" in record else []
     return {
         **record,
         "draft_sources": [source and {"origin": source["origin"]} for source in record["draft_sources"]],
-        "positions": [position and _choice(position) for position in record["positions"]],
+        "positions": [position and _position(position, ranked) for position in record["positions"]],
     }
 
 
-def _choice(position: dict[str, Any]) -> dict[str, Any]:
-    choice = position["choice"]
-    chosen = [{"id": choice, "text": each["text"]} for each in position["candidates"] if each["id"] == choice]
-    return {"choice": choice, "candidates": chosen}
+def _position(position: dict[str, Any], ranked: list[int]) -> dict[str, Any]:
+    candidates = [each for each in position["candidates"] if each["id"] in (position["choice"], *ranked)]
+    kept = ("id", "text", "draft") if ranked else ("id", "text")
+    return {"choice": position["choice"], "candidates": [{key: each[key] for key in kept} for each in candidates]}

@@ -3,21 +3,45 @@
 from __future__ import annotations
 
 import base64
+import gzip
 import json
 import posixpath
 import re
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from specviz.player import resources
+
+_TITLE_CHARACTERS = 28
 
 
 def trace_page(trace: dict[str, Any]) -> str:
     return _page({"trace": trace})
 
 
-def lesson_page() -> str:
-    paths = sorted(resources.RECORDINGS.glob("*.json"))
-    return _page({"recordings": {path.stem: json.loads(path.read_bytes()) for path in paths}})
+def lesson_page(own: Sequence[dict[str, Any]] = ()) -> str:
+    """The page that needs no server. A teacher's `own` traces come first among its examples."""
+    added = {f"own-{number}": trace for number, trace in enumerate(own, 1)}
+    examples = [{"name": name, "title": _title(trace["prompt"])} for name, trace in added.items()]
+    examples += json.loads((resources.RECORDINGS / "examples.json").read_bytes())
+    packed = {name: pack(value) for name, value in {**added, "examples": examples}.items()}
+    return _page({"recordings": _recordings() | packed})
+
+
+def pack(value: Any) -> str:
+    """As JSON, gzipped and written in base64, which `unpack.js` undoes. A draft table shrinks to an eighth."""
+    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), mtime=0)).decode()
+
+
+@cache
+def _recordings() -> dict[str, str]:
+    return {path.stem: pack(json.loads(path.read_bytes())) for path in sorted(resources.RECORDINGS.glob("*.json"))}
+
+
+def _title(prompt: str) -> str:
+    line = " ".join(prompt.split())
+    return line if len(line) <= _TITLE_CHARACTERS else line[:_TITLE_CHARACTERS].rstrip() + "…"
 
 
 def _page(config: dict[str, Any]) -> str:

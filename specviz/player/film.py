@@ -30,11 +30,11 @@ except ImportError as error:
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page, ViewportSize
 
-_FRAME_MS, _HOLD_MS = 100, 4000
+FRAME_MS, _HOLD_MS = 100, 4000
 _SIZE: ViewportSize = {"width": compact.WIDTH * 3 // 2, "height": compact.HEIGHT * 3 // 2}
 _LONGEST_SECONDS = 90  # of decoding; the player never shows a round faster than it ran
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-_NO_CONTROLS = """#specviz :is(.transport, .legend .switch) { display: none }
+_NO_CONTROLS = """#specviz .transport { display: none }
 #specviz .hurried .narration small { visibility: hidden }"""
 _ADVANCE = """(ms) => {  // CSS keeps its own time, so its animations are moved by hand
   const animations = document.getAnimations();
@@ -63,10 +63,10 @@ def _film_compact(trace: dict[str, Any]) -> list[bytes]:
         with chromium() as browser:
             page = browser.new_page(viewport=_SIZE, offline=True)
             stop_clock(page)
-            page.set_content(compact.page(trace))
+            page.set_content(compact.page({**trace, "draft_table": None}))  # a film has no use for a slider
             page.add_style_tag(content=_NO_CONTROLS)
             page.get_by_text("Pause", exact=True).wait_for(state="attached")
-            return film(page)
+            return list(film(page))
     except BrowserError as error:
         raise SpecvizError(
             f"The browser cannot film the run ({first_line(error)}); run `playwright install --with-deps chromium`."
@@ -86,21 +86,20 @@ def stop_clock(page: Page) -> None:
     page.clock.pause_at(3600)
 
 
-def film(page: Page) -> list[bytes]:
+def film(page: Page) -> Iterator[bytes]:
     """PNG frames of a page whose clock is stopped and whose stage is playing, until that has finished."""
-    frames, finished = list[bytes](), page.locator("[data-beat=finish]")
-    while True:
-        page.clock.run_for(_FRAME_MS)
-        last = finished.count()
-        changed = page.evaluate(_ADVANCE, 2 * _HOLD_MS if last else _FRAME_MS)
-        frames.append(page.screenshot() if changed or not frames else frames[-1])
-        if last:
-            return frames
+    frame, finished = b"", False
+    while not finished:
+        page.clock.run_for(FRAME_MS)
+        finished = page.locator("[data-beat=finish]").count() > 0
+        if page.evaluate(_ADVANCE, 2 * _HOLD_MS if finished else FRAME_MS) or not frame:
+            frame = page.screenshot()
+        yield frame
 
 
 def write_gif(frames: Sequence[bytes], path: Path) -> None:
     """It loops, and rests on the last frame. All share one palette, so that only what changes need be stored."""
-    stills, durations = zip(*((frame, _FRAME_MS * len(list(same))) for frame, same in groupby(frames)), strict=True)
+    stills, durations = zip(*((frame, FRAME_MS * len(list(same))) for frame, same in groupby(frames)), strict=True)
     palette = _palette([_image(still) for still in stills[:: -(len(stills) // 12 + 1)]])
     images = (_in_palette(_image(still), palette) for still in stills)
     next(images).save(path, "GIF", save_all=True, append_images=images, duration=[*durations[:-1], _HOLD_MS], loop=0)

@@ -1,6 +1,7 @@
 """The files and facts that the page is made of, for serving and for export alike."""
 
 import base64
+import json
 import re
 from collections.abc import Iterable
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from pathlib import Path
 from specviz.drafters.catalogue import FACTORIES
 from specviz.drafters.function import UsersFunction
 from specviz.drafters.trained import TrainedFactory
+from specviz.inputs.settings import Settings
 from specviz.system.assets import ASSETS
 
 STATIC = Path(__file__).parent / "static"
@@ -18,7 +20,11 @@ _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-
 
 
 def markup() -> str:
-    return re.sub(r"<!-- (\S+\.html) -->", lambda include: _text(include[1]), _text("page.html"))
+    """The whole page. The form takes its limits, defaults and options from the schema of `Settings`, which it holds."""
+    page = re.sub(r"<!-- (\S+\.html) -->", lambda include: _text(include[1]), _text("page.html"))
+    # In base64, because Gradio reads braces and backslashes in markup as a template's.
+    schema = base64.b64encode(json.dumps(Settings.model_json_schema()["properties"]).encode()).decode()
+    return page.replace('data-schema=""', f'data-schema="{schema}"', 1)
 
 
 def stage_markup() -> str:

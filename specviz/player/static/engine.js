@@ -33,6 +33,10 @@ export class Engine extends Observable {
     return this.#downloads.get(model)?.bytes;
   }
 
+  offers(model) {
+    return this.#models.includes(model);
+  }
+
   /** Whether Generate borrows a GPU, and leaves all else to the CPU. */
   borrowsGpu(model) {
     const { gpu, hardware } = this.about(model) ?? {};
@@ -71,6 +75,11 @@ export class Engine extends Observable {
     if (request.settings.drafter) await this.prepare(request.model); // only a loaded model can say if it has that one
     signal.throwIfAborted();
     yield* this.#job(this.resolve(request), signal);
+  }
+
+  /** Like `work`, for a run that has been made before: a drafter that the model lacks is refused, not replaced. */
+  rework(request, signal) {
+    return this.#job({ kind: "run", ...request }, signal);
   }
 
   /** One line on how things stand for a model. `share` is null for a wait of unknown length, and absent for none. */

@@ -9,7 +9,7 @@ import { closeMenus } from "./views.js";
 const STORE = "specviz-kept-1";
 const MAX_OF_A_KIND = 8;
 
-const same = (a, b) => a.kind === b.kind && a.title === b.title && a.detail === b.detail && a.key === b.key;
+const same = (a, b) => a.kind === b.kind && a.title === b.title && (a.key ?? a.detail) === (b.key ?? b.detail);
 
 function stored() {
   try {
@@ -37,15 +37,18 @@ export class Keeper extends EventTarget {
 
   constructor() {
     super();
+    const arrivedBy = location.search; // a Space's frame gets this again at a reload, whatever its address is by then
     addEventListener("pagehide", () => {
-      const open = Object.keys(this.#kinds).flatMap((kind) => this.#current(kind, { open: true }));
+      const marks = { open: true, queries: [arrivedBy, location.search] };
+      const open = Object.keys(this.#kinds).flatMap((kind) => this.#current(kind, marks));
       store(this.#behind(open));
     });
     this.#set(this.#entries);
   }
 
   /**
-   * `current` gives {title, detail, key, data} for what is on the page, if it is the visitor's own.
+   * `current` gives {title, detail, key, data} for what is on the page, if it is the visitor's own. Entries with
+   * one title and key are one entry. It is told whether the page is closing.
    * `restore` takes that data, which has to survive JSON.
    */
   register(kind, { current, restore }) {
@@ -57,10 +60,10 @@ export class Keeper extends EventTarget {
     this.#set(this.#behind(this.#current(kind)));
   }
 
-  /** Put back what was on the page before a reload. */
-  reopen(kind) {
+  /** Put back what was on the page before a reload. With a `query`, only if the page had that address then. */
+  reopen(kind, query) {
     const entry = this.#entries.find((each) => each.kind === kind && each.open);
-    if (entry) this.#restore(entry);
+    if (entry && (!query || entry.queries?.includes(query))) this.#restore(entry);
   }
 
   /** Stop offering what is on the page anyway. */
@@ -70,7 +73,7 @@ export class Keeper extends EventTarget {
   }
 
   #current(kind, marks = {}) {
-    const entry = this.#kinds[kind].current();
+    const entry = this.#kinds[kind].current(Boolean(marks.open));
     return entry ? [{ kind, ...entry, ...marks }] : [];
   }
 

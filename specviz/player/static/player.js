@@ -11,7 +11,7 @@ const STEPPED_ROUND = 1.8;
 
 /** Seconds on screen for a round, given how many have played since the pace began. */
 const PACES = {
-  tour: (played) => Math.max(3.6 * 0.66 ** Math.max(played - 2, 0), 0.24 * 0.98 ** played),
+  tour: (played) => Math.max(3.2 * 0.66 ** Math.max(played - 1, 0), 0.24 * 0.98 ** played),
   teaching: () => 5,
   steady: () => 1.6,
   brisk: () => 0.35,
@@ -72,7 +72,7 @@ export class Player extends Observable {
   /** Put a run on the stage, paused. Part way in, the pace slows again so that a new draft length can be seen. */
   load(run, beat = 0) {
     this.run = run;
-    this.#paceFrom = beat ? Math.floor(beat / 3) - 3 : 0;
+    this.#paceFrom = beat ? Math.floor(beat / 3) - 2 : 0;
     this.seek(beat);
   }
 

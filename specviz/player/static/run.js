@@ -100,14 +100,23 @@ export class Run {
   streaming = false;
   /** Whether it ended by a failure, and not by the visitor's or the model's choice. */
   broken = false;
+  /** Whether the server made it from another, at a new draft length. */
+  retuned = false;
 
   /**
    * `source` is "recording", "live", or "waiting" for a prompt that has no tokens yet.
    * `request` is the form that would run it again. `own` is whether the visitor made it or brought it.
+   * A change of draft length keeps the `id`, the name of the `example`, and the rounds as they were `recorded`.
    */
-  constructor({ trace, source, request = null, own = false }) {
-    Object.assign(this, { trace, source, request, own });
+  constructor({ trace, source, request = null, own = false, id = trace.prefill_seconds, example = null, recorded }) {
+    Object.assign(this, { trace, source, request, own, id, example });
     this.rounds = [...trace.rounds];
+    this.recorded = recorded ?? this.rounds;
+  }
+
+  /** The draft table of a tunable run, once all of the run is here. */
+  get table() {
+    return this.ended && this.rounds.length ? (this.trace.draft_table ?? null) : null;
   }
 
   static awaiting(request) {

@@ -1,11 +1,14 @@
 // Talking to the app through Gradio's own client, and fetching recordings.
 
 import { Observable } from "./dom.js";
+import { retract } from "./notice.js";
+import { unpack } from "./unpack.js";
 
 const UNREACHABLE = "The server cannot be reached; check the connection and try again.";
 const BUSY = "The page is full right now; watch a recording and try again in a minute.";
 const SILENCE = 6000; // ms; a working server speaks at least once a second
 const PULSE = { ok: 15_000, silent: 3000, lost: 3000 }; // ms between checks on a server that is asked nothing
+const VISITOR = crypto.getRandomValues(new Uint32Array(4)).join("-"); // keeps this tab's cached prompts to itself
 
 async function reach(url, options) {
   const response = await fetch(url, options).catch(() => null);
@@ -20,7 +23,7 @@ async function* batches(root, request, signal) {
   // Without `with_null_state` it fails on the empty answer to a cancellation.
   const client = await Client.connect(root, { events: ["data", "status"], with_null_state: true });
   signal?.throwIfAborted();
-  const job = client.submit("/work", [request], null, null, false, { "x-gradio-user": "app" });
+  const job = client.submit("/work", [{ ...request, visitor: VISITOR }], null, null, false, { "x-gradio-user": "app" });
   const cancel = () => job.wait_for_id().then(job.cancel);
   signal?.addEventListener("abort", cancel);
   // The client would wait for ever on a stream that a proxy has closed politely.
@@ -99,6 +102,16 @@ export class Server extends Observable {
     return result;
   }
 
+  /** One of the app's own files. */
+  async fetchJson(path) {
+    try {
+      return await (await reach(`${this.root}/specviz/${path}`)).json();
+    } catch {
+      this.#setConnection("lost");
+      throw new Error(UNREACHABLE);
+    }
+  }
+
   async #takePulse() {
     if (this.#open || document.hidden) return this.#setConnection(this.connection);
     const options = { method: "HEAD", cache: "no-store", signal: AbortSignal.timeout(SILENCE) };
@@ -110,16 +123,18 @@ export class Server extends Observable {
     clearTimeout(this.#pulse);
     this.#pulse = setTimeout(() => this.#takePulse(), PULSE[connection]);
     if (connection === this.connection) return;
+    if (connection === "ok") retract(UNREACHABLE);
     this.connection = connection;
     this.changed();
   }
 }
 
 /** A function from a recording's name to its data: embedded in an export, otherwise fetched once. */
-export function recordings({ root, recordings: embedded }) {
-  const loaded = { ...embedded };
+export function recordings({ recordings: embedded }, server) {
+  const loaded = {};
+  const load = (name) => (embedded ? unpack(embedded[name]) : server.fetchJson(`recordings/${name}.json`));
   return async (name) => {
-    loaded[name] ??= await (await reach(`${root}/specviz/recordings/${name}.json`)).json();
+    loaded[name] ??= await load(name);
     return loaded[name];
   };
 }

@@ -1,11 +1,12 @@
 // Taking things away: links, trace files and offline pages.
 
 import { el, ref, toBase64 } from "./dom.js";
-import { linkTo } from "./form/link.js";
-import { notify, reporting } from "./notice.js";
+import { linkExample, linkTo } from "./form/link.js";
+import { notify, reporting, retract } from "./notice.js";
 import { closeMenus } from "./views.js";
 
 const MAX_LINK_LENGTH = 7000; // proxies refuse longer addresses
+const TABULATING = "Drafting from every position of this text, so that the exported slider works. That takes a moment.";
 
 function download(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));
@@ -17,34 +18,56 @@ export function setUpSharing({ config, server, player, form, session }, onOpen) 
   // The server is the one reader of traces.
   const convert = async (to, blob, name) => server.result({ to, name, file: await toBase64(blob) }, "convert");
 
-  function currentTrace() {
+  function requireRun() {
     if (!player.run.started) throw new Error("This prompt has not run yet; generate first.");
-    return JSON.stringify(player.run.toTrace());
+  }
+
+  async function exportable() {
+    requireRun();
+    if (!player.run.trace.draft_table) notify(TABULATING);
+    try {
+      return new Blob([JSON.stringify(await session.tunableTrace())]);
+    } finally {
+      retract(TABULATING);
+    }
+  }
+
+  /** The address itself is the link to a card, or to an example that the form still holds. */
+  function link() {
+    const isExample = player.run.example && (!form || session.formMatchesRun);
+    if (location.hash.startsWith("#card=")) return [location.href, "It opens this card."];
+    if (isExample) linkExample(player.run.example, player.run.trace.settings.draft_length);
+    if (isExample || !form) return [location.href, "It opens this example."];
+
+    const request = form.checked();
+    // A sampled text repeats only with the seed that was drawn for it.
+    if (session.formMatchesRun && request.settings.temperature) request.settings.seed = player.run.trace.settings.seed;
+    const address = linkTo(request);
+    if (address.length > MAX_LINK_LENGTH) throw new Error("The prompt is too long for a link; save the trace instead.");
+    history.replaceState(null, "", address);
+    return [address, "It carries the prompt and the settings."];
   }
 
   const actions = {
     async copyLink() {
-      const request = form.checked();
-      // A sampled text repeats only with the seed that was drawn for it.
-      if (session.formMatchesRun && request.settings.temperature)
-        request.settings.seed = player.run.trace.settings.seed;
-      const link = linkTo(request);
-      if (link.length > MAX_LINK_LENGTH) throw new Error("The prompt is too long for a link; save the trace instead.");
-      history.replaceState(null, "", link);
+      const [address, meaning] = link();
       try {
-        await navigator.clipboard.writeText(link);
-        notify("Link copied. It carries the prompt and the settings.");
+        await navigator.clipboard.writeText(address);
+        notify(`Link copied. ${meaning}`);
       } catch {
-        notify(`Copy this link: ${link}`);
+        notify(`Copy this link: ${address}`);
       }
     },
-    saveTrace: () => download("specviz-trace.json", "application/json", currentTrace()),
+    saveTrace() {
+      requireRun();
+      download("specviz-trace.json", "application/json", JSON.stringify(player.run.toTrace()));
+    },
     async exportRun() {
-      download("specviz-run.html", "text/html", await convert("page", new Blob([currentTrace()])));
+      download("specviz-run.html", "text/html", await convert("page", await exportable()));
     },
     async exportCompact() {
       const name = "specviz-compact.html";
-      const { page, iframe } = await convert("compact", new Blob([currentTrace()]), name);
+      const { page, iframe } = await convert("compact", await exportable(), name);
       download(name, "text/html", page);
       notify(`Show it in a post with: ${iframe}`);
     },

@@ -1,7 +1,6 @@
 // Says what the engine is doing: at the foot of the page, and on a stage that is waiting for its first token.
 
 import { ref } from "./dom.js";
-import { modelName } from "./format.js";
 import { deviceName } from "./words.js";
 
 export function setUpStatus({ engine, form, player }) {
@@ -17,9 +16,9 @@ export function setUpStatus({ engine, form, player }) {
     const here = player.run.source === "live" ? `This run is on the ${deviceName(player.run.trace)}. ` : "";
     ref("where").firstElementChild.textContent = here;
 
-    // The figure stands under the settings, and would be read as their model's.
-    const { model } = player.run.trace;
-    ref("speedup").dataset.other = started && model !== form.request.model ? `on ${modelName(model)}` : "";
+    // The settings are near the speedup, and would be read as a recording's own.
+    const { source, trace } = player.run;
+    ref("settingsSummary").hidden = source === "recording" && trace.model !== form.request.model;
 
     ref("start").hidden = started || streaming;
     ref("wait").hidden = started || !streaming;

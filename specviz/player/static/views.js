@@ -6,6 +6,11 @@ import { notify } from "./notice.js";
 const redraw = () => root().dispatchEvent(new Event("redraw"));
 const tabs = () => [...ref("tabs").children].filter((tab) => !tab.matches(".absent"));
 
+function unfoldTabs() {
+  for (const tab of tabs()) tab.hidden = false;
+  ref("moreTabs").hidden = true;
+}
+
 export const onRedraw = (listener) => root().addEventListener("redraw", listener);
 
 export const currentView = () => root().dataset.view;
@@ -16,6 +21,7 @@ export function showView(name, under = name) {
   for (const section of root().querySelectorAll("[data-in]")) {
     section.hidden = !section.dataset.in.split(" ").includes(name);
   }
+  if (tabs().some((tab) => tab.hidden && tab.dataset.tab === under)) unfoldTabs();
   for (const tab of tabs()) {
     tab.setAttribute("aria-selected", tab.dataset.tab === under);
     tab.tabIndex = tab.dataset.tab === under ? 0 : -1;
@@ -28,13 +34,18 @@ export function setUpViews({ server, recordings }) {
     node.classList.toggle("absent", !{ server, recordings }[node.dataset.needs]);
   }
   for (const tab of tabs()) tab.addEventListener("click", () => showView(tab.dataset.tab));
+  ref("moreTabs").addEventListener("click", () => {
+    const first = tabs().find((tab) => tab.hidden);
+    unfoldTabs();
+    first.focus();
+  });
   ref("tabs").addEventListener("keydown", (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!move || event.shiftKey) return;
     event.preventDefault();
     const next = tabs().at((tabs().indexOf(event.target) + move) % tabs().length);
-    next.focus();
     next.click();
+    next.focus();
   });
 
   // Gradio marks the body as dark by itself; an exported page has to.
@@ -49,5 +60,5 @@ export function setUpViews({ server, recordings }) {
 }
 
 export function closeMenus(unlessHolding = null) {
-  for (const menu of root().querySelectorAll("details[open]")) menu.open = menu.contains(unlessHolding);
+  for (const menu of root().querySelectorAll(".menu[open]")) menu.open = menu.contains(unlessHolding);
 }

@@ -32,6 +32,12 @@ export const roundDrafting = (round, { settings }) =>
 
 export const samplingName = ({ temperature }) => (temperature ? `temperature ${temperature}` : "greedy");
 
+/** The other settings that shape the text, where they are in force. */
+export function samplingDetails({ temperature, top_k: topK, top_p: topP, repetition_penalty: penalty, rule }) {
+  const sampled = [topK && `top-k ${topK}`, topP && topP < 1 && `top-p ${topP}`, `${rule} rule`];
+  return [...(temperature ? sampled : []), penalty && penalty !== 1 && `repetition penalty ${penalty}`].filter(Boolean);
+}
+
 /** Where a copied draft came from. An old trace knows only its position. */
 export function sourceName({ origin, position }, { prompt_token_ids: prompt }) {
   const names = { template: "the chat template’s own words", prompt: "the prompt", answer: "earlier in the answer" };

@@ -1,16 +1,13 @@
-// The compact player: the stage and its result alone, for a post, a notebook or a film.
+// The compact player: the stage, its result and its slider alone, for a post, a notebook or a film.
 
-import { root } from "../dom.js";
+import { ref, root } from "../dom.js";
 import { Player } from "../player.js";
+import { replan } from "../replan.js";
 import { Run } from "../run.js";
+import { Slider } from "../stage/slider.js";
 import { setUpStage } from "../stage/stage.js";
+import { unpack } from "../unpack.js";
 import { learnDrafters } from "../words.js";
-
-/** From JSON that was gzipped and then written in base64. */
-function unpack(text) {
-  const bytes = new Blob([Uint8Array.from(atob(text), (character) => character.charCodeAt(0))]);
-  return new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
 
 function followTheme() {
   const dark = matchMedia("(prefers-color-scheme: dark)");
@@ -38,6 +35,10 @@ export async function mount({ packed, drafters }) {
   const player = new Player();
   player.load(new Run({ trace: await unpack(packed), source: "recording" }));
   setUpStage(player);
+  const slider = new Slider(player);
+  slider.length = player.run.trace.settings.draft_length;
+  slider.onChange(() => replan(player, slider.length));
+  ref("tuner").hidden = !player.run.table;
   player.changed();
   playWhenSeen(player);
 }

@@ -1,27 +1,48 @@
-// Every setting, once. The form, links and refusals all read this table, so a new setting is one line here.
+// Every setting's label and place in the form. The form, links and refusals all read this table.
+// Limits, defaults and options come from Python's `Settings`, through the markup.
 //
 // A request is {model, prompt, settings}, with null for a value that is left to the server.
 
-export const FIELDS = [
+import { root } from "../dom.js";
+
+const LAYOUT = [
   { name: "model", label: "Model", kind: "choice", span: 2 },
   { name: "drafter", label: "Drafter", kind: "choice", span: 2 },
-  { name: "draft_length", label: "Draft length", kind: "length", usual: "auto", min: 0, max: 16, step: 1 },
-  { name: "tree", label: "Tree", kind: "flag", usual: false, note: "spend each pass on several branches", span: 4 },
-  { name: "temperature", label: "Temperature", kind: "number", min: 0, max: 1e6, step: 0.1, blank: "0 (greedy)" },
-  { name: "top_k", label: "Top-k", kind: "number", min: 0, step: 1, blank: "off" },
-  { name: "top_p", label: "Top-p", kind: "number", min: 0, max: 1, step: 0.05, blank: "off" },
-  { name: "repetition_penalty", label: "Repetition penalty", kind: "number", min: 0, step: 0.1, blank: "off" },
-  { name: "rule", label: "Sampling rule", kind: "choice", usual: "coupled", options: ["coupled", "rejection"] },
-  { name: "seed", label: "Seed", kind: "number", min: 0, step: 1, blank: "random" },
-  { name: "max_new_tokens", label: "New tokens", kind: "number", min: 1, step: 1, blank: "128" },
-  { name: "exit_layer", label: "Exit layer", kind: "number", min: 1, step: 1, blank: "half" },
-  { name: "system", label: "System message", kind: "text", blank: "the chat template’s own", span: 2 },
+  { name: "draft_length", label: "Draft length", kind: "length" },
+  { name: "tree", label: "Tree", kind: "wish", note: "spend each pass on several branches", span: 4 },
+  { name: "temperature", label: "Temperature", kind: "number", step: 0.1, blank: "0 (greedy)" },
+  { name: "top_k", label: "Top-k", kind: "number", blank: "off" },
+  { name: "top_p", label: "Top-p", kind: "number", step: 0.05, blank: "off" },
+  { name: "repetition_penalty", label: "Repetition penalty", kind: "number", step: 0.1, blank: "off" },
+  { name: "rule", label: "Sampling rule", kind: "choice" },
+  { name: "seed", label: "Seed", kind: "number", blank: "random" },
+  { name: "max_new_tokens", label: "New tokens", kind: "number" },
+  { name: "exit_layer", label: "Exit layer", kind: "number", blank: "half" },
+  { name: "system", label: "System prompt", kind: "text", blank: "the chat template’s own", span: 2 },
   { name: "stop", label: "End the text at", kind: "lines", blank: "one a line; \\n is a line break", span: 2 },
-  { name: "raw", label: "Raw", kind: "flag", usual: false, note: "no chat template", span: 2 },
-  { name: "baseline", label: "Baseline", kind: "flag", usual: true, note: "time plain decoding too", span: 2 },
+  { name: "raw", label: "Raw", kind: "flag", note: "no chat template", span: 2 },
+  { name: "baseline", label: "Baseline", kind: "flag", note: "time plain decoding too", span: 2 },
 ];
 
-export const usual = (field) => field.usual ?? null;
+/** What a setting's JSON schema says of it. Pydantic spells a limit in either of two ways. */
+function described(property = {}) {
+  const schema = { ...property.anyOf?.[0], ...property };
+  const max = schema.maximum ?? schema.le;
+  return {
+    standard: schema.default,
+    isWhole: schema.type === "integer",
+    min: schema.minimum ?? schema.ge,
+    above: schema.exclusiveMinimum ?? schema.gt,
+    max: max <= Number.MAX_SAFE_INTEGER ? max : undefined,
+    options: schema.enum,
+  };
+}
+
+const SCHEMA = JSON.parse(atob(root().dataset.schema));
+export const FIELDS = LAYOUT.map((field) => ({ ...field, ...described(SCHEMA[field.name]) }));
+
+/** What a control holds until it is touched. A box that can be empty is, and so leaves its default to the server. */
+export const usual = ({ kind, standard }) => (["number", "lines"].includes(kind) ? null : (standard ?? null));
 
 /** A request as one value for each field, and back. */
 export const valuesOf = ({ model, settings }) => ({ ...settings, model });
@@ -29,10 +50,9 @@ export const requestFrom = (prompt, { model, ...settings }) => ({ model, prompt,
 
 export const requestOf = ({ model, prompt, settings }) => ({ model, prompt, settings });
 
-export function differs(a, b, except = []) {
+export function differs(a, b) {
   const spelled = (request, name) => JSON.stringify(valuesOf(request)[name]);
-  const names = FIELDS.map(({ name }) => name).filter((name) => !except.includes(name));
-  return a.prompt !== b.prompt || names.some((name) => spelled(a, name) !== spelled(b, name));
+  return a.prompt !== b.prompt || FIELDS.some(({ name }) => spelled(a, name) !== spelled(b, name));
 }
 
 /** A refusal from the server, with the form's labels for the names that Python uses. */

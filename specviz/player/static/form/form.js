@@ -2,21 +2,23 @@
 
 import { el, Observable, ref } from "../dom.js";
 import { modelName, shorten, whole } from "../format.js";
-import { notify, onFailure } from "../notice.js";
+import { notify, onFailure, retract } from "../notice.js";
 import { drafter, modelCaveat, samplingName } from "../words.js";
 import { FIELDS, inFormWords, requestFrom, usual } from "./fields.js";
 import { KINDS } from "./kinds.js";
 
-/** Besides "change", it dispatches "generate" and "retune" (the drafting was changed). */
+/** Besides "change", it dispatches "generate" and "retune" (Tree was changed). */
 export class Form extends Observable {
   #config;
   #engine;
+  #slider;
+  #refusal = null; // the notice about the setting at fault
   #controls = {};
   #model = null; // as of the last change, to tell what a new choice replaces
 
-  constructor(config, engine) {
+  constructor({ config, engine, slider }) {
     super();
-    [this.#config, this.#engine] = [config, engine];
+    [this.#config, this.#engine, this.#slider] = [config, engine, slider];
     for (const field of FIELDS) this.#controls[field.name] = KINDS[field.kind].control(this.#field(field.name));
     this.#layOut();
     this.#listen();
@@ -24,12 +26,18 @@ export class Form extends Observable {
 
   get request() {
     const values = Object.entries(this.#controls).map(([name, control]) => [name, control.get()]);
-    return requestFrom(ref("prompt").value, Object.fromEntries(values));
+    const tree = this.#treeFits ? this.#get("tree") : null;
+    return requestFrom(ref("prompt").value, { ...Object.fromEntries(values), tree });
+  }
+
+  /** Whether there would be a tree, were the length Auto. */
+  get treeIsResting() {
+    return this.#wantsTree && this.#get("rule") === "coupled" && !this.#treeFits;
   }
 
   /** The request, for running. The server judges the values; only what cannot be sent is refused here. */
   checked() {
-    const unreadable = FIELDS.find(({ name }) => this.#controls[name].input.validity.badInput);
+    const unreadable = FIELDS.find(({ name }) => this.#controls[name].input?.validity.badInput);
     if (!unreadable) return this.request;
     throw Object.assign(new Error(`${unreadable.label} must be a number; retype it, or clear it.`), {
       setting: unreadable.name,
@@ -52,6 +60,7 @@ export class Form extends Observable {
       if (name === "model") given.drafter = null;
     }
     if (given.tree === true && !this.#treeFits) changes.push("Tree is off: it needs Auto and the coupled rule.");
+    if (!this.#treeFits) this.#set("tree", null); // a request that could have no tree has not chosen against one
     this.#reconcile();
     return changes;
   }
@@ -65,12 +74,14 @@ export class Form extends Observable {
   /** A field, with what only this host knows of it. */
   #field(name) {
     const { models, limits, drafters } = this.#config;
+    const field = FIELDS.find((each) => each.name === name);
     const here = {
+      draft_length: () => ({ slider: this.#slider }),
       model: () => ({ options: models, nameOf: modelName }),
       drafter: () => ({ options: this.#engine.about(this.#get("model"))?.drafters ?? Object.keys(drafters) }),
-      max_new_tokens: () => ({ max: limits.max_new_tokens, blank: Math.min(128, limits.max_new_tokens) }),
+      max_new_tokens: () => ({ max: limits.max_new_tokens, blank: Math.min(field.standard, limits.max_new_tokens) }),
     };
-    return { ...FIELDS.find((field) => field.name === name), ...here[name]?.() };
+    return { ...field, ...here[name]?.() };
   }
 
   #get(name) {
@@ -83,6 +94,10 @@ export class Form extends Observable {
 
   get #treeFits() {
     return this.#get("draft_length") === "auto" && this.#get("rule") === "coupled";
+  }
+
+  get #wantsTree() {
+    return this.#get("tree") ?? Boolean(this.#engine.about(this.#get("model"))?.tree);
   }
 
   #layOut() {
@@ -115,14 +130,17 @@ export class Form extends Observable {
       this.#reconcile(target.name);
       this.changed();
     });
-    form.addEventListener("change", ({ target }) => {
-      if (["length", "auto", "tree"].includes(target.name)) announce("retune");
+    this.#slider.onChange(() => {
+      this.#reconcile();
+      this.changed();
     });
+    this.#controls.tree.input.addEventListener("change", () => announce("retune"));
     this.#engine.watch(
       () => [
         this.#get("model"),
         this.#engine.about(this.#get("model"))?.drafters.join(),
         this.#engine.download(this.#get("model")),
+        this.#wantsTree,
       ],
       () => {
         this.#reconcile();
@@ -131,8 +149,10 @@ export class Form extends Observable {
     );
     onFailure((error) => {
       error.message = inFormWords(error.message, error.setting);
-      this.#controls[error.setting]?.input.setAttribute("aria-invalid", true);
-      if (this.#controls[error.setting]?.node) ref("settingsMenu").classList.add("at-fault");
+      if (!this.#controls[error.setting]?.input) return;
+      this.#controls[error.setting].input.setAttribute("aria-invalid", true);
+      ref("settingsMenu").classList.add("at-fault");
+      this.#refusal = error;
     });
   }
 
@@ -142,7 +162,8 @@ export class Form extends Observable {
       this.#set("draft_length", "auto");
       this.#set("rule", "coupled");
     }
-    if (!this.#treeFits) this.#set("tree", false);
+    if (touched && touched === this.#refusal?.setting) retract(this.#refusal.message);
+    this.#controls.tree.show(this.#treeFits && this.#wantsTree);
     // A drafter that was only the old model's default is no choice, so the new model gets its own.
     if (touched === "model" && this.#get("drafter") === this.#engine.about(this.#model)?.drafters[0]) {
       this.#set("drafter", null);
@@ -159,11 +180,8 @@ export class Form extends Observable {
   }
 
   #describe(model, settings) {
-    for (const { input } of Object.values(this.#controls)) input.removeAttribute("aria-invalid");
+    for (const { input } of Object.values(this.#controls)) input?.removeAttribute("aria-invalid");
     ref("settingsMenu").classList.remove("at-fault");
-    const length = settings.draft_length;
-    ref("length").classList.toggle("resting", length === "auto");
-    ref("lengthValue").textContent = { auto: "chosen each round", 0: "0, plain decoding" }[length] ?? length;
     const caveat = model && modelCaveat(model) && `${modelName(model)} is ${modelCaveat(model)}.`;
     const untrained = this.#engine.about(model)?.drafters.every((name) => !drafter(name).trained);
     const advice = untrained && "This model has no heads: `specviz train` makes some.";
@@ -174,7 +192,7 @@ export class Form extends Observable {
     Object.assign(ref("download"), { textContent: download, hidden: !download });
     const hints = [download, caveat, drafter(settings.drafter).explanation, advice];
     ref("drafterHint").textContent = hints.filter(Boolean).join(" ");
-    const parts = [model && modelName(model), settings.drafter, settings.tree && "tree", samplingName(settings)];
-    ref("settingsSummary").textContent = parts.filter(Boolean).join(" · ");
+    const parts = [model && modelName(model), settings.drafter, this.#controls.tree.input.checked && "tree"];
+    ref("settingsSummary").textContent = [...parts, samplingName(settings)].filter(Boolean).join(" · ");
   }
 }

@@ -2,15 +2,16 @@
 //
 // A control is {node, input, get, set}. `accepts` is never asked about null, which always means the usual value.
 
-import { el, ref } from "../dom.js";
+import { el } from "../dom.js";
 import { whole } from "../format.js";
 
 const labelled = ({ label }, input) => ({ input, node: el("label", {}, label, input) });
 
 const number = {
   control(field) {
-    const { name, min, max, step, blank } = field;
-    const input = el("input", { name, type: "number", min, max, step, placeholder: blank });
+    const { name, min, above, max, step = 1, blank } = field;
+    const from = min === undefined ? above : step * Math.floor(min / step); // the arrows count their steps from it
+    const input = el("input", { name, type: "number", min: from, max, step, placeholder: blank });
     return {
       ...labelled(field, input),
       get: () => (input.value === "" ? null : Number(input.value)),
@@ -18,26 +19,17 @@ const number = {
     };
   },
   parse: ([text]) => (text.trim() === "" ? null : Number.isFinite(Number(text)) ? Number(text) : text),
-  accepts: (value, { min, max = Number.MAX_SAFE_INTEGER, step }) =>
-    (step === 1 ? Number.isInteger(value) : Number.isFinite(value)) && value >= min && value <= max,
-  wants: ({ min, max, step }) =>
-    `${step === 1 ? "a whole" : "a"} number from ${min} ${max === undefined ? "up" : `to ${whole(max)}`}`,
+  accepts: (value, { min, above, max = Number.MAX_SAFE_INTEGER, isWhole }) =>
+    (isWhole ? Number.isInteger(value) : Number.isFinite(value)) && (value >= min || value > above) && value <= max,
+  wants({ min, above, max, isWhole }) {
+    const from = min === undefined ? `above ${above}` : `from ${min}`;
+    return `${isWhole ? "a whole" : "a"} number ${from} ${max === undefined ? "up" : `to ${whole(max)}`}`;
+  },
 };
 
-/** The slider and its Auto switch, which the first screen's markup holds. */
+/** The slider, which stands beside the stage. */
 const length = {
-  control() {
-    const [input, auto] = [ref("length"), ref("auto")];
-    input.addEventListener("input", () => (auto.checked = false));
-    return {
-      input,
-      get: () => (auto.checked ? "auto" : input.valueAsNumber),
-      set(value) {
-        auto.checked = value === "auto";
-        if (!auto.checked) input.value = value;
-      },
-    };
-  },
+  control: ({ slider }) => ({ get: () => slider.length, set: (value) => (slider.length = value) }),
   parse: number.parse,
   accepts: (value, field) => value === "auto" || number.accepts(value, field),
   wants: (field) => `auto or ${number.wants(field)}`,
@@ -56,6 +48,17 @@ const flag = {
   parse: ([text]) => (/^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : text),
   accepts: (value) => typeof value === "boolean",
   wants: () => "true or false",
+};
+
+/** A flag that is null until it is touched. Its box shows what will happen, which `show` is told. */
+const wish = {
+  ...flag,
+  control(field) {
+    const box = flag.control(field);
+    let wanted = null;
+    box.input.addEventListener("input", () => (wanted = box.get()));
+    return { ...box, get: () => wanted, set: (value) => (wanted = value), show: box.set };
+  },
 };
 
 /** Its options may change, so `set` lays them out afresh. Null shows as an option only while it is the value. */
@@ -104,4 +107,4 @@ const lines = {
   wants: () => "a list",
 };
 
-export const KINDS = { number, length, flag, choice, text, lines };
+export const KINDS = { number, length, flag, wish, choice, text, lines };

@@ -17,6 +17,25 @@ export function linkTo(request) {
   return url.href;
 }
 
+/** The example that this page's address asks for: its `name`, null for none, and perhaps a draft `length`. */
+export function linkedExample() {
+  const query = new URLSearchParams(location.search);
+  const field = FIELDS.find(({ name }) => name === "draft_length");
+  const length = query.has(field.name) ? KINDS.length.parse(query.getAll(field.name)) : null;
+  return { name: query.get("example"), length: KINDS.length.accepts(length, field) ? length : null };
+}
+
+/** Make the address that of an example, or with null, of none. */
+export function linkExample(name, length) {
+  if (name === null && linkedExample().name === null) return;
+  const url = new URL(location.href);
+  url.search = name === null ? "" : new URLSearchParams({ example: name });
+  if (length !== undefined) url.searchParams.set("draft_length", length);
+  try {
+    history.replaceState(null, "", url);
+  } catch {} // a sandboxed frame may have no address of its own
+}
+
 /** The request that this page's address carries, if any, and remarks on what in it was not understood. */
 export function linked() {
   const query = new URLSearchParams(location.search);

@@ -5,7 +5,7 @@ import { millis, plural, quote } from "../format.js";
 import { isChain, measure, replaced, tokensOf } from "../run.js";
 import { drafter } from "../words.js";
 
-const PASS = "A pass is one trip through the whole model: the slow part.";
+const PASS = "A pass is one trip through the whole target model: the slow part.";
 const ENDINGS = {
   eos: "The model ended its answer.",
   length: "The token budget is spent.",
@@ -32,7 +32,7 @@ function verifying(round) {
   const gives = isChain(round) ? "gives the model’s choice at every place" : "checks every branch at once";
   return [
     `One pass checks ${drafts > 1 ? `all ${drafts}` : "it"} in ${time}${plain}.`,
-    `A pass is one trip through the whole model. It ${gives}.`,
+    `A pass is one trip through the whole target model. It ${gives}.`,
   ];
 }
 
@@ -41,7 +41,7 @@ function keeping(round, { settings }) {
   const tokens = tokensOf(round);
   const [own, wrong] = [tokens[round.draft_ids.length], replaced(tokens)];
   let ending = ", and there the text ends";
-  if (own) ending = `, and ${quote(own.text)} comes free`;
+  if (own) ending = `, and ${quote(own.text)} is a bonus token`;
   if (own && wrong) ending = `, then ${quote(own.text, wrong.text)} replaces ${quote(wrong.text, own.text)}`;
   const rule =
     settings.temperature && settings.rule === "rejection"
@@ -65,7 +65,11 @@ export function captions({ run, round, phase, finished, hurried }) {
       rounds.length ? `${plural(tokens, "token")} from ${plural(rounds.length, "pass")}.${invitation}` : "",
     ];
   }
-  if (!round) return ["The model has read the prompt, and written the first token.", ""];
+  if (!round)
+    return [
+      "The model has read the prompt, and written the first token.",
+      "That pass is the prefill, and fills the KV cache.",
+    ];
   if (!hurried) return [drafting, verifying, keeping][phase](rounds[round - 1], trace);
   if (rounds[round - 1].draft_length === 0) return ["One pass for every token.", PASS];
   return ["Every blue token was guessed right, and saved a pass.", "Pause or step to see a round in full."];

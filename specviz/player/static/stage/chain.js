@@ -45,5 +45,14 @@ export function chain(tokens, roundIndex) {
     own?.depth === drafts.length && place(null, own.depth),
     rows,
   );
-  return { node: el("span", { class: "chain" }, places, tail) };
+  const node = el("span", { class: "chain" }, places, tail);
+  const wraps = () => rows.offsetTop - node.querySelector(".place").offsetTop > rows.offsetHeight / 2;
+
+  /** Drafts that would split at the end of a line move to the next together, if they fit there. */
+  function arrange() {
+    if (!wraps()) return;
+    node.classList.add("own-line");
+    if (wraps()) node.classList.remove("own-line");
+  }
+  return { node, arrange };
 }

@@ -6,7 +6,7 @@
 import { ref } from "../dom.js";
 import { modelName, plural, sum } from "../format.js";
 import { isChain, tokensOf } from "../run.js";
-import { drafter, modelCaveat, samplingName } from "../words.js";
+import { drafter, modelCaveat, samplingDetails, samplingName } from "../words.js";
 import { captions } from "./captions.js";
 import { chain } from "./chain.js";
 import { flagPlain } from "./flag.js";
@@ -28,10 +28,13 @@ function origin({ trace }) {
   const parts = [
     model && [modelName(model), modelCaveat(model)].filter(Boolean).join(", "),
     drafts,
+    settings.tree && "as a tree",
     samplingName(settings),
+    ...samplingDetails(settings),
     settings.seed !== null && `seed ${settings.seed}`,
     settings.raw && "no chat template",
-    settings.system && "with a system message",
+    settings.system && "with a system prompt",
+    settings.chat_template_kwargs && "with chat template arguments",
     messages && `a chat of ${plural(messages.length, "message")}`,
   ];
   return parts.filter(Boolean).join(" · ");
@@ -54,9 +57,17 @@ function follow() {
   else if (above > 0 || below > 0) written.scrollTop += Math.min(below, -above);
 }
 
+/** Scroll only as far as it takes to have this token in sight. */
+function reveal(token) {
+  const [frame, box] = [ref("written"), token].map((node) => node.getBoundingClientRect());
+  const [above, below] = [frame.top + box.height - box.top, box.bottom + box.height - frame.bottom];
+  if (above > 0 || below > 0) ref("written").scrollTop += Math.min(below, -above);
+}
+
 export function setUpStage(player) {
   const [stage, words] = [ref("stage"), new Words(ref("words"))];
   let [described, benched, layout] = [null, null, null];
+  let chosen = null; // a token of the text that the visitor went to. It stays in sight until the playhead moves.
 
   function render() {
     const { run, round: number, phase, finished, hurried } = player;
@@ -67,6 +78,7 @@ export function setUpStage(player) {
       ref("origin").textContent = origin(run);
       ref("hardware").textContent = run.started ? `· ${run.trace.hardware}, ${run.trace.dtype}` : "";
       ref("asked").textContent = run.trace.prompt;
+      ref("speedup").dataset.model = run.source === "recording" ? `on ${modelName(run.trace.model)}` : "";
       stage.classList.toggle("code", INDENTED.test(run.trace.prompt));
     }
     const round = finished || hurried ? null : run.rounds[number - 1];
@@ -88,13 +100,25 @@ export function setUpStage(player) {
   function fit() {
     layout?.arrange?.(player.phase, ref("page"));
     flagPlain(player);
-    follow();
+    scroll();
+  }
+
+  function scroll() {
+    if (chosen?.token.isConnected && chosen.beat === player.beat) reveal(chosen.token);
+    else follow();
+  }
+
+  function choose({ target }) {
+    const token = target.closest(".words [data-at]");
+    chosen = token && { token, beat: player.beat };
   }
 
   // Rounds that arrive beyond the playhead change nothing here, and must not move what a visitor is reading.
   player.watch(({ run, beat, hurried }) => [run, run.trace, run.streaming, beat, hurried], render);
+  player.onChange(({ target: { run } }) => (stage.dataset.rounds = run.rounds.length));
+  for (const type of ["click", "keyup"]) ref("written").addEventListener(type, choose, true);
   new ResizeObserver(fit).observe(ref("written"));
-  ref("bench").addEventListener("transitionend", follow);
+  ref("bench").addEventListener("transitionend", scroll);
   ref("written").addEventListener("scroll", ({ target }) => target.classList.toggle("scrolled", target.scrollTop > 0));
   ref("misses").addEventListener("change", ({ target }) => {
     stage.classList.toggle("all-misses", target.checked);

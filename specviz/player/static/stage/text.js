@@ -5,7 +5,8 @@ import { bare } from "../format.js";
 import { replaced, tokensOf } from "../run.js";
 import { tokenElement } from "./token.js";
 
-function word(token, roundIndex) {
+/** A token with no text is part of a character, unless it `isEnd`: the one that ended the answer. */
+function word(token, roundIndex, isEnd) {
   if (token.state === "rejected") {
     const mark = tokenElement(token, roundIndex, "miss", el("s", {}, bare(token.text)));
     return Object.assign(mark, { ariaLabel: `rejected: ${bare(token.text)}` });
@@ -14,23 +15,25 @@ function word(token, roundIndex) {
   const lead = token.depth === 0 && /^ \S/.test(token.piece) ? " " : "";
   const ink = el("span", {}, token.piece.slice(lead.length));
   if (token.state === "accepted" && /^[ \t]*\r?\n/.test(token.piece)) ink.className = "newline";
-  if (token.piece === "" && !token.text.includes("…")) ink.className = "end";
+  if (token.piece === "" && isEnd) ink.className = "end";
   return tokenElement(token, roundIndex, "word", lead, ink);
 }
 
-function roundElement(round, index) {
-  const tokens = tokensOf(round);
+function roundElement({ rounds, trace }, index) {
+  const [round, tokens] = [rounds[index], tokensOf(rounds[index])];
   const shown = [...round.accepted.map((i) => tokens[i]), replaced(tokens), tokens[round.draft_ids.length]];
+  const end = trace.finish_reason === "eos" && index === rounds.length - 1 && shown.findLast(Boolean);
   return el(
     "span",
     { class: "round" },
-    shown.filter(Boolean).map((token) => word(token, index)),
+    shown.filter(Boolean).map((token) => word(token, index, token === end)),
   );
 }
 
 export class Words {
   #node;
   #run = null;
+  #ending = null;
 
   constructor(node) {
     this.#node = node;
@@ -39,16 +42,19 @@ export class Words {
   /** Show the first token and `count` rounds. */
   show(run, count) {
     const node = this.#node;
-    if (run !== this.#run) {
+    // A live run learns how it ended after its last round, which may be drawn by then.
+    if (run.trace.finish_reason !== this.#ending && node.children.length > run.rounds.length) node.lastChild.remove();
+    this.#ending = run.trace.finish_reason;
+    if (run !== this.#run || !node.firstChild) {
       this.#run = run;
       node.replaceChildren();
       if (!run.started) return;
-      const first = word({ index: 0, state: "model", piece: run.trace.first_text, text: "…" }, -1);
+      const first = word({ index: 0, state: "model", piece: run.trace.first_text }, -1);
       node.append(Object.assign(first, { tabIndex: 0 }));
     }
     while (node.children.length > count + 1) node.lastChild.remove();
     for (let index = node.children.length - 1; run.started && index < count; index++) {
-      node.append(roundElement(run.rounds[index], index));
+      node.append(roundElement(run, index));
     }
   }
 }

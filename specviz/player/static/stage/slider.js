@@ -1,0 +1,118 @@
+// The draft length: a slider, and its Auto switch. For a tunable run its track is that text's speedup at each length.
+//
+// The range input is real but unseen. It lies over the drawing, so pointers, keys and screen readers work as usual.
+
+import { el, Observable, ref, svg } from "../dom.js";
+import { times } from "../format.js";
+import { speedups } from "../replan.js";
+
+const MOVING_KEYS = /^(Arrow\w+|Home|End)$/;
+const HEADROOM = 1.06; // of the plot, over the highest speedup
+const TICK = 4;
+
+/** It dispatches "change" at every move, and "settle" when the visitor lets go. */
+export class Slider extends Observable {
+  /** What a move does to a run that has no draft table. Null means nothing, which disables the slider. */
+  otherwise = () => null;
+  #player;
+  #curve = null;
+  #input = ref("length");
+  #auto = ref("auto");
+
+  constructor(player) {
+    super();
+    this.#player = player;
+    const settle = () => this.dispatchEvent(new Event("settle"));
+    const move = (auto) => {
+      this.#auto.checked = auto;
+      this.changed();
+      this.render();
+    };
+    // The browser reports no move for a click on the thumb, or a key at the track's end. Both still choose a length.
+    const choose = () => {
+      move(false);
+      settle();
+    };
+    this.#input.addEventListener("input", () => move(false));
+    this.#input.addEventListener("change", settle);
+    this.#input.addEventListener("pointerup", choose);
+    this.#input.addEventListener("keyup", ({ key, shiftKey }) => MOVING_KEYS.test(key) && !shiftKey && choose());
+    this.#auto.addEventListener("change", () => {
+      move(this.#auto.checked);
+      settle();
+    });
+    player.watch(
+      ({ run }) => [run.table],
+      ({ run }) => this.#draw(run),
+    );
+    player.watch(
+      ({ run }) => [run, run.trace, run.streaming],
+      () => this.render(),
+    );
+    this.#draw({});
+  }
+
+  /** "auto", or a number. */
+  get length() {
+    return this.#auto.checked ? "auto" : this.#input.valueAsNumber;
+  }
+
+  set length(length) {
+    this.#auto.checked = length === "auto";
+    if (length !== "auto") this.#input.value = length;
+    this.render();
+  }
+
+  render() {
+    const [{ run }, { length }, at] = [this.#player, this, this.#input.valueAsNumber];
+    if (!run) return;
+    const note = this.#curve ? replanning(run.trace) : this.otherwise(run);
+    const auto = run.trace.settings.tree ? "a tree, chosen each round" : "chosen each round";
+    const speedup = this.#curve && length !== "auto" && length > 0 ? times(this.#curve[at]) : "";
+    ref("tuner").classList.toggle("resting", length === "auto");
+    ref("lengthValue").textContent = { auto, 0: "0, plain decoding" }[length] ?? length;
+    ref("tunerNote").textContent = note ?? "This run was not recorded at every length, so it cannot be tuned here.";
+    ref("knob").style.cssText = this.#place(at);
+    ref("knob").firstElementChild.textContent = length === "auto" ? "drag" : speedup;
+    this.#input.ariaValueText = [length, speedup].filter((part) => part !== "").join(", ");
+    this.#input.disabled = this.#auto.disabled = note === null;
+  }
+
+  /** From 0 at the foot of the plot to 1 at its top. */
+  #height(speedup) {
+    return this.#curve ? speedup / (HEADROOM * Math.max(...this.#curve)) : 0;
+  }
+
+  #place(length, speedup = this.#curve?.[length]) {
+    return `--x: ${length / this.#input.max}; --y: ${this.#height(speedup)}`;
+  }
+
+  #draw(run) {
+    this.#curve = run.table ? speedups(run) : null;
+    const longest = Number(this.#input.max);
+    const lengths = Array.from({ length: longest + 1 }, (_, length) => length);
+    const mark = (kind, style, text) => el("i", { class: kind, style }, text);
+    const ticks = lengths.filter((length) => length % TICK === 0).map((at) => mark("tick", this.#place(at, 0), at));
+    ref("tuner").classList.toggle("tunable", Boolean(this.#curve));
+    ref("dial").replaceChildren(...ticks);
+    if (this.#curve) {
+      const points = lengths.map((length) => `${length},${1 - this.#height(this.#curve[length])}`).join(" ");
+      const best = this.#curve.indexOf(Math.max(...this.#curve));
+      const plot = svg(
+        "svg",
+        { viewBox: `0 0 ${longest} 1`, preserveAspectRatio: "none" },
+        svg("polygon", { points: `0,1 ${points} ${longest},1` }),
+        svg("polyline", { points }),
+      );
+      ref("dial").prepend(
+        plot,
+        mark(this.#curve[longest] < 1 ? "level over" : "level", this.#place(0, 1), el("span", {}, "plain decoding")),
+        mark("best", this.#place(best), el("span", {}, `best: ${best}`)),
+      );
+    }
+    this.render();
+  }
+}
+
+const replanning = ({ hardware }) =>
+  `This text’s speedup at each length, replanned with times measured on ${hardware}.`;
