@@ -13,7 +13,7 @@ _PROMPT_CHARACTERS = 2000  # the stage shows one line of it
 
 
 def page(trace: dict[str, Any]) -> str:
-    body = f'<div id="specviz">{resources.stage_markup()}</div>'
+    body = f'<div id="specviz">{resources.text("stage/side.html")}{resources.text("stage/stage.html")}</div>'
     return export.document(
         "compact/main.js", resources.styles(_SHEETS), body, {"packed": export.pack(_on_stage(trace))}
     )

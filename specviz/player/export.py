@@ -81,7 +81,7 @@ def _modules(entry: str) -> dict[str, str]:
     """It and all that it imports, as data URLs. Those have no folder, so each import becomes a name in this map."""
     modules, wanted = {}, [entry]
     for name in wanted:
-        source = (resources.STATIC / name).read_text(encoding="utf-8")
+        source = resources.text(name)
         for relative in re.findall(r'from "(\.[^"]+)"', source):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
             source = source.replace(f'from "{relative}"', f'from "specviz/{target}"')

@@ -21,19 +21,15 @@ _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-
 
 def markup() -> str:
     """The whole page. The form takes its limits, defaults and options from the schema of `Settings`, which it holds."""
-    page = re.sub(r"<!-- (\S+\.html) -->", lambda include: _text(include[1]), _text("page.html"))
+    page = re.sub(r"<!-- (\S+\.html) -->", lambda include: text(include[1]), text("page.html"))
     # In base64, because Gradio reads braces and backslashes in markup as a template's.
     schema = base64.b64encode(json.dumps(Settings.model_json_schema()["properties"]).encode()).decode()
     return page.replace('data-schema=""', f'data-schema="{schema}"', 1)
 
 
-def stage_markup() -> str:
-    return _text("stage/stage.html")
-
-
 def styles(patterns: Iterable[str] = ("css/*.css",)) -> str:
     sheets = [path for pattern in patterns for path in sorted(STATIC.glob(pattern))]
-    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(_text, sheets)])
+    return "\n".join([*(_font_face(*font) for font in _FONTS), *map(text, sheets)])
 
 
 def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, object]]:
@@ -50,7 +46,7 @@ def drafters(functions: Iterable[str] = ()) -> dict[str, dict[str, object]]:
     }
 
 
-def _text(name: str | Path) -> str:
+def text(name: str | Path) -> str:
     return (STATIC / name).read_text(encoding="utf-8")
 
 

@@ -7,7 +7,8 @@ import { times } from "../format.js";
 import { speedups } from "../replan.js";
 
 const MOVING_KEYS = /^(Arrow\w+|Home|End)$/;
-const HEADROOM = 1.06; // of the plot, over the highest speedup
+const FOOT = 0.25; // of the plot's height, under the lowest speedup
+const LEAST_RANGE = 0.5; // of speedups across the plot, so that noise does not look like a peak
 const TICK = 4;
 
 /** It dispatches "change" at every move, and "settle" when the visitor lets go. */
@@ -80,7 +81,9 @@ export class Slider extends Observable {
 
   /** From 0 at the foot of the plot to 1 at its top. */
   #height(speedup) {
-    return this.#curve ? speedup / (HEADROOM * Math.max(...this.#curve)) : 0;
+    if (!this.#curve || !speedup) return 0;
+    const [lowest, highest] = [Math.min(...this.#curve), Math.max(...this.#curve)];
+    return FOOT + ((1 - FOOT) * (speedup - lowest)) / Math.max(highest - lowest, LEAST_RANGE);
   }
 
   #place(length, speedup = this.#curve?.[length]) {
@@ -106,7 +109,11 @@ export class Slider extends Observable {
       );
       ref("dial").prepend(
         plot,
-        mark(this.#curve[longest] < 1 ? "level over" : "level", this.#place(0, 1), el("span", {}, "plain decoding")),
+        mark(
+          Math.max(...this.#curve.slice(longest / 2)) < 1 ? "level over" : "level",
+          this.#place(0, 1),
+          el("span", {}, "plain decoding"),
+        ),
         mark("best", this.#place(best), el("span", {}, `best: ${best}`)),
       );
     }
@@ -114,5 +121,4 @@ export class Slider extends Observable {
   }
 }
 
-const replanning = ({ hardware }) =>
-  `This text’s speedup at each length, replanned with times measured on ${hardware}.`;
+const replanning = ({ hardware }) => `Replanned with times measured on ${hardware}.`;
