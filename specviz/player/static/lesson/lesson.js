@@ -11,7 +11,8 @@ function setAside({ session, player, form, keeper }) {
   const [{ run, beat, playing }, request, view] = [player, form?.request, currentView()];
   return () => {
     if (run.started) {
-      session.show(run.toTrace(), { source: run.source, own: run.own, request: run.request ?? undefined, quiet: true });
+      const { source, own, id, example, recorded } = run;
+      session.show(run.toTrace(), { source, own, id, example, recorded, request: run.request, quiet: true });
       player.seek(beat);
       if (playing) player.play();
       if (form) session.propose(request);

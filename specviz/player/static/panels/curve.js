@@ -7,6 +7,7 @@ import { measure } from "../run.js";
 import { roundDrafting, scope } from "../words.js";
 import { setUpPins } from "./pins.js";
 
+const ROOM_FOR_A_TITLE = 170; // px of plot
 const MARKS_ACROSS = 13; // how many stretches' numbers fit side by side on the plot
 
 /** The speedup over all the text up to each round. Plain decoding against itself is 1, whatever the clocks' noise. */
@@ -111,12 +112,12 @@ function figure({ run, played }, pins) {
       { ...tip, marker: { color: colour("accepted"), size: 8 } },
     ],
     layout: {
-      xaxis: axis(ref("speedupPlot").clientHeight > 130 ? "tokens written" : "", {
+      xaxis: axis(ref("speedupPlot").clientHeight > ROOM_FOR_A_TITLE ? "tokens written" : "", {
         range: [0, longest],
         showgrid: false,
       }),
       yaxis: axis("", { range: [0, top], ticksuffix: "×", nticks: 5 }),
-      shapes: [levelLine(1, "plain decoding"), ...marks.shapes],
+      shapes: [levelLine(1, parts.length > 1 ? "" : "plain decoding"), ...marks.shapes],
       annotations: marks.annotations,
     },
   };
