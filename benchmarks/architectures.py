@@ -78,8 +78,8 @@ def batch_agrees(model, prompt):
     return np.allclose(batch.step([1], prompt[-1:]).logits.on_host(), alone, atol=1e-3 * np.abs(alone).max())
 
 
-def rejection_sample(name, folder):
-    """The verdict, and what there is to say about it."""
+def verdict_on(name, folder):
+    """Build one architecture and compare it. Return the verdict, and what there is to say about it."""
     try:
         theirs = build(name, folder)
         prompt = transformers.PreTrainedTokenizerFast.from_pretrained(folder).encode(PROMPT)
@@ -108,7 +108,7 @@ def guarded(name):
             try:
                 resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
                 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + MEMORY_BYTES,) * 2)
-                result = rejection_sample(name, folder)
+                result = verdict_on(name, folder)
             except BaseException:
                 result = "crashed", traceback.format_exc(-4)
             os.write(writing, json.dumps(result).encode())

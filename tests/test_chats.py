@@ -23,6 +23,18 @@ TEMPLATE = (
     "{% if message.role == 'tool' %}{{ raise_exception('No tools') }}{% endif %}"
     "[{{ message.role }}] {{ message.content }} [/{{ message.role }}]{% endfor %}"
 )
+AGENT_TEMPLATE = (
+    "{{ tools | tojson if tools }}{% for turn in messages if turn.role != 'developer' %}[{{ turn.content }}"
+    "{{ turn.reasoning_content if loop.revindex == 2 }}{{ turn.tool_calls | tojson if turn.tool_calls }}]{% endfor %}"
+    "{{ '>' if add_generation_prompt }}{{ '<no thought>' if enable_thinking is false }}{{ chat_template }}"
+)
+CALL = [
+    {"role": "user", "content": "Hi", "name": None},
+    {"role": "assistant", "content": "Yes?", "reasoning": "The template drops this on purpose."},
+    {"role": "user", "content": "Why?"},
+    {"role": "assistant", "content": None, "reasoning_content": "Hm.", "tool_calls": [{"function": {"name": "f"}}]},
+    {"role": "tool", "content": "7", "tool_call_id": "a", "name": "f"},
+]
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +45,35 @@ def chatting(tmp_path_factory):
         folder, bos_token="<end>", add_bos_token=True, chat_template=TEMPLATE
     ).save_pretrained(folder)
     return specviz.load(folder, device="cpu", backend="transformers")
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    """Like Qwen3: a template that takes tools, calls, reasoning and a thinking switch."""
+    folder = tiny.save_model(tmp_path_factory.mktemp("agent"))
+    AutoTokenizer.from_pretrained(folder, chat_template=AGENT_TEMPLATE).save_pretrained(folder)
+    return specviz.load(folder, device="cpu", backend="transformers")
+
+
+def test_tools_calls_reasoning_and_a_switch_give_the_templates_own_ids(agent):
+    kwargs = {"tools": [{"name": "f"}], "enable_thinking": False}
+    trace = agent.generate(CALL, chat_template_kwargs=kwargs, **SHORT)
+    expected = agent.tokenizer.apply_chat_template(CALL, add_generation_prompt=True, return_dict=False, **kwargs)
+    assert (trace.prompt_token_ids, trace.prompt) == (expected, "Why?")
+    assert seen(agent, trace) == '[{"name": "f"}][Hi][Yes?][Why?][Hm.[{"function": {"name": "f"}}]][7]><no thought>'
+    assert reading.from_dict(json.loads(json.dumps(trace.to_dict())), "trace") == trace
+    assert agent.generate(trace.messages, resume=trace.until(1)).token_ids == trace.token_ids
+
+
+@pytest.mark.parametrize("key", ["documents", "thinking", "chat_template", "add_generation_prompt", "messages"])
+def test_a_key_that_the_template_does_not_read_or_that_is_transformers_own_is_refused(agent, key):
+    with pytest.raises(SpecvizError, match=f"chat_template_kwargs has '{key}'"):
+        agent.generate("a", chat_template_kwargs={key: "a"})
+
+
+def test_a_role_that_the_template_drops_is_refused(agent):
+    with pytest.raises(SpecvizError, match="leaves out developer turns"):
+        agent.generate([{"role": "developer", "content": "a"}, CHAT[1]])
 
 
 def seen(engine, trace):
@@ -87,11 +128,17 @@ def test_text_that_is_templated_twice_says_so(chatting, smol):
         (CHAT[1], {}, "a list of messages, not dict"),
         (["Why?"], {}, "Message 1 needs a role and a content"),
         ([{"role": "user", "content": None}], {}, "Message 1 needs a role and a content"),
-        ([{"role": "user", "content": " "}], {}, "last message is empty"),
+        ([{"role": "user", "content": " "}], {}, "from the user is empty"),
         ([{"role": "human", "content": "a"}], {}, "the role 'human'"),
         ([{"role": "tool", "content": "a"}, CHAT[1]], {}, r"refuses these messages \(No tools\)"),
+        (CALL[-1:], {}, "end with a user turn"),
+        (CALL[:3], {}, "leaves out a message's 'reasoning'"),
+        ([CALL[3], CHAT[1]], {}, "leaves out a message's 'reasoning_content'"),
+        ([{**CHAT[1], "name": {1}}], {}, "Message 1 holds a value that is not JSON"),
+        ("a", {"chat_template_kwargs": {"tools": [{}]}}, "'tools', which this model's template does not take"),
+        ("a", {"chat_template_kwargs": {"tools": ["a" * 10**6]}}, "160-token context"),
     ],
-    ids=range(13),
+    ids=range(19),
 )
 def test_a_bad_chat_names_its_cause(chatting, prompt, settings, message):
     with pytest.raises(SpecvizError, match=message):

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, Gemma3nConfig, Gemma3nForCausalLM, Gemma3nTextConfig
 
 import specviz
@@ -145,6 +145,25 @@ def test_sampling_defaults_search_and_rules_that_are_off_are_no_rules(folder, tm
 def test_a_rule_that_cannot_be_applied_is_refused_by_name(field, folder, tmp_path):
     with pytest.raises(SpecvizError, match=f"{min(field)}.*generation_config.json"):
         specviz.load(with_generation_config(folder, tmp_path, **field), device="cpu", backend="transformers")
+
+
+def test_the_checkpoints_stop_strings_end_the_text(folder, tuned, tmp_path):
+    stop = tuned.generate("abc", max_new_tokens=20).text.replace("\ufffd", "")[3]
+    engine = specviz.load(with_generation_config(folder, tmp_path, stop_strings=stop), device="cpu")
+    ours, asked = engine.generate("abc"), tuned.generate("abc", stop=stop)
+    assert (ours.token_ids, ours.text, ours.finish_reason) == (asked.token_ids, asked.text, "stop")
+
+
+def test_a_weight_with_no_place_is_refused_unless_the_text_cannot_depend_on_it(folder, tmp_path):
+    spare = "model.layers.0.self_attn.rotary_emb.inv_freq", "v_head.summary.bias", "model.layers.3.eh_proj.weight"
+    weights = load_file(f"{folder}/model.safetensors") | {name: torch.ones(1) for name in spare}
+    path = shutil.copytree(folder, tmp_path / "model") / "model.safetensors"
+    save_file(weights, path)
+    assert_equal_to_transformers(specviz.load(path.parent, device="cpu"), folder)
+    for name in "model.layers.0.mlp.up_proj.weight_scale", "model.layers.4.mlp.up_proj.weight", "model.norm.bias":
+        save_file({**weights, name: torch.ones(1)}, path)
+        with pytest.raises(SpecvizError, match=f"{name}, which its architecture.*no place"):
+            specviz.load(path.parent, device="cpu")
 
 
 MEDUSA = json.dumps({"base_model_name_or_path": "base", "medusa_num_heads": 2})

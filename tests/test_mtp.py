@@ -152,10 +152,19 @@ def test_a_checkpoint_that_lacks_the_layers_still_runs(tmp_path, kept, reason):
         [*load_file(tmp_path / "mtp.safetensors").items()][:kept]
     )
     save_file(tensors, tmp_path / "model.safetensors")
+    (tmp_path / "mtp.safetensors").unlink()
     engine = specviz.load(tmp_path, device="cpu")
     assert engine.generate("abc", max_new_tokens=3).settings["drafter"] == "lookup"
     with pytest.raises(SpecvizError, match=reason):
         engine.generate("abc", drafter="mtp")
+
+
+@pytest.mark.parametrize("family", ["qwen3.5", "ernie"])
+def test_layers_are_found_in_a_file_that_the_index_leaves_out(tmp_path, family):
+    model, network = save(tmp_path, family)
+    names = dict.fromkeys(load_file(tmp_path / "model-1.safetensors"), "model-1.safetensors")
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": names}))
+    assert_drafts_as_transformers(model, network, specviz.load(tmp_path, device="cpu"))
 
 
 def test_qwen_as_published_is_a_text_model_inside_a_vision_model(tmp_path):

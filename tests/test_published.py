@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import specviz
 from specviz import SpecvizError, cli
 from specviz.backends.static import ops
 from specviz.decoding import speculation
+from specviz.drafters import published
 from specviz.drafters.base import Guess
 from specviz.drafters.dflash import DFlashDrafter
 from specviz.heads.terms import GUESS_TEMPERATURE
@@ -56,26 +57,83 @@ def test_draft_logits_are_the_makers(graphs, layout, backend):
     assert_drafts_as_the_makers(load(layout, backend=backend), layout)
 
 
-def test_layers_under_eagle_config_count_from_the_first_layers_output(edited):
-    folder = edited("eagle3-original", eagle_config={"eagle_aux_hidden_state_layer_ids": [1, 3, 4]})
+def nested(*layers):
+    return {"eagle_config": {"eagle_aux_hidden_state_layer_ids": list(layers)}}
+
+
+@pytest.mark.parametrize("config", [nested(1, 3, 4), nested(2, 4, 5), {"num_hidden_layers": 8}], ids=str)
+def test_eagle3_drafts_the_same_however_its_makers_describe_it(edited, config):
+    assert_drafts_as_the_makers(load(edited("eagle3-original", **config)), "eagle3-original")
+
+
+def test_deepspecs_eagle3_reads_five_layers_counted_from_the_first_layers_output(edited):
+    fuse = load_file(PUBLISHED / "eagle3-original/model.safetensors")["fc.weight"]
+    wider = {"fc.weight": torch.nn.functional.pad(fuse, (32, 32))}
+    folder = edited("eagle3-original", wider, architectures=["Qwen3Eagle3Model"], target_layer_ids=[0, 1, 3, 4, 6])
     assert_drafts_as_the_makers(load(folder), "eagle3-original")
 
 
+@pytest.mark.parametrize("backend", ["transformers"])
 @torch.no_grad()
-def test_dflash_as_transformers_stores_it_drafts_its_logits(tmp_path):
+def test_ids_that_end_at_the_models_depth_read_its_last_layer_before_the_norm(edited, backend):
+    factory = load(edited("eagle3-original", **nested(4, 6, 8)), backend=backend).runner.drafters["eagle3"]
+    theirs = tiny.reference(MODEL)(torch.tensor([TEXT]), output_hidden_states=True, tie_last_hidden_states=False)
+    ours = factory.model.new_kv_cache(len(TEXT)).prefill(TEXT, factory.layer_ids).hidden_states
+    np.testing.assert_allclose(ours, torch.stack(theirs.hidden_states[4::2], 2)[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("fitted_to", "backend"), [((2, 4, 5), "static"), ((3, 5, 6), "tuned")])
+@torch.no_grad()
+def test_of_two_numberings_the_one_that_drafts_better_is_kept(graphs, edited, monkeypatch, fitted_to, backend):
+    """These heads pass the hidden state through, to an lm_head that is fitted to the trial under one numbering."""
+    monkeypatch.setattr(published, "_TRIAL_TEXTS", ["abcdefghijklmnopqrstuvwxyz"])
+    text = AutoTokenizer.from_pretrained(MODEL).encode(published._TRIAL_TEXTS[0])
+    output = tiny.reference(MODEL)(torch.tensor([text]), output_hidden_states=True)
+    features = torch.nn.functional.rms_norm(output.hidden_states[fitted_to[0]][0, :-1], [32])
+    lm_head = torch.linalg.pinv(features) @ (10 * torch.eye(257)[output.logits[0, 1:].argmax(1)])
+    tensors = {"fc.weight": torch.eye(32, 96), "norm.weight": torch.ones(32), "d2t": None}
+    tensors |= {"midlayer.self_attn.o_proj.weight": torch.zeros(32, 48), "lm_head.weight": lm_head.T.contiguous()}
+    tensors |= {"midlayer.mlp.down_proj.weight": torch.zeros(32, 40)}
+    folder = edited("eagle3-original", tensors, draft_vocab_size=257, **nested(2, 4, 5))
+    assert load(folder, backend=backend).runner.drafters["eagle3"].layer_ids == fitted_to
+
+
+FULL = {"layer_types": ["full_attention"] * 2}
+DFLASH_VARIANTS = {
+    "transformers": ({}, 1, lambda distance: distance < 999),
+    "deepspec": ({**FULL, "architectures": ["Qwen3DSparkModel"], "markov_rank": 0}, 0, lambda distance: distance < 999),
+    "jetspec": ({**FULL, "dflash_config": {"causal_head": True}}, 1, lambda distance: distance >= 0),
+    "use_swa": ({**FULL, "dflash_config": {"use_swa": True, "swa_window_size": 7}}, 1, lambda distance: distance < 7),
+}
+"""What each maker's configuration says, the row of its first draft, and which keys a row sees."""
+
+
+@pytest.mark.parametrize("variant", DFLASH_VARIANTS)
+@torch.no_grad()
+def test_dflash_drafts_from_its_makers_row_and_under_their_mask(tmp_path, variant):
+    changes, first_row, sees = DFLASH_VARIANTS[variant]
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.15}
-    block = {"block_size": 5, "mask_token_id": 250, "target_layer_ids": [1, 4]}
+    block = {"block_size": 5, "mask_token_id": 250, "target_layer_ids": [1, 7]}
     torch.manual_seed(0)
     head = AutoModel.from_config(AutoConfig.for_model("muse_glimmer_assistant", **sizes, **tiny.GATED, **block)).eval()
     head.save_pretrained(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(json.loads((tmp_path / "config.json").read_text()) | changes))
     model, guesses = tiny.reference(MODEL), rounds.drafted(load(tmp_path), "dflash", TEXT)
     for guess, (text, branch) in zip(guesses, rounds.questions(TEXT), strict=True):
         hidden_states = model(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states
         masks = model.model.embed_tokens(torch.tensor([[text[-1], 250, 250, 250, 250]]))
-        everything = {"sliding_attention": None}
-        outputs = head(masks, torch.cat([hidden_states[2], hidden_states[5]], -1), everything).last_hidden_state
-        logits, tokens = model.lm_head(outputs[0, len(branch) + 1]).topk(rounds.KEPT)
+        positions = torch.arange(len(text) + 4)
+        attention_mask = {"sliding_attention": sees(positions[-5:, None] - positions)[None, None]}
+        outputs = head(masks, torch.cat([hidden_states[2], hidden_states[8]], -1), attention_mask).last_hidden_state
+        logits, tokens = model.lm_head(outputs[0, len(branch) + first_row]).topk(rounds.KEPT)
         rounds.assert_same_logits(guess, tokens, logits.numpy(), GUESS_TEMPERATURE)
+
+
+def test_dflash_is_tried_with_and_without_gemmas_embedding_scale(tmp_path, monkeypatch):
+    gemma = tiny.save_model(tmp_path, "gemma2", hidden_size=32, num_hidden_layers=8)
+    monkeypatch.setattr(published.PublishedFactory, "_acceptance", lambda _, head, texts: head.input_scale)
+    scales = [load(name, gemma).runner.drafters["dflash"].head.input_scale for name in ("dflash", "dflash-sliding")]
+    assert scales == pytest.approx([32**0.5, 2])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -160,7 +218,9 @@ def test_the_same_model_under_another_name_is_not_refused(tmp_path):
         ("eagle3", {"norm.weight": torch.full([32], torch.nan)}, {}, "not finite"),
         ("eagle3", {"fc.weight": torch.zeros(32, 96, dtype=torch.int8)}, {}, "quantised"),
         ("eagle3", {}, {"speculators_model_type": "peagle"}, "their design is peagle"),
-        ("eagle3", {}, {"eagle_aux_hidden_state_layer_ids": [2, 4, 8]}, "before its norm"),
+        ("dflash", {}, {"architectures": ["Qwen3DSparkModel"], "markov_rank": 8}, "their design is DSpark"),
+        ("dflash", {}, {"architectures": ["NovelDraftModel"]}, "their design is NovelDraftModel"),
+        ("dflash", {}, {"dflash_config": {"attention_value_scale": 0.6}}, "asks for attention_value_scale"),
         ("eagle3-original", {}, {"hidden_act": "gelu"}, "activation is gelu"),
         ("eagle3-original", {}, {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "rotary positions"),
         ("eagle3-original", {}, {"rope_scaling": {"rope_type": "spiral"}}, "rotary positions"),

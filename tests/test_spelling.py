@@ -10,6 +10,8 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import specviz
+from specviz.decoding.text import Text
+from specviz.inputs.settings import Settings
 from specviz.loading.tokenizer import Detokenizer, Tokenizer
 from tests import tiny
 
@@ -102,6 +104,27 @@ def test_a_newline_and_then_emoji_are_neither_repeated_nor_lost():
     assert "".join(spell(tokenizer, tokens, range(len(tokens)))) == "ok\n🎉🎈 ok"
 
 
+def test_part_of_a_character_is_labelled_with_its_bytes():
+    level, fallback = (Tokenizer(wrapped(source()), [1]) for source in (byte_level, byte_fallback))
+    labels = [level.label(token) for token in level.encode(" 🎉🎈ok")]
+    assert labels == [" ‹F0›", "‹9F›", "‹8E›", "‹89 F0›", "‹9F›", "‹8E›", "‹88›", "ok"]  # noqa: RUF001
+    assert [fallback.label(token) for token in fallback.encode("ok\né")] == [" ok", "\n", "‹C3›", "‹A9›"]  # noqa: RUF001
+
+
+@pytest.mark.parametrize(
+    ("stop", "num_tokens", "text"),
+    [("<mark>", 2, "a"), (".<mark>", 4, "a"), ("<mark>s", 5, "a."), ("<mark>.<mark>", 4, "a"), ("mark", 6, "a.sa")],
+)
+def test_a_stop_string_may_hold_special_tokens(stop, num_tokens, text):
+    tokenizer = Tokenizer(wrapped(byte_level()), [1])
+    ours = Text([0], tokenizer, Settings(stop=stop), context=99)
+    for token in tokenizer.encode("a<mark>.<mark>sa"):
+        if not ours.finish_reason:
+            assert text.startswith(ours.before_any_stop(ours.written()))  # what has been streamed
+            ours.append(token)
+    assert (len(ours.new_tokens), ours.written()) == (num_tokens, text)
+
+
 @given(st.data(), st.integers(0, 10**6), st.integers(1, 40), st.integers(0, 5))
 def test_streamed_text_is_generates_with_stop_strings_and_resumed(speaker, data, seed, budget, length):
     how = {"temperature": 3, "seed": seed, "max_new_tokens": budget, "draft_length": length, "baseline": False}
@@ -112,7 +135,7 @@ def test_streamed_text_is_generates_with_stop_strings_and_resumed(speaker, data,
         return whole.token_ids[len(token_ids) - len(whole.prompt_token_ids) :]
 
     excerpts = [whole.text[start : start + size] for start in range(len(whole.text)) for size in (1, 2, 5)]
-    stops = st.tuples(st.sampled_from(excerpts or ["a"]), st.sampled_from(["", "", "never"])).map("".join)
+    stops = st.tuples(st.sampled_from([*excerpts, "<mark>"]), st.sampled_from(["", "", "never"])).map("".join)
     how |= {"stop": data.draw(st.lists(stops, max_size=2)), "drafter": oracle}
     trace = speaker.generate("ok a", **how)
     assert "".join(speaker.stream_text("ok a", **how)) == trace.text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,23 +20,22 @@ if TYPE_CHECKING:
 class DFlash(PublishedFactory):
     name = "dflash"
     label = "DFlash heads"
-    explanation = "A few extra layers read the model’s states, and fill in a whole block of masked tokens in one pass."
+    explanation = "A few extra layers read the model’s hidden states, and fill in a block of masked tokens in one pass."
     rank = 36
     typical_cost = 0.25
     at_once = True
 
-    def lay_out(self, heads: Published) -> None:
-        from specviz.heads.dflash import DFlashHead
+    def readings(self, heads: Published) -> list[Any]:
+        from specviz.heads import dflash
 
-        self.head = DFlashHead(heads)
-        self.layer_ids = self.head.layer_ids
+        return dflash.readings(heads)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> DFlashDrafter:
         return DFlashDrafter(self, max_length)
 
 
 class _Device:
-    """The device's side of one text. Each method is one replay."""
+    """One text's KV cache, and the work on it. On a GPU, each method is replayed as one CUDA graph."""
 
     def __init__(self, factory: DFlash, room: int) -> None:
         self._head, self._ops = factory.head, factory.model.ops
@@ -52,12 +51,12 @@ class _Device:
 
 
 class DFlashDrafter:
-    """Slot i holds the model's state i. The block borrows the slots after the text's."""
+    """Slot i holds the target model's hidden state i. The block borrows the slots after the text's."""
 
     def __init__(self, factory: DFlash, max_length: int) -> None:
-        self.layer_ids, self._head, self._ops = factory.layer_ids, factory.head, factory.model.ops
+        self.layer_ids, self._head, self._ops = factory.head.layer_ids, factory.head, factory.model.ops
         self._room = room = self._ops.room_for(max_length + factory.head.block_size)
-        self._device = self._ops.borrow(self, (factory, room), lambda: _Device(factory, room))
+        self._device = self._ops.borrow(self, (factory.head, room), lambda: _Device(factory, room))
         self._device.kv_cache.clear()
         self._length = 0
         self._guesses: list[Guess | None] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,22 +22,21 @@ _MAX_PENDING = 4 * MAX_DRAFT_LENGTH  # the most branches that one round asks abo
 class Eagle3(PublishedFactory):
     name = "eagle3"
     label = "EAGLE-3 heads"
-    explanation = "One extra layer reads three of the model’s layers, and guesses each next token from the one before."
+    explanation = "One extra layer reads a few of the model’s layers, and guesses each next token from the one before."
     rank = 33
     typical_cost = 0.08
 
-    def lay_out(self, heads: Published) -> None:
-        from specviz.heads.eagle3 import Eagle3Head
+    def readings(self, heads: Published) -> list[Any]:
+        from specviz.heads import eagle3
 
-        self.head = Eagle3Head(heads)
-        self.layer_ids = self.head.layer_ids
+        return eagle3.readings(heads)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> Eagle3Drafter:
         return Eagle3Drafter(self, max_length)
 
 
 class _Device:
-    """The device's side of one text. Each method is one replay."""
+    """One text's KV cache, and the work on it. On a GPU, each method is replayed as one CUDA graph."""
 
     def __init__(self, factory: Eagle3, room: int) -> None:
         self._head, self._ops = factory.head, factory.model.ops
@@ -53,12 +52,12 @@ class _Device:
 
 
 class Eagle3Drafter:
-    """Slot i holds the pair of state i and token i + 1. Drafts borrow the slots after the text's."""
+    """Slot i holds the pair of hidden state i and token i + 1. Drafts borrow the slots after the text's."""
 
     def __init__(self, factory: Eagle3, max_length: int) -> None:
-        self.layer_ids, self._vocabulary, self._ops = factory.layer_ids, factory.head.vocabulary, factory.model.ops
+        self.layer_ids, self._vocabulary, self._ops = factory.head.layer_ids, factory.head.vocabulary, factory.model.ops
         self._room = room = self._ops.room_for(max_length + _MAX_PENDING)
-        self._device = self._ops.borrow(self, (factory, room), lambda: _Device(factory, room))
+        self._device = self._ops.borrow(self, (factory.head, room), lambda: _Device(factory, room))
         self._device.kv_cache.clear()
         self._length = 0
         self._slots: dict[Branch, int] = {}
@@ -68,7 +67,7 @@ class Eagle3Drafter:
         ops, positions = self._ops, np.arange(self._length, self._length + len(tokens))
         self._length += len(tokens)
         pairs = np.array([ops.padded(np.array(tokens)), ops.padded(positions)])
-        (self._state,) = self._device.replay(
+        (self._hidden_state,) = self._device.replay(
             self._device.compute_kv, ops.padded(hidden_states), pairs, ops.span(self._length, self._room)
         )
         self._token, self._slots, self._outputs = tokens[-1], {(): self._length - 1}, {}
@@ -76,7 +75,8 @@ class Eagle3Drafter:
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """The first guess comes from the text's last pair, and any other from its parent's output."""
         depth = len(branches[0])
-        hidden_states = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0) if depth else self._state
+        parents = [self._outputs[branch[:-1]] for branch in branches if branch]
+        hidden_states = self._ops.join(parents, 0) if depth else self._hidden_state
         tokens = [branch[-1] if depth else self._token for branch in branches]
         slots = [self._slots.setdefault(branch, self._length - 1 + len(self._slots)) for branch in branches]
         places = np.array([tokens, [self._length - 1 + depth] * len(branches), slots])

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from specviz.loading.setup import Setup
 
 _MAX_PENDING = 64 + 16  # the most nodes that one round asks about, after the tokens that it catches up on
+_MAX_UNREAD = 8  # more tokens than this are prefilled at once, and not with the next draft
 _FAINTEST = 1e-3  # of the likeliest candidate's probability
 
 
@@ -49,9 +50,9 @@ class ModelDrafter:
         self._model, self._vocabulary_size, self._blank = model, vocabulary_size, blank
         self._kv_cache = model.new_kv_cache(min(max_length, model.context) + _MAX_PENDING)
         self._unread = [first_token]
-        """Committed tokens that the cache does not hold yet. There is always at least one."""
+        """Committed tokens that the KV cache does not hold yet. There is always at least one."""
         self._rows: dict[Branch, int] = {}
-        """Where each branch that was asked about sits among the cache's pending tokens."""
+        """Where each branch that was asked about sits among the KV cache's pending tokens."""
 
     def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         kept = []
@@ -61,7 +62,7 @@ class ModelDrafter:
             self._kv_cache.keep([*range(self._rows[()]), *kept])
             self._rows = {}
         self._unread = [*tokens[len(kept) - 1 :]] if kept else [*self._unread, *tokens]
-        behind = len(self._unread) > (8 if self._kv_cache.length else 1)  # a prompt, or many rounds without a draft
+        behind = len(self._unread) > (_MAX_UNREAD if self._kv_cache.length else 1)
         if behind and self._can_read(self._unread):
             self._kv_cache.prefill(self._known(self._unread[:-1]))
             del self._unread[:-1]
@@ -87,7 +88,7 @@ class ModelDrafter:
         return Guess(token_ids[kept], probs[kept]) if kept.any() else None
 
     def _can_read(self, tokens: Sequence[int]) -> bool:
-        """Its context may be the shorter."""
+        """Whether they fit the small model's context, which may be shorter than the target model's."""
         return self._kv_cache.length + len(tokens) <= self._model.context
 
     def _known(self, tokens: Sequence[int]) -> list[int]:

@@ -43,10 +43,9 @@ class Mtp(DrafterFactory):
             raise Unfit(f"{setup.target.name} comes with no multi-token layers that specviz knows.")
 
     def _rehearse(self) -> None:
-        drafter, hidden_states = (
-            MtpDrafter(self),
-            self.model.new_kv_cache(2).prefill([0, 0], self.layer_ids).hidden_states,
-        )
+        """Draft once with every layer, so that one which cannot run fails at load."""
+        drafter = MtpDrafter(self)
+        hidden_states = self.model.new_kv_cache(2).prefill([0, 0], self.layer_ids).hidden_states
         for _ in range(2):
             drafter.observe(hidden_states, [0, 0])
             for depth in range(self.layers.count + 1):
@@ -59,24 +58,24 @@ class Mtp(DrafterFactory):
 class MtpDrafter:
     def __init__(self, factory: Mtp) -> None:
         self.layer_ids, self._layers, self._ops = factory.layer_ids, factory.layers, factory.model.ops
-        self._cache = factory.layers.new_kv_cache()
+        self._kv_cache = factory.layers.new_kv_cache()
         self._tokens: list[int] = []
         """The text, but for its first token."""
         self._newest: list[list[Rows]] = [[] for _ in range(factory.layers.count)]
         """Each layer's last output, if it has one. The next layer cannot read it until it has a further token."""
         self._pending = [0] * factory.layers.count
-        """How many slots of each layer's cache depend on drafts."""
+        """How many slots of each layer's KV cache depend on drafts."""
         self._outputs: dict[Branch, Rows] = {}
 
     def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
         self._tokens += tokens
         x, end = hidden_states[:, 0], len(self._tokens)
-        for index, layer in enumerate(self._cache.layers):
+        for index, layer in enumerate(self._kv_cache.layers):
             if self._newest[index] or self._pending[index]:
                 layer.crop(-self._pending[index])
             if len(x):
                 start = end - len(x)
-                outputs = self._layers.run(index, self._cache, x, self._tokens[start:], range(start + 1, end + 1))
+                outputs = self._layers.run(index, self._kv_cache, x, self._tokens[start:], range(start + 1, end + 1))
                 x, self._newest[index] = self._ops.join([*self._newest[index], outputs], 0)[:-1], [outputs[-1:]]
         self._pending, self._outputs = [0] * self._layers.count, {(): self._newest[0][0]}
 
@@ -95,14 +94,14 @@ class MtpDrafter:
         depth, parent = len(branch), self._outputs[branch[:-1]]
         first_turn, index = depth < self._layers.count, min(depth, self._layers.count - 1)
         x, end = parent if first_turn else parent[-1:], len(self._tokens) + depth + 1
-        outputs = self._layers.run(index, self._cache, x, branch[-len(x) :], range(end - len(x), end))
+        outputs = self._layers.run(index, self._kv_cache, x, branch[-len(x) :], range(end - len(x), end))
         self._pending[index] += len(x)
         self._outputs[branch] = self._ops.join([*self._newest[index], outputs], 0)
 
     def _grow_tree(self, branches: Sequence[Branch]) -> None:
         x = self._ops.join([self._outputs[branch[:-1]] for branch in branches], 0)
         tokens, positions = [branch[-1] for branch in branches], [len(self._tokens) + len(branches[0])] * len(x)
-        outputs = self._layers.run(0, self._cache, x, tokens, positions, self._attention_mask(branches))
+        outputs = self._layers.run(0, self._kv_cache, x, tokens, positions, self._attention_mask(branches))
         self._pending[0] += len(x)
         self._outputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
 

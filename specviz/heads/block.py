@@ -23,7 +23,7 @@ _ROTARY_FIELDS = ("rope_theta", "rope_scaling", "rope_parameters", "max_position
 
 
 class Layout:
-    """What a head's blocks have in common."""
+    """The sizes, the attention window and the rotary frequencies that a head's blocks share."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         self.num_heads: int = config["num_attention_heads"]
@@ -90,24 +90,24 @@ class Block:
         self._down = heads.linear(layout.mlp_size, {f"{name}.mlp.down_proj": width})
 
     def compute_kv(self, kv_cache: BlockKVCache, inputs: Rows, positions: Rows, slots: Rows) -> None:
-        """Write the keys and values of these rows."""
+        """Write the keys and values of `inputs`, [rows, features], to their slots."""
         keys, values = self._key_value(inputs).reshape(len(inputs), 2, -1).swapaxes(0, 1)
-        keys = self._placed(kv_cache, keys, self._key_norm, positions)
+        keys = self._rotated(kv_cache, keys, self._key_norm, positions)
         for own, rows in zip(kv_cache.entries[self._index], (keys, values), strict=True):
             own[:, slots] = rows.reshape(len(rows), -1, self._layout.head_size).swapaxes(0, 1)
 
     def __call__(
         self, kv_cache: BlockKVCache, x: Rows, inputs: Rows, positions: Rows, slots: Rows, distances: Rows
     ) -> Rows:
-        """x, plus attention from `inputs`, plus the MLP."""
+        """Add attention over `inputs`, and then the MLP, to x, [rows, width]. `distances` is [rows, slots]."""
         self.compute_kv(kv_cache, inputs, positions, slots)
-        queries = self._placed(kv_cache, self._query(inputs), self._query_norm, positions)
+        queries = self._rotated(kv_cache, self._query(inputs), self._query_norm, positions)
         keys, values = kv_cache.entries[self._index]
         attention_mask = (distances < self._behind) & (distances > -self._ahead)
         x = x + self._attention_out(self._ops.attend_grouped(queries, keys, values, attention_mask))
         return x + self._down(self._ops.silu_gate(self._gate_up(self._mlp_norm(x))))
 
-    def _placed(self, kv_cache: BlockKVCache, x: Rows, norm: Function | None, positions: Rows) -> Rows:
+    def _rotated(self, kv_cache: BlockKVCache, x: Rows, norm: Function | None, positions: Rows) -> Rows:
         """Queries or keys, normed head by head where the design does that, and turned to their positions."""
         size = self._layout.head_size
         x = norm(x.reshape(-1, size)).reshape(len(x), -1) if norm else x

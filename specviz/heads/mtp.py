@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
+from transformers import modeling_layers
 from transformers.cache_utils import DynamicLayer, MtpCache
 from transformers.modeling_layers import MtpLayerHC, MtpModel
 
@@ -23,11 +25,12 @@ from specviz.loading.checkpoint import LoadedModel, quiet
 
 
 def find(target: LoadedModel) -> Layers | None:
-    """None if the checkpoint has none. Many that announce them were saved without."""
+    """The checkpoint's multi-token layers, if it has any. Many that announce them were saved without."""
     if not isinstance(model := target.model, TransformersModel):
         return None
     count = getattr(model.source.config.get_text_config(decoder=True), "num_mtp_layers", None)
-    names = _tensor_names(target.folder)
+    paths = _weight_files(target.folder)
+    names = {name for path in paths for name in _tensor_names(path)}
     qwen = not count and "mtp.pre_fc_norm_hidden.weight" in names  # its configuration in transformers says nothing
     if not qwen and not (count and any("mtp" in name or f".layers.{model.num_layers}." in name for name in names)):
         return None
@@ -36,7 +39,8 @@ def find(target: LoadedModel) -> Layers | None:
         decoder = source.get_decoder()
         attending = [layer for layer in decoder.layers if hasattr(layer, "self_attn")]
         source.get_decoder = lambda: SimpleNamespace(layers=attending, rotary_emb=decoder.rotary_emb)
-    with quiet():
+    # Left to find the files itself, transformers reads only those in the index.
+    with quiet(), patch.object(modeling_layers, "_get_resolved_checkpoint_files", return_value=(paths, None)):
         return Layers(MtpModel.from_pretrained(source, device_map={"": model.device}).eval(), model)
 
 
@@ -56,11 +60,17 @@ def _described(model: TransformersModel, folder: Path, count: int) -> Any:
     return source
 
 
-def _tensor_names(folder: Path) -> set[str]:
-    if not (folder / "model.safetensors").is_file():
-        return set(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"])
-    with safe_open(folder / "model.safetensors", "pt") as weights:
-        return set(weights.keys())
+def _weight_files(folder: Path) -> list[Path]:
+    """Any file of multi-token layers, and then the model's own files, whose weights take precedence."""
+    own = ["model.safetensors"]
+    if not (folder / own[0]).is_file():
+        own = sorted({*json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values()})
+    return [*sorted(folder.glob("*mtp*.safetensors")), *(folder / name for name in own)]
+
+
+def _tensor_names(path: Path) -> list[str]:
+    with safe_open(path, "pt") as weights:
+        return list(weights.keys())
 
 
 class Layers:
@@ -80,16 +90,18 @@ class Layers:
 
     @torch.no_grad()
     def run(
-        self, index: int, cache: Any, hidden_states: Tensor, tokens: Sequence[int], positions: Sequence[int],
+        self,
+        index: int,
+        cache: Any,
+        hidden_states: Tensor,
+        tokens: Sequence[int],
+        positions: Sequence[int],
         attention_mask: Array | None = None,
-    ) -> Tensor:  # fmt: skip
-        """The rows form a chain, unless [rows, slots] booleans say what each may see."""
-        ops, lowest = self._model.ops, torch.finfo(hidden_states.dtype).min
-        cache.tree_mask = (
-            None
-            if attention_mask is None
-            else (ops.upload(~attention_mask).to(hidden_states.dtype) * lowest)[None, None]
-        )
+    ) -> Tensor:
+        """Run one layer on [rows, width]. The rows form a chain, unless [rows, slots] booleans say what each sees."""
+        ops, dtype, cache.tree_mask = self._model.ops, hidden_states.dtype, None
+        if attention_mask is not None:
+            cache.tree_mask = (ops.upload(~attention_mask).to(dtype) * torch.finfo(dtype).min)[None, None]
         token_ids, position_ids = ops.upload(np.array([[tokens], [positions]]))
         return self._network.forward_layer(index, hidden_states[None], position_ids, cache, input_ids=token_ids)[0]
 

@@ -7,6 +7,7 @@ where running them wrongly would only have been slow.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from specviz.backends.base import LayerIds
+from specviz.backends.base import LAST, LayerIds
 from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError, first_line
 from specviz.loading.checkpoint import LoadedModel
@@ -28,21 +29,30 @@ Function = Callable[[Rows], Rows]
 
 _RENAMED = {"midlayer.": "layers.0.", "encoder.fc.": "fc.", "encoder.output_norm_enc.": "hidden_norm."}
 _FOR_TRAINING = ("t2d", "verifier_norm.weight", "verifier_lm_head.weight", "rotary_emb.inv_freq")
+_DFLASH_CLASSES = re.compile(r"DFlash(?!2)\w*|MuseGlimmerAssistantModel|Qwen3DSparkModel|(Qwen3|Llama)ForCausalLM")
 _CHUNK = 4096  # rows of a table that go to the device at a time
 
 
 def design_of(folder: Path) -> str | None:
-    """`eagle3` or `dflash`, or None if the folder holds something else."""
+    """`eagle3` or `dflash`, or None if the folder holds no published heads. Any other design is refused by name."""
     if not (folder / "config.json").is_file() or (folder / "heads.json").exists():
         return None
     with _reading(folder):
         config = _config(folder)
-        if (design := config.get("speculators_model_type")) not in (None, "eagle3", "dflash"):
+        design = config.get("speculators_model_type") or _design_from_fields(config)
+        if design not in ("eagle3", "dflash"):
             raise ValueError(f"their design is {design}")
-        classes = " ".join(config.get("architectures") or ()).lower()
-        is_dflash = "dflash" in classes or "dflash_config" in config or {"block_size", "target_layer_ids"} <= {*config}
-        is_eagle3 = "eagle3" in classes or "draft_vocab_size" in config
-        return design or ("dflash" if is_dflash else "eagle3" if is_eagle3 else None)
+        return str(design)
+
+
+def _design_from_fields(config: dict[str, Any]) -> str:
+    """DeepSpec saves DFlash heads under DSpark's class, with its Markov head and its confidence head turned off."""
+    name, fields = " ".join(config.get("architectures") or ()), {**config, **(config.get("dflash_config") or {})}
+    if fields.get("markov_rank") or fields.get("enable_confidence_head"):
+        return "DSpark"
+    if "dflash" in name.lower() or "dflash_config" in config or {"block_size", "target_layer_ids"} <= {*config}:
+        return "dflash" if not name or _DFLASH_CLASSES.fullmatch(name) else name
+    return "eagle3" if "eagle3" in name.lower() or "draft_vocab_size" in config else name or "not stated"
 
 
 @contextmanager
@@ -65,14 +75,14 @@ class Published:
         self.layer_config = self.config["transformer_layer_config"] if self.from_speculators else self.config
         self.width: int = self.layer_config["hidden_size"]
         self.tensors = _tensors(folder)
-        """Those not handed out yet."""
+        """The weights that have not been handed out yet."""
         # Drafts need not be exact, so a GPU keeps the heads in half precision beside a float32 model too.
         narrow = self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self._dtype = torch.bfloat16 if narrow else self.model.dtype
         self._require_same_model()
 
     def linear(self, inputs: int, outputs: Mapping[str, int]) -> Function:
-        """One product for several modules, each with its number of outputs."""
+        """Several linear layers as one product. `outputs` gives each one's name and number of outputs."""
         ops = self.ops
         weight = torch.cat([self.take(f"{name}.weight", size, inputs) for name, size in outputs.items()])
         matrix = ops.matrix(weight, self._dtype)
@@ -105,17 +115,17 @@ class Published:
         matrix = ops.matrix(table, table.dtype if table is self.model.lm_head else self._dtype)
         return lambda x: ops.linear(x, matrix), vocabulary
 
-    def layer_ids(self, layers: Sequence[int]) -> LayerIds:
-        """`speculators` reads the last layer's state before the final norm, where no tap reaches."""
+    def layer_ids(self, layers: Sequence[int], last_is_normed: bool = False) -> LayerIds:
+        """Check that the target model has these layers, where 0 is the embedding.
+
+        Heads trained on transformers' `hidden_states` saw the last layer's output after the final norm.
+        """
+        depth = self.model.num_layers
         if not layers or not all(type(layer) is int for layer in layers):
             raise ValueError("the layers that they read must be whole numbers")
-        if min(layers) < 0 or max(layers) > self.model.num_layers:
-            raise self._mismatch(
-                f"they read the state after layers {list(layers)}, and it has {self.model.num_layers} layers"
-            )
-        if self.from_speculators and self.model.num_layers in layers:
-            raise ValueError("they read the last layer's state before its norm")
-        return tuple(layers)
+        if min(layers) < 0 or max(layers) > depth:
+            raise self._mismatch(f"they read the hidden states after layers {list(layers)}, and it has {depth} layers")
+        return tuple(LAST if last_is_normed and layer == depth else layer for layer in layers)
 
     def take(self, name: str, *shape: int) -> Tensor:
         if (tensor := self.tensors.pop(name, None)) is None:
@@ -129,7 +139,7 @@ class Published:
         return tensor
 
     def _table(self, name: str, shared: Tensor, num_rows: int) -> Tensor:
-        """The model's own, unless the heads bring one that differs. Many bring a copy, of a gigabyte or so."""
+        """The target model's table, unless the heads bring one that differs. Many bring a copy, of a gigabyte or so."""
         if not self.has(name) and shared.shape == (num_rows, self.width):
             return shared
         own = self.take(f"{name}.weight", num_rows, self.width)
@@ -168,7 +178,7 @@ class Published:
 
 
 def _config(folder: Path) -> dict[str, Any]:
-    config = json.loads(files.decode(files.read_bytes(folder / "config.json"), "config.json"))
+    config = json.loads(files.read_bytes(folder / "config.json"))
     if not isinstance(config, dict):
         raise ValueError("config.json is not a JSON object")
     return config

@@ -63,12 +63,17 @@ def save(stored: Stored, folder: Path, loaded: LoadedModel, recipe: dict[str, An
         with files.replacing(folder / name) as temporary:
             temporary.write_bytes(shard)
     kind = next(kind for kind, (network, _) in _KINDS.items() if isinstance(stored.head, network))
-    format_ = FORMAT if kind == "chained" else 1  # only that kind has changed, so older releases read the others
     manifest = {
-        "format": format_, "kind": kind, "model": loaded.name, "recipe": recipe, "report": report,
-        "shape": asdict(stored.head.shape), "calibration": asdict(stored.calibration), "files": hashes,
+        "format": FORMAT,
+        "kind": kind,
+        "model": loaded.name,
+        "recipe": recipe,
+        "report": report,
+        "shape": asdict(stored.head.shape),
+        "calibration": asdict(stored.calibration),
+        "files": hashes,
         "fingerprint": loaded.fingerprint,
-    }  # fmt: skip
+    }
     files.write_text(folder / MANIFEST, json.dumps(manifest, indent=1) + "\n")
     for path in folder.glob("heads-*-????????.safetensors"):
         if path.name in replaced and path.name not in hashes:
@@ -108,7 +113,7 @@ def model_of(folder: Path) -> str:
 
 
 def load(folder: Path, loaded: LoadedModel) -> Stored:
-    """Refused unless they were trained on this model."""
+    """Read the heads in a folder. They are refused unless they were trained on this model."""
     manifest = _manifest(folder)
     with _reading(folder):
         if not loaded.is_the_model_of(manifest["fingerprint"]):
@@ -121,7 +126,7 @@ def load(folder: Path, loaded: LoadedModel) -> Stored:
         if not all(size is None or (type(size) is int and size > 0) for size in sizes.values()):
             raise ValueError("each size in their shape must be a whole number above 0")
         if not all(type(layer_id) is int and layer_id in layers for layer_id in manifest["shape"].get("taps") or ()):
-            raise ValueError("they tap a layer that the model lacks")
+            raise ValueError("they read a layer that the model lacks")
         network, shape = _KINDS[manifest["kind"]]
         with torch.device("meta"):
             head = network(shape(**manifest["shape"]))
@@ -138,7 +143,7 @@ def load(folder: Path, loaded: LoadedModel) -> Stored:
 
 def _manifest(folder: Path) -> Any:
     with _reading(folder):
-        manifest = json.loads(files.decode(files.read_bytes(folder / MANIFEST), MANIFEST))
+        manifest = json.loads(files.read_bytes(folder / MANIFEST))
         if manifest["format"] > FORMAT:
             raise SpecvizError(f"The heads in {folder} are in a newer format ({manifest['format']}); upgrade specviz.")
         if manifest["kind"] not in _KINDS:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from specviz.errors import SpecvizError, shown
 from specviz.inputs.settings import Settings
+from specviz.inputs.settings import _template_kwargs as json_copy
 
 Messages = list[dict[str, Any]]
+_ROLES = "system", "developer", "user", "assistant", "tool"
 _SHAPE = 'write each like {"role": "user", "content": "Why?"}'
 
 
@@ -38,18 +41,27 @@ def check(given: Any, settings: Settings) -> str | Messages:
         name = "raw" if settings.raw else "system"
         raise SpecvizError(f"{name} goes with a text prompt, not with messages; put everything in the messages.")
     messages = [_message(message, number) for number, message in enumerate(given, 1)]
-    if not messages or messages[-1]["role"] != "user":
-        raise SpecvizError("The messages must end with a user turn; add one for the model to answer.")
-    _text(messages[-1]["content"], "The last message")
+    roles = [message["role"] for message in messages]
+    if "user" not in roles or roles[-1] not in ("user", "tool"):
+        raise SpecvizError("The messages must end with a user turn, or a tool's after one; add one to be answered.")
+    _text(last_user_turn(messages), "The last message from the user")
     return messages
 
 
-def _message(message: Any, number: int) -> dict[str, str]:
-    if not (isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))):
+def _message(given: Any, number: int) -> dict[str, Any]:
+    """A copy with every field that is not null, for the chat template to read and a trace to hold."""
+    message = {key: value for key, value in given.items() if value is not None} if isinstance(given, Mapping) else {}
+    if message.get("tool_calls"):
+        message.setdefault("content", "")
+    if not all(isinstance(message.get(key), str) for key in ("role", "content")):
         raise SpecvizError(f"Message {number} needs a role and a content that are text; {_SHAPE}.")
-    if message["role"] not in ("system", "developer", "user", "assistant", "tool"):
-        raise SpecvizError(f"Message {number} has the role {shown(message['role'])}; use system, user or assistant.")
-    return {"role": message["role"], "content": _text(message["content"], f"Message {number}", may_be_empty=True)}
+    if message["role"] not in _ROLES:
+        raise SpecvizError(f"Message {number} has the role {shown(message['role'])}; use one of {', '.join(_ROLES)}.")
+    _text(message["content"], f"Message {number}", may_be_empty=True)
+    try:
+        return json_copy(message) or {}
+    except ValueError as error:
+        raise SpecvizError(f"Message {number} holds a value that is not JSON, or nests too deep; change it.") from error
 
 
 def _text(text: str, name: str, may_be_empty: bool = False) -> str:
@@ -68,5 +80,6 @@ def last_user_turn(messages: Messages) -> str:
 
 def num_characters(prompt: str | Messages, settings: Settings) -> int:
     """Enough to refuse a huge prompt without tokenising it."""
-    texts = [prompt] if isinstance(prompt, str) else [text for message in prompt for text in message.values()]
-    return sum(map(len, texts)) + len(settings.system or "")
+    values = [prompt] if isinstance(prompt, str) else [item for each in prompt for item in (*each, *each.values())]
+    values += filter(None, [settings.system, settings.chat_template_kwargs])
+    return sum(len(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) for value in values)

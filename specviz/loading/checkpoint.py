@@ -7,9 +7,8 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -41,7 +40,7 @@ class LoadedModel:
     notes: tuple[str, ...]
     """What did not go as asked, in words for the user."""
     folder: Path
-    """The checkpoint's, where a drafter may find layers of its own."""
+    """The checkpoint's folder, where a drafter may find layers of its own."""
     rules_config: Any | None = None
     """Its generation_config.json, if that has rules for choosing tokens."""
 
@@ -77,11 +76,11 @@ def load_model(
     name, target, precision = os.path.expanduser(name), devices.choose_device(device), devices.parse_dtype(dtype)
     devices.limit_threads()
     asked = backend_choice.named(backend)
-    with quiet(), torch.device("cpu"):
+    # Entering a device slows every torch op, those of any work that `progress` does included.
+    with quiet(), nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"):
         foreign.refuse_name(name)
         folder = hub.fetch(name, progress=lambda done, total: progress(f"Downloading: {done / total:.0%}"))
         foreign.refuse_folder(name, folder, as_model=True)
-        progress("Reading the weights")
         with _explained(name):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             if config.is_encoder_decoder:
@@ -89,7 +88,10 @@ def load_model(
             tokenizer = _read_tokenizer(folder)
 
         def on(device: torch.device, dtype: torch.dtype) -> tuple[Any, Model, list[str]]:
-            read = partial(read_weights, name, device) if weights is None else lambda _: weights
+            def read(precision: torch.dtype | str) -> Any:
+                progress("Reading the weights")
+                return read_weights(name, device, precision) if weights is None else weights
+
             return backend_choice.build(name, asked, wrappers.inner_config(config), device, dtype, read, progress)
 
         if weights is not None:
@@ -107,7 +109,7 @@ def load_model(
                 reason = first_line(error.__cause__ or error)
                 source, model, notes = on(torch.device("cpu"), torch.float32)
                 notes.insert(0, f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
-        ours = Tokenizer(tokenizer, _eos_ids(source, tokenizer, folder))
+        ours = Tokenizer(tokenizer, _eos_ids(source, tokenizer, folder), source.generation_config.stop_strings)
         rules_config = generation_config.read(name, source.generation_config, model, ours.eos_ids)
         return LoadedModel(name, model, ours, _fingerprint(source), tuple(notes), folder, rules_config)
 
@@ -125,7 +127,7 @@ def _read_tokenizer(folder: Path) -> Any:
 
 
 def _eos_ids(source: Any, tokenizer: Any, folder: Path) -> list[int]:
-    """A chat model with no settings for generation, such as Qwen3.5, names its end of turn in its tokenizer alone."""
+    """A chat model with no generation_config.json, such as Qwen3.5, names its end of turn in its tokenizer alone."""
     eos = source.generation_config.eos_token_id
     unstated = tokenizer.chat_template and not (folder / "generation_config.json").exists()
     given = [*(eos if isinstance(eos, list) else [eos]), tokenizer.eos_token_id if unstated else None]
@@ -140,6 +142,7 @@ def read_weights(name: str, device: torch.device, dtype: torch.dtype | str) -> A
     if found["missing_keys"]:
         missing = min(found["missing_keys"])
         raise SpecvizError(f"{name} lacks the weight {missing}; choose a whole causal language model.")
+    foreign.refuse_weights(name, found["unexpected_keys"])
     return wrappers.unwrap(source).eval()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,19 @@ _MEDUSA = (
     "and make heads of the same kind with `specviz train --drafter parallel`"
 )
 _GGUF_NAME = re.compile(r"gguf(:\w+)?$", re.IGNORECASE)
+_SPARE_WEIGHT = re.compile(
+    r"""(^|\.)(
+        (mtp|nextn|medusa|eagle)\w*\.  # layers that only draft
+        | (v_head|value_head|score|classifier|pooler|seq_relationship|multiple_choice_head)\.  # heads for other tasks
+        | \w*(vision|visual|image|audio|speech|multi_modal|mm_projector|vqmodel)\w*(\.|$)  # for images and sound
+        | (inv_freq|position_ids|masked_bias|causal_mask|attn\.bias|attention\.bias)$  # constants that were once saved
+    )""",
+    re.VERBOSE,
+)
 
 
 def refuse_name(name: str) -> None:
-    """Before any download: a file, or one of the hub's GGUF files as llama.cpp and Ollama spell them."""
+    """Refuse, before any download, a single file, or one of the hub's GGUF files as llama.cpp and Ollama spell them."""
     path = Path(name).expanduser()
     with suppress(OSError, ValueError):  # `fetch` explains a name that is no path
         if path.is_file():
@@ -41,7 +51,7 @@ def refuse_name(name: str) -> None:
 
 
 def refuse_folder(name: str, folder: Path, *, as_model: bool) -> None:
-    """`folder` is what was fetched for `name`. A whole model may have any of these beside it."""
+    """Refuse what was fetched for `name`, unless it also holds a whole model or our own heads."""
     files, config = [path.name for path in folder.glob("*")], _config(folder)
     has_weights = any(file.startswith("model") and file.endswith(".safetensors") for file in files)
     if "heads.json" in files or (as_model and has_weights and config.get("model_type", "medusa") != "medusa"):
@@ -51,6 +61,16 @@ def refuse_folder(name: str, folder: Path, *, as_model: bool) -> None:
             files = list_repo_files(name)
     if found := _format(files, config):
         raise SpecvizError(f"{name} {found}.")
+
+
+def refuse_weights(name: str, unused: Collection[str]) -> None:
+    """Of the checkpoint's weights that the model has no place for, refuse any that its text could depend on."""
+    mtp_layers = tuple(key.removesuffix("eh_proj.weight") for key in unused if key.endswith(".eh_proj.weight"))
+    if needed := [key for key in unused if not (_SPARE_WEIGHT.search(key) or key.startswith(mtp_layers))]:
+        raise SpecvizError(
+            f"{name} has the weight {min(needed)}, which its architecture in transformers has no place for, so its "
+            "text would be wrong; if it is quantised or modified, give the model that it was made from."
+        )
 
 
 def _format(files: list[str], config: dict[str, Any]) -> str | None:

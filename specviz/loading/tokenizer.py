@@ -7,18 +7,29 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from specviz.errors import SpecvizError, first_line
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from specviz.errors import SpecvizError, shown
 from specviz.inputs.prompt import Messages
+from specviz.loading import chat_template
 
 _REPLACEMENT = "\ufffd"
 _CONTEXT = 12  # tokens; a token's text can depend on those before it
 _BYTE = re.compile(r"<0x[0-9A-Fa-f]{2}>")
+_BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}  # in a byte-level vocabulary
+_SHOWN_BYTES = "‹{}›"  # noqa: RUF001
+_STRAY_BYTES = re.compile("[\udc80-\udcff]+")  # as `surrogateescape` keeps them
 
 
 class Tokenizer:
-    def __init__(self, source: Any, eos_ids: Sequence[int]) -> None:
-        self.source = source
-        self.eos_ids = frozenset(eos_ids)
+    def __init__(self, source: Any, eos_ids: Sequence[int], stop_strings: str | Sequence[str] | None = None) -> None:
+        """`eos_ids` and `stop_strings` are what the checkpoint says ends a text."""
+        self.source, self.eos_ids = source, frozenset(eos_ids)
+        self.stop_strings = tuple(filter(None, [stop_strings] if isinstance(stop_strings, str) else stop_strings or ()))
+        self.special_tokens = {
+            token: each.content for token, each in source.added_tokens_decoder.items() if each.special
+        }
+        """The tokens that `decode` leaves out, by id."""
         self.chats = bool(source.chat_template)
         self._labels: dict[int, str] = {}
 
@@ -33,20 +44,17 @@ class Tokenizer:
         turns = [{"role": "user", "content": given}] if isinstance(given, str) else given
         turns = [{"role": "system", "content": system}, *turns] if system else turns
         if self.chats and not raw:
-            return self.encode(self.in_template(turns, template_kwargs))
-        if len(turns) > 1 or template_kwargs:
+            chat_template.check(self.source, turns, template_kwargs or {})
+            return list(chat_template.apply(self.source, turns, template_kwargs or {}, tokenize=True))
+        if unused := [*(template_kwargs or ()), *sorted(turns[0].keys() - {"role", "content"})]:
+            raise SpecvizError(f"This model has no chat template to read {shown(unused[0])}; leave that out.")
+        if len(turns) > 1:
             raise SpecvizError("This model has no chat template; give it one text, with no system prompt or messages.")
         text, start = turns[0]["content"], self.source.bos_token
         return self.encode(text) if raw and start and text.startswith(start) else list(self.source.encode(text))
 
-    def in_template(self, turns: Messages, template_kwargs: Mapping[str, Any] | None = None) -> str:
-        options = {**(template_kwargs or {}), "add_generation_prompt": True, "tokenize": False}
-        try:
-            return str(self.source.apply_chat_template(turns, **options))
-        except Exception as error:  # a template may raise anything
-            raise SpecvizError(
-                f"The model's chat template refuses these messages ({first_line(error)}); change their roles or order."
-            ) from error
+    def in_template(self, turns: Messages) -> str:
+        return str(chat_template.apply(self.source, turns, {}))
 
     @cached_property
     def template(self) -> list[int]:
@@ -72,21 +80,40 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         return list(self.source.encode(text, add_special_tokens=False))
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self.source.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))
+    def decode(self, tokens: Sequence[int], keep_special: bool = False) -> str:
+        options = {"skip_special_tokens": not keep_special, "clean_up_tokenization_spaces": False}
+        return str(self.source.decode(list(tokens), **options))
+
+    def split_at_special(self, text: str) -> list[str]:
+        """The stretches of a text before, between and after its special tokens."""
+        marks = [re.escape(self.special_tokens[token]) for token in self.encode(text) if token in self.special_tokens]
+        return re.split("|".join(sorted(marks, key=len, reverse=True)), text) if marks else [text]
 
     def excerpt(self, tokens: Sequence[int]) -> str:
         """A stretch cut from a text. Part of a character, at either end, reads `…`."""
         return self.decode(tokens).replace(_REPLACEMENT, "…")
 
     def label(self, token: int) -> str:
-        """A token on its own, as a list of candidates shows it. Part of a character reads `…`."""
+        """A token on its own, as a list of candidates shows it. Part of a character reads as its bytes, in hexadecimal."""
         if token not in self._labels:
             anchor = self.encode("a")  # some tokenizers drop the leading space of a first token
-            spell = self.source.decode
-            text = spell([*anchor, token], clean_up_tokenization_spaces=False)[len(spell(anchor)) :]
-            self._labels[token] = text.replace(_REPLACEMENT, "…")
+            text = self.decode([*anchor, token], keep_special=True)[len(self.decode(anchor, keep_special=True)) :]
+            self._labels[token] = (
+                _with_bytes(self.source.convert_ids_to_tokens(token)) if _REPLACEMENT in text else text
+            )
         return self._labels[token]
+
+
+def _with_bytes(name: str) -> str:
+    """Spell a token of a byte-fallback or a byte-level vocabulary, with the bytes that make no whole character."""
+    if _BYTE.fullmatch(name):
+        return _SHOWN_BYTES.format(name[3:5].upper())
+    if not _BYTE_OF_LETTER.keys() >= set(name):  # the replacement character itself
+        return name
+    text = bytes(_BYTE_OF_LETTER[letter] for letter in name).decode(errors="surrogateescape")
+    return _STRAY_BYTES.sub(
+        lambda run: _SHOWN_BYTES.format(run[0].encode(errors="surrogateescape").hex(" ").upper()), text
+    )
 
 
 class Detokenizer:

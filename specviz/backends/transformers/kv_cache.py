@@ -1,4 +1,4 @@
-"""transformers' cache behind our interface, with what some kinds of layer need in order to stay exact."""
+"""transformers' KV cache behind our interface, with what some kinds of layer need in order to stay exact."""
 
 from __future__ import annotations
 
@@ -6,16 +6,28 @@ import copy
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from specviz.backends.base import PROMPT_CHUNK, KVCache, LayerIds, Logits, Pass
 from specviz.backends.ops import Array
+from specviz.backends.torch_ops import TorchOps
 
-if TYPE_CHECKING:
-    from specviz.backends.transformers.model import TransformersModel
+
+class CachedModel(Protocol):
+    """What a KV cache needs of `TransformersModel`."""
+
+    source: Any
+    ops: TorchOps
+    dtype: torch.dtype
+    context: int
+    num_cache_layers: int | None
+
+    def empty_cache(self) -> Any: ...
+
+    def run(self, tokens: Any, kv_cache: Any, layer_ids: LayerIds, num_logits: int, **inputs: Any) -> Pass: ...
 
 
 class TransformersKVCache(KVCache):
@@ -24,7 +36,7 @@ class TransformersKVCache(KVCache):
     A recurrent layer then takes them one by one and keeps its state after each. Known text is spared that.
     """
 
-    def __init__(self, model: TransformersModel) -> None:
+    def __init__(self, model: CachedModel) -> None:
         super().__init__()
         self._model, self._kv_cache, self._recording = model, model.empty_cache(), False
 
@@ -40,7 +52,7 @@ class TransformersKVCache(KVCache):
 
     @property
     def _layers(self) -> list[Any]:
-        """Those in use: a model that leaves early has the whole model's cache."""
+        """The layers in use. A model that exits early still has the whole model's KV cache."""
         return self._kv_cache.layers[: self._model.num_cache_layers]
 
     def _record(self) -> None:
@@ -52,8 +64,8 @@ class TransformersKVCache(KVCache):
         model, depths = self._model, attention_mask.sum(1)
         inputs = {"position_ids": model.ops.upload((self.length + depths - 1)[None])}
         if depths[-1] < attention_mask.shape[1]:  # the last token does not see all the others: a tree
-            hidden = model.ops.upload(np.pad(~attention_mask, ((0, 0), (self.length, 0))))
-            mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill(hidden, torch.finfo(model.dtype).min)
+            masked = model.ops.upload(np.pad(~attention_mask, ((0, 0), (self.length, 0))))
+            mask = torch.zeros_like(masked, dtype=model.dtype).masked_fill(masked, torch.finfo(model.dtype).min)
             inputs["attention_mask"] = mask[None, None]
         return model.run([list(tokens)], self._kv_cache, layer_ids, num_logits, **inputs)
 
@@ -101,12 +113,12 @@ class LongRopeKVCache(TransformersKVCache):
     first token, and the Phi models read their text again, long, when they come to it.
     """
 
-    def __init__(self, model: TransformersModel, switch: int) -> None:
+    def __init__(self, model: CachedModel, switch: int) -> None:
         super().__init__(model)
         config, self._switch, self._long = model.source.config, switch, False
         self._rereads = config.model_type.startswith("phi") and hasattr(config, "original_max_position_embeddings")
         self._tokens: list[int] = []
-        """The committed ones, then the pending."""
+        """The committed tokens, then the pending ones."""
 
     @property
     def max_advance(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
@@ -27,13 +28,16 @@ def cut_layers(source: Any, count: int) -> Any:
     """
     shared = {id(tensor): tensor for tensor in (*source.parameters(), *source.buffers())}
     shallow = copy.deepcopy(source, shared)
-    num_layers = shallow.config.get_text_config(decoder=True).num_hidden_layers
-    modules = *shallow.get_decoder().modules(), *shallow.modules()  # a wrapper's encoder may be as deep
-    stacks = [each for each in modules if isinstance(each, torch.nn.ModuleList)]
-    if not (stacks := [stack for stack in stacks if len(stack) == num_layers]):
-        raise LookupError("they are not one stack")
-    del stacks[0][count:]
+    del _layer_stack(shallow)[count:]
     return shallow
+
+
+def _layer_stack(source: Any) -> Any:
+    num_layers = source.config.get_text_config(decoder=True).num_hidden_layers
+    for module in (*source.get_decoder().modules(), *source.modules()):  # a wrapper's encoder may be as deep
+        if isinstance(module, torch.nn.ModuleList) and len(module) == num_layers:
+            return module
+    raise LookupError("they are not one stack")
 
 
 class TransformersModel(Model):
@@ -54,10 +58,8 @@ class TransformersModel(Model):
         """How many of a cache's layers are used, if not all."""
         self.attends = any(type(layer) is not LinearAttentionLayer for layer in layers)
         scans = any(hasattr(each, "A_log") and each.A_log.ndim > 1 and hasattr(each, "D") for each in source.modules())
-        self._cache_type, self._switch = (
-            MambaKVCache if scans else TransformersKVCache,
-            positions.longrope_switch(config),
-        )
+        self._cache_type = MambaKVCache if scans else TransformersKVCache
+        self._switch = positions.longrope_switch(config)
         # A tree needs our own mask, which would override a sliding window, and keys that can be moved.
         plain_layers = all(type(layer) is DynamicLayer for layer in layers)
         local = "local" in getattr(config, "attention_layers", ())
@@ -65,10 +67,11 @@ class TransformersModel(Model):
         self._state_bytes = self._measure_states() if any(hasattr(each, "conv_states") for each in layers) else 0
 
     def _measure_states(self) -> int:
-        """What the recurrent layers keep, however long the text."""
-        self.run([[0]], kv_cache := self.empty_cache(), (), 0)
+        """The bytes that the recurrent layers keep, however long the text."""
+        kv_cache = self.empty_cache()
+        self.run([[0]], kv_cache, (), 0)
         kept = [getattr(layer, name, {}) for layer in kv_cache.layers for name in ("conv_states", "recurrent_states")]
-        return sum(state.nbytes for hidden_states in kept for state in hidden_states.values() if state is not None)
+        return sum(state.nbytes for states in kept for state in states.values() if state is not None)
 
     def cache_bytes(self, capacity: int) -> int:
         return super().cache_bytes(capacity) + self._state_bytes
@@ -91,6 +94,10 @@ class TransformersModel(Model):
         except Exception:  # each architecture fails in its own way
             return False
 
+    @cached_property
+    def _last_layer(self) -> Any:
+        return _layer_stack(self.source)[-1]
+
     def first_layers(self, count: int) -> Model:
         shallow = type(self)(cut_layers(self.source, count))
         shallow.num_layers = shallow.num_cache_layers = min(count, self.num_layers)
@@ -106,30 +113,35 @@ class TransformersModel(Model):
 
     @torch.no_grad()
     def run(self, tokens: Any, kv_cache: Any, layer_ids: LayerIds, num_logits: int, **inputs: Any) -> Pass:
-        """For [texts, tokens]. The pass lays the texts' rows end to end."""
+        """One forward pass over [texts, tokens]. Its results hold the texts' rows end to end."""
         inputs["logits_to_keep"] = max(num_logits, 1)
         inputs = {name: value for name, value in inputs.items() if name in self._accepts}
         inputs |= {"input_ids": self.ops.upload(tokens), "use_cache": True, "output_hidden_states": bool(layer_ids)}
-        output = self._call(kv_cache, inputs)
+        before_norm: list[Any] = []  # transformers gives the last layer's output only after the final norm
+        with ExitStack() as hooks:
+            if self.num_layers in layer_ids:
+                hooks.enter_context(self._last_layer.register_forward_hook(lambda *call: before_norm.append(call[-1])))
+            output = self._call(kv_cache, inputs)
         logits = TorchLogits(output.logits[:, output.logits.shape[1] - num_logits :].flatten(0, 1), self.ops)
         if not layer_ids:
             return Pass(logits, None)
-        given = output.hidden_states  # LongCat counts two layers for each state that it gives
-        *hidden_states, last = (
-            self._one_stream(given[min(layer_id, len(given) - 1)]) for layer_id in (*layer_ids, LAST)
-        )
-        # The last stands in for a state of another width, as in some OPT models.
-        hidden_states = [state.to(last) if state.shape == last.shape else last for state in hidden_states]
-        return Pass(logits, torch.stack(hidden_states, 2).flatten(0, 1))
+        given = output.hidden_states  # LongCat counts two layers for each hidden state that it gives
+        by_layer = {layer_id: given[min(layer_id, len(given) - 1)] for layer_id in (*layer_ids, LAST)}
+        for given in before_norm:
+            by_layer[self.num_layers] = given[0] if isinstance(given, tuple) else given
+        *hidden_states, last = (self._one_stream(by_layer[layer_id]) for layer_id in (*layer_ids, LAST))
+        # The last stands in for a hidden state of another width, as in some OPT models.
+        hidden_states = [each.to(last) if each.shape == last.shape else last for each in hidden_states]
+        return Pass(logits, torch.stack(hidden_states, 2).flatten(0, 1))  # [texts * tokens, layers, width]
 
     def _call(self, kv_cache: Any, inputs: dict[str, Any]) -> Any:
         return self.source(**inputs, **{self._cache_name: kv_cache})
 
-    def _one_stream(self, state: torch.Tensor) -> torch.Tensor:
+    def _one_stream(self, hidden_states: torch.Tensor) -> torch.Tensor:
         """Some models carry several residual streams side by side. Gemma 3n stacks its own before the texts."""
-        if state.ndim == 3:
-            return state
-        return state.mean(0 if self.source.config.model_type.startswith("gemma3n") else 2)
+        if hidden_states.ndim == 3:
+            return hidden_states
+        return hidden_states.mean(0 if self.source.config.model_type.startswith("gemma3n") else 2)
 
 
 class _Batch:
@@ -141,9 +153,8 @@ class _Batch:
         known = [list(prompt[:-1]) for prompt in prompts]
         width = max(1, *map(len, known))
         self._mask = model.ops.upload([[0] * (width - len(tokens)) + [1] * len(tokens) for tokens in known])
-        hidden_states = self._run([[0] * (width - len(tokens)) + tokens for tokens in known], 0).hidden_states.split(
-            width
-        )
+        padded = [[0] * (width - len(tokens)) + tokens for tokens in known]
+        hidden_states = self._run(padded, 0).hidden_states.split(width)
         self.prompt_hidden_states = [
             row[width - len(tokens) :].cpu() for row, tokens in zip(hidden_states, known, strict=True)
         ]
@@ -165,7 +176,7 @@ class _Batch:
 
 
 class _OneByOne:
-    """A cache and a pass for each text."""
+    """A batch with a KV cache and a pass for each text, for models that padding disturbs."""
 
     def __init__(self, model: TransformersModel, prompts: Sequence[Sequence[int]], layer_ids: LayerIds) -> None:
         self._ops, self._layer_ids = model.ops, layer_ids
