@@ -22,6 +22,7 @@ from torch import Tensor
 from specviz.backends.base import LAST, LayerIds
 from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError, first_line
+from specviz.loading import devices
 from specviz.loading.checkpoint import LoadedModel
 from specviz.system import files
 
@@ -77,8 +78,7 @@ class Published:
         self.tensors = _tensors(folder)
         """The weights that have not been handed out yet."""
         # Drafts need not be exact, so a GPU keeps the heads in half precision beside a float32 model too.
-        narrow = self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self._dtype = torch.bfloat16 if narrow else self.model.dtype
+        self._dtype = torch.bfloat16 if devices.has_bfloat16(self.model.device) else self.model.dtype
         self._require_same_model()
 
     def linear(self, inputs: int, outputs: Mapping[str, int]) -> Function:

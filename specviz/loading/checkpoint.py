@@ -88,21 +88,22 @@ def load_model(
             tokenizer = _read_tokenizer(folder)
 
         def on(device: torch.device, dtype: torch.dtype) -> tuple[Any, Model, list[str]]:
-            def read(precision: torch.dtype | str) -> Any:
+            def read(read_as: torch.dtype | str) -> Any:
                 progress("Reading the weights")
-                return read_weights(name, device, precision) if weights is None else weights
+                return read_weights(name, device, read_as) if weights is None else weights
 
             return backend_choice.build(name, asked, wrappers.inner_config(config), device, dtype, read, progress)
 
         if weights is not None:
-            source, model, notes = on(weights.device, weights.dtype)
+            source, model, notes = on(weights.device, precision or torch.float32)
         elif target.type == "cpu":
             source, model, notes = on(target, precision or torch.float32)
         else:
             try:
-                source, model, notes = on(
-                    target, precision or devices.widest_that_fits(target, _size(config), half_above)
-                )
+                held = backend_choice.weights_dtype(wrappers.inner_config(config), torch.float32)
+                exact_bytes = (torch.float32 if asked is backend_choice.FALLBACK else held).itemsize
+                precision = precision or devices.widest_that_fits(target, _size(config), half_above, exact_bytes)
+                source, model, notes = on(target, precision)
             except (RuntimeError, AssertionError, SpecvizError) as error:
                 if asked and not devices.is_out_of_memory(error.__cause__ or error):
                     raise

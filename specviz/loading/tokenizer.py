@@ -94,7 +94,7 @@ class Tokenizer:
         return self.decode(tokens).replace(_REPLACEMENT, "…")
 
     def label(self, token: int) -> str:
-        """A token on its own, as a list of candidates shows it. Part of a character reads as its bytes, in hexadecimal."""
+        """A token on its own, as a list of candidates shows it. Part of a character reads as its bytes."""
         if token not in self._labels:
             anchor = self.encode("a")  # some tokenizers drop the leading space of a first token
             text = self.decode([*anchor, token], keep_special=True)[len(self.decode(anchor, keep_special=True)) :]
