@@ -44,10 +44,6 @@ class Ops(ABC):
     def lookup(self, table: Tensor) -> Callable[[Rows], Rows]:
         """A function from token ids to their rows of the table."""
 
-    def quantized(self) -> Ops:
-        """The same operations with cheaper and slightly wrong matrices, if the backend has such."""
-        return self
-
     # Arithmetic, in float32 and along the last axis.
 
     @abstractmethod
@@ -77,24 +73,12 @@ class Ops(ABC):
         """Of x, or of `limit` where x is more."""
 
     @abstractmethod
-    def gather(self, x: Rows, columns: Rows) -> Rows:
-        """[i, j] is x[i, columns[i, j]]."""
-
-    @abstractmethod
-    def add_at(self, x: Rows, columns: Rows, values: Rows) -> None:
-        """x[:, columns] += values, where a column may come more than once."""
-
-    @abstractmethod
     def top(self, x: Rows, count: int) -> Rows:
-        """[2, rows, count]: the columns of each row's largest, in order, and their values. One array is one trip."""
+        """[2, rows, count]: the columns of each row's largest, in order, and their values, for a single transfer."""
 
     @abstractmethod
     def rotate(self, x: Rows, num_heads: int, positions: Rows, cos: Rows, sin: Rows) -> Rows:
         """Rotary positions for the first heads of [..., positions, heads * size]. May overwrite x."""
-
-    @abstractmethod
-    def scores(self, queries: Rows, keys: Rows, length: int) -> Rows:
-        """[rows, size] against the first `length` of [capacity, size], scaled as in attention."""
 
     @abstractmethod
     def attend(self, queries: Rows, keys: Rows, values: Rows, bias: Rows, kinds: Rows) -> Rows:

@@ -1,7 +1,8 @@
-"""Self-speculation: the model's own chained head drafts, from the states that the last pass left."""
+"""Self-speculation: the model's own chained head drafts, from the hidden states that the last pass left."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,15 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from specviz.backends.base import Branch
-from specviz.backends.ops import Array, Rows, unpack_top
+from specviz.backends.ops import Array, Ops, Rows, unpack_top
 from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.matching import SuffixMatches
 from specviz.drafters.trained import TrainedFactory
 from specviz.heads.terms import UNSEEN
-from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.inputs.settings import Settings
 
 if TYPE_CHECKING:
     from specviz.heads.chained import Head
+    from specviz.heads.chained_torch import TorchHead
 
 
 class Heads(TrainedFactory):
@@ -31,105 +33,141 @@ class Heads(TrainedFactory):
     stored_as = ("chained",)
 
     def lay_out(self, head: Head) -> None:
-        from specviz.heads.chained import Chained
-
         model = self.model
-        ops = model.ops.quantized() if head.shape.size else model.ops  # heads of format 1 draft as they always did
-        self.layer_ids, self.network = (
-            head.layer_ids(model.middle_layer),
-            Chained(head, ops, model.context + MAX_DRAFT_LENGTH),
-        )
-        self.embed = ops.lookup(model.embedding)
-        self.lm_head = ops.matrix(head.lm_head(model.lm_head, head.vocabulary))
-        self.vocabulary = head.vocabulary.numpy()
+        self.layer_ids, self.vocabulary = head.layer_ids(model.middle_layer), head.vocabulary.numpy()
+        self.num_candidates = min(NUM_CANDIDATES, len(self.vocabulary))
         self.column_of = np.full(len(model.embedding), -1)
+        """By token: its place in the head's vocabulary, or -1."""
         self.column_of[self.vocabulary] = np.arange(len(self.vocabulary))
+        if model.backend == "tuned":
+            from specviz.backends.tuned import chained_head
+            from specviz.heads.chained_tuned import packed
+
+            self.kernels, self.weights, self.embed = (
+                chained_head,
+                packed(head, model),
+                model.ops.lookup(model.embedding),
+            )
+        else:
+            from specviz.heads.chained_torch import TorchHead
+
+            self.network = TorchHead(head, model)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> HeadsDrafter:
-        return HeadsDrafter(self, first_token, max_length)
+        return (_OnTuned if self.model.backend == "tuned" else _OnTorch)(self, first_token, max_length)
+
+    def guesses(self, token_ids: Array, probs: Array, copied: Rows, followers: Array) -> list[Guess]:
+        """One for each row of [rows, candidates]. `copied` is [rows, slots], and `followers` each slot's next token."""
+
+        def source_of(row: int, token: int) -> int | None:
+            """A token counts as copied if most of its probability came from the pointer."""
+            shares = self.model.ops.fetch(copied[row])[: len(followers)] * (followers == token)
+            return int(shares.argmax()) + 1 if 2 * shares.sum() > probs[row, token_ids[row] == token].sum() else None
+
+        # Where fewer tokens than that have any probability, the rest are columns that stand for nothing.
+        chances, counts = self.calibration.apply(probs), np.maximum((probs > 0).sum(1), 1).tolist()
+        return [Guess(token_ids[row, :n], chances[row, :n], partial(source_of, row)) for row, n in enumerate(counts)]
 
 
-class _Memory:
-    """The device's side of one text. Each method is one replay."""
+class HeadsDrafter(ABC):
+    """A *column* stands for a token that can be guessed: the head's vocabulary, then one for each slot of the text.
 
-    def __init__(self, heads: Heads, room: int) -> None:
-        self._heads, self._entries, self.replay = heads, heads.network.new_kv_cache(room), heads.model.ops.replay()
-
-    def compute_kv(self, hidden_states: Rows, pairs: Rows) -> tuple[Rows]:
-        """Add real pairs, each a next token and a position. Return the input for the first draft after them."""
-        tokens, positions = pairs
-        x = self._heads.network.from_target(hidden_states, self._heads.embed(tokens))
-        self._entries[:, positions] = self._heads.network.compute_kv(x, positions)
-        return (x[-1:],)
-
-    def step(self, x: Rows, pairs: Rows, matches: Rows, columns: Rows, first: bool) -> tuple[Rows, Rows, Rows]:
-        """Return the outputs, the likeliest columns, and the probability that comes from copying each position.
-
-        `x` is what `compute_kv` returned for a `first` draft, and the parents' outputs for any other.
-        """
-        heads, ops, (tokens, positions) = self._heads, self._heads.network.ops, pairs
-        x = x if first else heads.network.from_guess(x, heads.embed(tokens))
-        x, hidden_states, (copied,) = heads.network.step(x, positions, [(self._entries, matches)])
-        # A column that stands for no token stays below 0, and so is never a candidate.
-        weights = ops.join([ops.softmax(ops.linear(hidden_states, heads.lm_head)), copied * 0 - 1e-30])
-        ops.add_at(weights, columns, copied)
-        total = 1 + copied.sum(1)[:, None]
-        best = ops.top(weights, min(NUM_CANDIDATES, len(heads.vocabulary)))
-        best[1] /= total
-        return x, best, copied / total
-
-
-class HeadsDrafter:
-    """A *column* stands for a token that can be guessed: the head's vocabulary, then one for each position.
-
-    A token that is outside the vocabulary has the column of the first position that it follows.
+    Slot i holds hidden state i and token i + 1. A token outside the vocabulary has the column of its first slot.
     """
 
     def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
         self.layer_ids, self._heads, self._ops = heads.layer_ids, heads, heads.model.ops
-        room = self._ops.room_for(max_length)
-        self._kv_cache = self._ops.borrow(self, (heads, room), lambda: _Memory(heads, room))
-        self._matches = SuffixMatches(first_token)
-        self._token_of, self._column_of = (
-            np.concatenate([heads.vocabulary, np.zeros(room, int)]),
-            heads.column_of.copy(),
-        )
-        self._columns, self._length = np.zeros(room, int), 0
-        self._inputs: dict[Branch, Rows] = {}
-        """What the children of each branch start from. The empty branch's own input is kept apart."""
+        num_slots = self._ops.room_for(max_length)
+        self._matches, self._length = SuffixMatches(first_token), 0
+        self._token_of = np.concatenate([heads.vocabulary, np.zeros(num_slots, int)])
+        self._column_of, self._columns = heads.column_of.copy(), np.zeros(num_slots, int)
+        self._carried: dict[Branch, Rows] = {}
+        """What the step after each branch left for its children."""
 
     def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
-        positions = range(self._length, self._length + len(tokens))
-        for position, token in zip(positions, tokens, strict=True):
+        for slot, token in enumerate(tokens, self._length):
             if self._column_of[token] < 0:
-                self._column_of[token] = column = len(self._heads.vocabulary) + position
-                self._token_of[column] = token
-            self._columns[position] = self._column_of[token]
-        pairs = np.array([self._ops.padded(np.array(tokens)), self._ops.padded(np.array(positions))])
-        (self._first_input,) = self._kv_cache.replay(self._kv_cache.compute_kv, self._ops.padded(hidden_states), pairs)
+                self._column_of[token] = len(self._heads.vocabulary) + slot
+                self._token_of[self._column_of[token]] = token
+            self._columns[slot] = self._column_of[token]
+        self._first_input = self._compute_kv(hidden_states, np.array(tokens))
         self._matches.extend(tokens)
-        self._length, self._inputs = positions.stop, {}
+        self._length, self._carried = self._length + len(tokens), {}
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
-        ops, depth, span = self._ops, len(branches[0]), self._ops.span(self._length, len(self._columns))
-        x = ops.join([self._inputs[branch[:-1]] for branch in branches], 0) if depth else self._first_input
-        pairs = np.array([[branch[-1] if depth else 0 for branch in branches], [self._length - 1 + depth] * len(x)])
+        x = self._ops.join([self._carried[branch[:-1]] for branch in branches], 0) if branches[0] else self._first_input
+        carried, best, copied = self._step(x, branches)
+        self._carried.update({branch: carried[row : row + 1] for row, branch in enumerate(branches)})
+        columns, probs = unpack_top(self._ops.fetch(best))
+        return [*self._heads.guesses(self._token_of[columns], probs, copied, self._matches.followers)]
+
+    @abstractmethod
+    def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:
+        """Fill the next slots. Return the input for the first draft after them."""
+
+    @abstractmethod
+    def _step(self, x: Rows, branches: Sequence[Branch]) -> tuple[Rows, Rows, Rows]:
+        """Return what to carry over, `Ops.top` of the columns, and the probability from copying each slot."""
+
+
+class _OnTuned(HeadsDrafter):
+    """Each job is one compiled call."""
+
+    def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
+        super().__init__(heads, first_token, max_length)
+        weights = heads.weights
+        self._kv_cache = self._ops.zeros(2 * len(weights.match_bias) + 1, max_length, 2 * weights.cos.shape[1])
+
+    def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:
+        heads, hidden_states = self._heads, np.ascontiguousarray(hidden_states)
+        return heads.kernels.compute_kv(heads.weights, self._kv_cache, hidden_states, heads.embed(tokens), self._length)
+
+    def _step(self, x: Rows, branches: Sequence[Branch]) -> tuple[Rows, Rows, Rows]:
+        heads, tokens = self._heads, np.array(branches, np.int64)
+        embeddings = heads.embed(tokens[:, -1]) if branches[0] else x
+        text, matches, count = self._matches.tokens, self._matches.lengths(()), heads.num_candidates
+        return heads.kernels.step(
+            heads.weights, self._kv_cache, x, embeddings, tokens, text, matches, self._columns, count
+        )
+
+
+class _Device:
+    """The device's side of one text. Each method is one replay."""
+
+    def __init__(self, network: TorchHead, ops: Ops, num_slots: int) -> None:
+        self._network, self._ops = network, ops
+        self.kv_cache, self.replay = network.new_kv_cache(num_slots), ops.replay()
+
+    def compute_kv(self, hidden_states: Rows, pairs: Rows) -> tuple[Rows]:
+        tokens, positions = pairs
+        return (self._network.compute_kv(self.kv_cache, hidden_states, tokens, positions)[-1:],)
+
+    def step(self, x: Rows, pairs: Rows, matches: Rows, columns: Rows, count: int, first: bool) -> tuple[Rows, ...]:
+        network, (tokens, positions) = self._network, pairs
+        x = x if first else network.next_input(x, tokens)
+        kv_cache, rotation = self.kv_cache[:, : len(columns)], network.rotations(positions[:1])[0]
+        carried, probs, copied = network.step(kv_cache, x, rotation, matches, columns)
+        return carried, self._ops.top(probs, count), copied
+
+
+class _OnTorch(HeadsDrafter):
+    def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
+        super().__init__(heads, first_token, max_length)
+        ops, num_slots = self._ops, len(self._columns)
+        self._device = ops.borrow(self, (heads, num_slots), lambda: _Device(heads.network, ops, num_slots))
+        self._device.kv_cache.zero_()  # a mask hides any number that another text left, but not a NaN
+
+    def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:
+        ops, positions = self._ops, self._length + np.arange(len(tokens))
+        pairs = np.array([ops.padded(tokens), ops.padded(positions)])
+        return self._device.replay(self._device.compute_kv, ops.padded(hidden_states), pairs)[0]
+
+    def _step(self, x: Rows, branches: Sequence[Branch]) -> tuple[Rows, Rows, Rows]:
+        depth, span = len(branches[0]), self._ops.span(self._length, len(self._columns))
+        pairs = np.array([[branch[-1] if depth else 0, self._length - 1 + depth] for branch in branches]).T
         matches = np.full((len(x), span), UNSEEN)
         matches[:, : self._length] = [self._matches.lengths(branch) for branch in branches]
-        outputs, best, copied = self._kv_cache.replay(
-            self._kv_cache.step, x, pairs, matches, self._columns[:span], not depth
+        carried, best, copied = self._device.replay(
+            self._device.step, x, pairs, matches, self._columns[:span], self._heads.num_candidates, not depth
         )
-        self._inputs.update({branch: outputs[row : row + 1] for row, branch in enumerate(branches)})
-
-        columns, probs = unpack_top(ops.fetch(best))
-        token_ids, chances = self._token_of[columns], self._heads.calibration.apply(probs)
-        return [
-            Guess(token_ids[row], chances[row], partial(self._source, token_ids[row], probs[row], copied, row))
-            for row in range(len(branches))
-        ]
-
-    def _source(self, token_ids: Array, probs: Array, copied: Rows, row: int, token: int) -> int | None:
-        """A token counts as copied if most of its probability came from the pointer."""
-        weights = self._ops.fetch(copied[row])
-        shares = weights * (self._columns[: len(weights)] == self._column_of[token])
-        return int(shares.argmax()) + 1 if 2 * shares.sum() > probs[token_ids == token].sum() else None
+        return carried, best, copied

@@ -16,6 +16,7 @@ UNSEEN = MAX_MATCH + 1
 """In place of a match length: a position that this row may not see."""
 HIDDEN = -1e4
 """The score of such a position."""
+_ROTARY_BASE = 2000.0
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,9 @@ class Calibration:
         odds = (clipped / (1 - clipped)) ** self.slope * np.exp(self.shift)
         chances = odds / (1 + odds)
         return chances / np.maximum(chances.sum(-1, keepdims=True), 1)
+
+
+def rotary_frequencies(head_size: int) -> Array:
+    """A chained head's, as [head_size / 2]. Half stay still, so that they match by content at any distance."""
+    steps = np.arange(head_size // 2, dtype=np.float32)
+    return np.where(steps < head_size // 4, _ROTARY_BASE ** (-steps / (head_size // 4)), 0).astype(np.float32)

@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import prange
+from numba import prange, types
+from numba.extending import overload
 
 from specviz.backends.ops import Array
 from specviz.backends.tuned import kernels
@@ -29,25 +30,41 @@ class Bytes(NamedTuple):
 
 
 def quantize(exact: Array) -> Bytes:
-    quantized = Bytes(
-        aligned_zeros((len(exact), unpack(exact[0]).shape[1] // 4, PANEL), np.int32),
-        np.empty((len(exact), PANEL), np.float32),
-        np.empty((len(exact), PANEL), np.int32),
-    )
-    for index, panel in enumerate(exact):
-        raised, quantized.scales[index] = _to_bytes(_spread(unpack(panel)), LARGEST_BYTE)
+    """A packed matrix, or a stack of them."""
+    leading = exact.shape[:-2]
+    steps = unpack(exact[(0,) * len(leading)]).shape[1] // 4
+    panels = aligned_zeros((*leading, steps, PANEL), np.int32)
+    scales, offsets = np.empty((*leading, PANEL), np.float32), np.empty((*leading, PANEL), np.int32)
+    for index in np.ndindex(leading):
+        raised, scales[index] = _to_bytes(_spread(unpack(exact[index])), LARGEST_BYTE)
         weights = (raised - np.uint8(128)).view(np.int8)
-        quantized.panels[index], quantized.offsets[index] = (
-            weights.view(np.int32).T,
-            128 * weights.sum(1, dtype=np.int32),
-        )
-    return quantized
+        panels[index], offsets[index] = weights.view(np.int32).T, 128 * weights.sum(1, dtype=np.int32)
+    return Bytes(panels, scales, offsets)
 
 
-def linear(x: Array, matrix: Bytes, chosen: Array | None = None) -> Array:
-    """x @ matrix.T, or only the outputs of the `chosen` panels."""
-    chosen = np.arange(len(matrix.panels)) if chosen is None else chosen
-    return _byte_product(x, *matrix, chosen) if HAS_BYTE_DOT else _float_product(x, *matrix[:2], chosen)
+def product(x: Array, matrix: Any) -> Array:
+    """x @ matrix.T with the last panel's padding, for exact panels or `Bytes`. Compiled code can call it too."""
+    if isinstance(matrix, Bytes):
+        return linear(x, *matrix, np.arange(len(matrix.panels)))
+    return kernels.linear(x, matrix)
+
+
+@overload(product)
+def _compiled_product(x, matrix):  # type: ignore[no-untyped-def]
+    if isinstance(matrix, types.Array):
+        return lambda x, matrix: kernels.linear(x, matrix)
+    return lambda x, matrix: linear(x, matrix.panels, matrix.scales, matrix.offsets, np.arange(len(matrix.panels)))
+
+
+def layer_of(stack: Any, layer: int) -> Any:
+    """One matrix of a stack of either kind, in compiled code."""
+
+
+@overload(layer_of)
+def _compiled_layer_of(stack, layer):  # type: ignore[no-untyped-def]
+    if isinstance(stack, types.Array):
+        return lambda stack, layer: stack[layer]
+    return lambda stack, layer: Bytes(stack.panels[layer], stack.scales[layer], stack.offsets[layer])
 
 
 @kernels.compiled()
@@ -99,7 +116,7 @@ def _byte_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen
 
 
 @kernels.compiled(parallel=True)
-def _float_product(x: Array, panels: Array, scales: Array, chosen: Array) -> Array:
+def _float_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
     """For a CPU with no byte product: the weights are widened in registers, which still halves the memory traffic."""
     spread, out = _spread(x), np.empty((len(x), len(chosen) * PANEL), np.float32)
     for place in prange(len(chosen)):
@@ -109,3 +126,7 @@ def _float_product(x: Array, panels: Array, scales: Array, chosen: Array) -> Arr
             for i in range(PANEL):
                 out[row, column + i] *= scales[panel, i]
     return out
+
+
+linear = _byte_product if HAS_BYTE_DOT else _float_product
+"""x @ matrix.T for the fields of a `Bytes`: the outputs of the `chosen` panels alone."""

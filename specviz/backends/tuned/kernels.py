@@ -250,9 +250,16 @@ def _attend_rows(
 
 @compiled()
 def attend(
-    qkv: Array, num_heads: int, keys: Array, values: Array, committed: int, attention_mask: Array,
-    cos: Array, sin: Array, threads: int,
-) -> Array:  # fmt: skip
+    qkv: Array,
+    num_heads: int,
+    keys: Array,
+    values: Array,
+    committed: int,
+    attention_mask: Array,
+    cos: Array,
+    sin: Array,
+    threads: int,
+) -> Array:
     """Cache these tokens' keys and values, and attend over what each may see.
 
     `attention_mask` is [tokens, pending]; the tokens are the last of the pending ones.

@@ -6,40 +6,30 @@ import copy
 import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 
-from specviz.backends import family
+from specviz.backends import family, positions
 from specviz.backends.base import LAST, PROMPT_CHUNK, Batch, KVCache, LayerIds, Logits, Model, Pass, shared_length
 from specviz.backends.ops import Array
-from specviz.backends.tuned import kernels
-from specviz.backends.tuned.eight_bits import GROUP
-from specviz.backends.tuned.logits import HostLogits
+from specviz.backends.tuned import eight_bits, forward, kernels
+from specviz.backends.tuned.forward import Weights
+from specviz.backends.tuned.logits import CutLogits, HostLogits
 from specviz.backends.tuned.ops import TunedOps
 from specviz.backends.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, pack
 
 _MAPPED_BYTES = 200e6
 _WORTH_QUANTIZING = 30e6  # weights; a smaller model's pass is mostly overhead, which 8 bits would add to
+_MATRICES = ("qkv", "attention_out", "gate_up", "down")
+COMMON_TOKENS = 12288
+"""A draft model scores the first so many ids, which a BPE tokenizer gives to its commonest tokens, and the text's."""
 
 
-@dataclass(frozen=True)
-class _Layer:
-    attention_norm: Array
-    qkv_bias: Array | None
-    qk_norm: Array | None
-    mlp_norm: Array
-    qkv: Array
-    attention_out: Array
-    gate_up: Array
-    down: Array
-
-
-def _floats(tensor: torch.Tensor) -> Array:
-    return tensor.detach().float().numpy().copy()
+def floats(tensor: torch.Tensor) -> Array:
+    return tensor.detach().float().contiguous().numpy().copy()
 
 
 def _blocks(source: Any, read_again: Callable[[], Any] | None) -> Iterator[Any]:
@@ -56,25 +46,40 @@ def _blocks(source: Any, read_again: Callable[[], Any] | None) -> Iterator[Any]:
         mapped += sum(weight.nbytes for weight in source.model.layers[index].parameters())
 
 
-class _Arena:
-    """Matrices side by side in one allocation: a large one gets huge pages, which stream faster."""
-
-    def __init__(self, num_words: int) -> None:
-        self._free = aligned_zeros((num_words,), np.uint32)  # pages that are never written take no memory
-
-    def take(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        if math.prod(shape) > len(self._free):
-            return aligned_zeros(shape, dtype)
-        taken, self._free = np.split(self._free, [math.prod(shape)])
-        return taken.view(dtype).reshape(shape)
-
-
-def _pack_layer(block: Any, arena: _Arena) -> _Layer:
-    groups = family.linears(block)
-    bias = None if groups[0][0].bias is None else torch.cat([part.bias for part in groups[0]])
-    vectors = block.input_layernorm.weight, bias, family.qk_norm(block), block.post_attention_layernorm.weight
-    floats: list[Any] = [None if vector is None else _floats(vector) for vector in vectors]
-    return _Layer(*floats, *(pack(torch.cat([part.weight for part in group]), arena.take) for group in groups))
+def _packed(source: Any, read_again: Callable[[], Any] | None) -> Weights:
+    """Each kind of matrix is one large array, which gets huge pages and so streams faster."""
+    config, body = source.config, source.model
+    halves = source.dtype == torch.bfloat16 or all(
+        torch.equal(weight.bfloat16().to(weight.dtype), weight) for weight in body.layers.parameters()
+    )
+    stacks: list[Array] = []
+    vectors = []
+    for index, block in enumerate(_blocks(source, read_again)):
+        groups = family.linears(block)
+        for which, group in enumerate(groups):
+            panels = pack(torch.cat([part.weight for part in group]), halves)
+            if index == 0:
+                stacks.append(aligned_zeros((len(body.layers), *panels.shape), panels.dtype))
+            stacks[which][index] = panels
+        bias = torch.cat([part.bias for part in groups[0] if part.bias is not None] or [torch.zeros(0)])
+        qk_norm = family.qk_norm(block)
+        own = block.input_layernorm.weight, bias, torch.zeros(0, 0) if qk_norm is None else qk_norm
+        vectors.append([floats(vector) for vector in (*own, block.post_attention_layernorm.weight)])
+    attention_norm, qkv_bias, qk_norm_gains, mlp_norm = map(np.stack, zip(*vectors, strict=True))
+    cos, sin = map(floats, family.rotary_tables(source, positions.context(config)))
+    return Weights(
+        **dict(zip(_MATRICES, stacks, strict=True)),
+        attention_norm=attention_norm,
+        qkv_bias=qkv_bias,
+        qk_norm=qk_norm_gains,
+        mlp_norm=mlp_norm,
+        final_norm=floats(body.norm.weight),
+        cos=cos,
+        sin=sin,
+        num_heads=config.num_attention_heads,
+        mlp_size=config.intermediate_size,
+        epsilon=float(config.rms_norm_eps),
+    )
 
 
 class TunedLlama(Model):
@@ -83,71 +88,53 @@ class TunedLlama(Model):
     backend = "tuned"
     ops = TunedOps()
     supports_trees = True
-    linear = staticmethod(kernels.linear)
 
     def __init__(self, source: Any, read_again: Callable[[], Any] | None = None) -> None:
-        config, body = source.config, source.model
-        super().__init__(config, itemsize=4)
-        self.device, self.dtype = torch.device("cpu"), torch.float32
+        body = source.model
+        super().__init__(source.config, itemsize=4)
+        self.device, self.dtype, self.num_layers = torch.device("cpu"), torch.float32, len(body.layers)
         self.embedding = body.embed_tokens.weight.detach().clone()
         tied = source.lm_head.weight is body.embed_tokens.weight
         self.lm_head = self.embedding if tied else source.lm_head.weight.detach().clone()
-        self._embed = self.ops.lookup(self.embedding)
+        self.embed = self.ops.lookup(self.embedding)
         self._num_weights = sum(weight.numel() for weight in body.layers.parameters())
-        arena = _Arena(self._num_weights * source.dtype.itemsize // 4)
         large = self._num_weights * source.dtype.itemsize > 5 * _MAPPED_BYTES
-        self.layers = [_pack_layer(block, arena) for block in _blocks(source, read_again if large else None)]
-        self.num_heads = config.num_attention_heads
-        self._mlp_size, self._epsilon = config.intermediate_size, config.rms_norm_eps
-        self._final_norm = _floats(body.norm.weight)
-        self.output: Any = pack(self.lm_head)
-        self.cos, self.sin = map(_floats, family.rotary_tables(source, self.context))
+        self.weights = _packed(source, read_again if large else None)
+        self.packed_lm_head: Any = pack(self.lm_head)
+        self._cuts_vocabulary = False
 
     def new_kv_cache(self, capacity: int) -> KVCache:
-        return TunedKVCache(self, capacity)
+        return (_DraftingKVCache if self._cuts_vocabulary else TunedKVCache)(self, capacity)
 
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, layer_ids: LayerIds) -> Batch:
         return _Batch(self, prompts, max_new_tokens, layer_ids)
 
     def first_layers(self, count: int) -> Model:
         shallow = copy.copy(self)
-        shallow.layers, shallow.num_layers = self.layers[:count], min(count, self.num_layers)
+        shallow.num_layers = min(count, self.num_layers)
         return shallow
 
     def quantized(self, *, drafting: bool) -> Model:
-        from specviz.backends.tuned.quantized import QuantizedLlama
-
-        widths = self.embedding.shape[1], self._mlp_size, self.num_heads * self.head_size
-        fits = self._num_weights > _WORTH_QUANTIZING and not any(width % GROUP for width in widths)
+        """With 8-bit weights. On SmolLM2-135M that is within 0.01 nats of the exact model."""
+        widths = self.embedding.shape[1], self.weights.mlp_size, self.weights.num_heads * self.head_size
+        fits = self._num_weights > _WORTH_QUANTIZING and not any(width % eight_bits.GROUP for width in widths)
         # A batch waits for arithmetic and not for memory, so it gains only where bytes are multiplied as bytes.
-        return QuantizedLlama(self, drafting) if fits and (drafting or HAS_BYTE_DOT) else self
-
-    def run(
-        self, tokens: Sequence[int], attend: Callable[[int, Array], Array], layer_ids: LayerIds, num_logits: int,
-        unembed: Callable[[Array], Logits] | None = None,
-    ) -> Pass:  # fmt: skip
-        """One pass. `attend(layer, qkv)` owns the cache."""
-        linear = self.linear
-        x, by_layer = self._embed(np.array(tokens)), {}
-        for index, layer in enumerate(self.layers):
-            if index in layer_ids:
-                by_layer[index] = x.copy()
-            qkv = linear(kernels.rms_norm(x, layer.attention_norm, self._epsilon), layer.qkv)
-            if layer.qkv_bias is not None:
-                qkv[:, : len(layer.qkv_bias)] += layer.qkv_bias
-            if layer.qk_norm is not None:
-                kernels.norm_heads(qkv, layer.qk_norm, self._epsilon)
-            kernels.add_to(x, linear(attend(index, qkv), layer.attention_out))
-            gate_up = linear(kernels.rms_norm(x, layer.mlp_norm, self._epsilon), layer.gate_up)
-            kernels.add_to(x, linear(kernels.silu_gate(gate_up, self._mlp_size), layer.down))
-        by_layer[LAST] = by_layer[self.num_layers] = x = kernels.rms_norm(x, self._final_norm, self._epsilon)
-        hidden_states = (
-            np.concatenate([by_layer[layer_id][:, None] for layer_id in layer_ids], 1) if layer_ids else None
+        if not (fits and (drafting or HAS_BYTE_DOT)):
+            return self
+        other = copy.copy(self)
+        matrices: dict[str, Any] = {name: eight_bits.quantize(getattr(self.weights, name)) for name in _MATRICES}
+        other.weights, other.packed_lm_head = (
+            self.weights._replace(**matrices),
+            eight_bits.quantize(self.packed_lm_head),
         )
-        return Pass((unembed or self._unembed)(x[len(x) - num_logits :]), hidden_states)
+        other._cuts_vocabulary = drafting
+        return other
 
-    def _unembed(self, x: Array) -> Logits:
-        return HostLogits(self.linear(x, self.output)[:, : len(self.lm_head)])
+    def layer_numbers(self, layer_ids: LayerIds) -> Array:
+        return np.array([self.num_layers if layer_id == LAST else layer_id for layer_id in layer_ids], np.int64)
+
+    def logits(self, x: Array) -> Logits:
+        return HostLogits(eight_bits.product(x, self.packed_lm_head)[:, : len(self.lm_head)])
 
 
 def use_torch_threads() -> int:
@@ -166,33 +153,54 @@ class TunedKVCache(KVCache):
     def __init__(self, model: TunedLlama, capacity: int) -> None:
         super().__init__()
         self._model, self._capacity = model, capacity
-        shape = (len(model.layers), model.num_key_heads, model.head_size, capacity)
-        self._keys, self._values = kernels.new_keys(*shape), kernels.new_values(*shape)
+        shape = (model.num_layers, model.num_key_heads, model.head_size, capacity)
+        self.keys, self.values = kernels.new_keys(*shape), kernels.new_values(*shape)
 
     def copy(self, capacity: int) -> TunedKVCache:
         other = TunedKVCache(self._model, capacity)
         other.length, blocks = self.length, -(-self.length // PANEL)
-        other._keys[:, :, :blocks] = self._keys[:, :, :blocks]
-        other._values[:, :, :, : self.length] = self._values[:, :, :, : self.length]
+        other.keys[:, :, :blocks] = self.keys[:, :, :blocks]
+        other.values[:, :, :, : self.length] = self.values[:, :, :, : self.length]
         return other
 
-    def attention(self, attention_mask: Array) -> Callable[[int, Array], Array]:
-        model, threads = self._model, use_torch_threads()
+    def require_room(self, attention_mask: Array) -> None:
+        """The kernels do not check bounds."""
         deepest = self.length + attention_mask.sum(axis=1).max()
-        if self.length + attention_mask.shape[1] > self._capacity or deepest > model.context:
-            raise IndexError("the cache is full")  # the kernels do not check bounds
-        return lambda layer, qkv: kernels.attend(
-            qkv, model.num_heads, self._keys[layer], self._values[layer], self.length, attention_mask,
-            model.cos, model.sin, threads,
-        )  # fmt: skip
+        if self.length + attention_mask.shape[1] > self._capacity or deepest > self._model.context:
+            raise IndexError("the KV cache is full")
 
     def _forward(self, tokens: Sequence[int], attention_mask: Array, layer_ids: LayerIds, num_logits: int) -> Pass:
-        return self._model.run(tokens, self.attention(attention_mask), layer_ids, num_logits)
+        self.require_room(attention_mask)
+        model, threads = self._model, use_torch_threads()
+        x, layers = model.embed(np.array(tokens)), model.layer_numbers(layer_ids)
+        x, hidden_states = forward.run(
+            model.weights, x, self.keys, self.values, self.length, attention_mask, layers, threads
+        )
+        return Pass(self._logits(x[len(x) - num_logits :]), hidden_states if layer_ids else None)
+
+    def _logits(self, x: Array) -> Logits:
+        return self._model.logits(x)
 
     def _keep(self, rows: Sequence[int], num_pending: int) -> None:
         for target, source in enumerate(rows):
             if source != target:  # only in a tree
-                kernels.move_slot(self._keys, self._values, self.length + source, self.length + target)
+                kernels.move_slot(self.keys, self.values, self.length + source, self.length + target)
+
+
+class _DraftingKVCache(TunedKVCache):
+    """Its logits cover a cut vocabulary, and are good for `top` alone."""
+
+    def __init__(self, model: TunedLlama, capacity: int) -> None:
+        super().__init__(model, capacity)
+        self._scored = np.arange(len(model.packed_lm_head.panels)) < COMMON_TOKENS // PANEL
+
+    def _forward(self, tokens: Sequence[int], attention_mask: Array, layer_ids: LayerIds, num_logits: int) -> Pass:
+        self._scored[np.array(tokens) // PANEL] = True
+        return super()._forward(tokens, attention_mask, layer_ids, num_logits)
+
+    def _logits(self, x: Array) -> Logits:
+        panels = np.flatnonzero(self._scored)
+        return CutLogits(eight_bits.linear(x, *self._model.packed_lm_head, panels), panels)
 
 
 class _Batch:
@@ -219,13 +227,19 @@ class _Batch:
         ]
 
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
-        itself = np.ones((1, 1), np.bool_)
-        attentions = [self._caches[row].attention(itself) for row in rows]
-
-        def attend(layer: int, qkv: Array) -> Array:
-            return np.concatenate([own(layer, qkv[i : i + 1]) for i, own in enumerate(attentions)])
-
-        result = self._model.run(tokens, attend, self._layer_ids, len(tokens))
-        for row in rows:
-            self._caches[row].keep([0])
-        return result
+        model, weights, threads = self._model, self._model.weights, use_torch_threads()
+        kv_caches, itself = [self._caches[row] for row in rows], np.ones((1, 1), np.bool_)
+        for kv_cache in kv_caches:
+            kv_cache.require_room(itself)
+        x, by_layer = model.embed(np.array(tokens)), []
+        for layer in range(model.num_layers):
+            by_layer.append(x.copy())
+            mixed = [
+                forward.attend(weights, qkv[None], own.keys[layer], own.values[layer], own.length, itself, threads)
+                for qkv, own in zip(forward.before_attention(weights, layer, x), kv_caches, strict=True)
+            ]
+            forward.after_attention(weights, layer, x, np.concatenate(mixed))
+        by_layer.append(kernels.rms_norm(x, weights.final_norm, weights.epsilon))
+        for kv_cache in kv_caches:
+            kv_cache.keep([0])
+        return Pass(model.logits(by_layer[-1]), np.stack([by_layer[layer_id] for layer_id in self._layer_ids], 1))

@@ -10,6 +10,7 @@ from specviz.backends.base import Branch, Logits
 from specviz.backends.ops import Array, unpack_top
 from specviz.backends.sampling import Offer, Sampler, pick, softmax
 from specviz.backends.tuned import kernels
+from specviz.backends.tuned.tile import PANEL
 
 
 class HostLogits(Logits):
@@ -56,3 +57,15 @@ class HostLogits(Logits):
 
     def on_host(self) -> Array:
         return self._values
+
+
+class CutLogits(HostLogits):
+    """Of the tokens in some panels of the lm_head alone."""
+
+    def __init__(self, values: Array, panels: Array) -> None:
+        super().__init__(values)
+        self._panels = panels
+
+    def top(self, count: int, temperature: float = 1.0) -> tuple[Array, Array]:
+        columns, probs = super().top(count, temperature)
+        return self._panels[columns // PANEL] * PANEL + columns % PANEL, probs

@@ -7,19 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
 
 from specviz.backends.ops import EPSILON, Array, Ops
-from specviz.backends.tuned import eight_bits, kernels
-from specviz.backends.tuned.tile import HAS_BYTE_DOT, PANEL, pack
+from specviz.backends.tuned import kernels
+from specviz.backends.tuned.tile import PANEL, pack
 
-Matrix = tuple[Any, int]
-"""Panels or `Bytes`, and the number of outputs without their padding."""
-_WORTH_QUANTIZING = 200_000  # weights; a smaller product is mostly overhead, which 8 bits would add to
+Matrix = tuple[Array, int]
+"""Panels, and the number of outputs without their padding."""
 
 
 def _flat(x: Array) -> Array:
@@ -49,9 +47,6 @@ class TunedOps(Ops):
         halves = table.view(torch.uint16).numpy()
         return lambda tokens: (halves[tokens].astype(np.uint32) << 16).view(np.float32)
 
-    def quantized(self) -> Ops:
-        return _QuantizedOps() if HAS_BYTE_DOT else self
-
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
 
@@ -75,12 +70,6 @@ class TunedOps(Ops):
     def exp(self, x: Array, limit: float) -> Array:
         return np.exp(np.minimum(x, limit))
 
-    def gather(self, x: Array, columns: Array) -> Array:
-        return _gather(_flat(x), columns)
-
-    def add_at(self, x: Array, columns: Array, values: Array) -> None:
-        _add_at(x, columns, values)
-
     def top(self, x: Array, count: int) -> Array:
         return kernels.top(x, count)
 
@@ -88,11 +77,8 @@ class TunedOps(Ops):
         kernels.rotate(rows := _flat(x), num_heads, positions, cos, sin)
         return rows.reshape(x.shape)
 
-    def scores(self, queries: Array, keys: Array, length: int) -> Array:
-        return _scores(_flat(queries), keys[:length])
-
     def attend(self, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
-        return _attend(_flat(queries), keys, values, bias, kinds)
+        return attend_by_kind(_flat(queries), keys, values, bias, kinds)
 
     def attend_grouped(self, queries: Array, keys: Array, values: Array, attention_mask: Array) -> Array:
         # The query heads that share a key head become extra rows.
@@ -107,21 +93,6 @@ class TunedOps(Ops):
         return x
 
 
-class _QuantizedOps(TunedOps):
-    """A head's step waits for its weights, which the model's pass has pushed out of the caches. 8 bits halve them."""
-
-    def matrix(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Matrix:
-        panels, outputs = super().matrix(tensor)
-        fits = tensor.ndim == 2 and tensor.numel() > _WORTH_QUANTIZING and not tensor.shape[1] % eight_bits.GROUP
-        return eight_bits.quantize(panels) if fits else panels, outputs
-
-    def linear(self, x: Array, matrix: Matrix) -> Array:
-        weights, outputs = matrix
-        if isinstance(weights, eight_bits.Bytes):
-            return eight_bits.linear(np.ascontiguousarray(x), weights)[:, :outputs]
-        return super().linear(x, matrix)
-
-
 @kernels.compiled(parallel=True)
 def _stacked_linear(x: Array, stack: Array) -> Array:
     num_panels = stack.shape[1]
@@ -133,21 +104,8 @@ def _stacked_linear(x: Array, stack: Array) -> Array:
 
 
 @kernels.compiled()
-def _gather(x: Array, columns: Array) -> Array:
-    out = np.empty(columns.shape, np.float32)
-    for row, slot in np.ndindex(out.shape):
-        out[row, slot] = x[row, columns[row, slot]]
-    return out
-
-
-@kernels.compiled()
-def _add_at(x: Array, columns: Array, values: Array) -> None:
-    for row, slot in np.ndindex(values.shape):
-        x[row, columns[slot]] += values[row, slot]
-
-
-@kernels.compiled()
-def _scores(queries: Array, keys: Array, column: int = 0) -> Array:
+def score_rows(queries: Array, keys: Array, column: int) -> Array:
+    """[rows, slots]: the queries that start at `column`, against [slots, size] keys, scaled as in attention."""
     length, size = keys.shape
     out, scale = np.empty((len(queries), length), np.float32), np.float32(size**-0.5)
     for row in range(len(queries)):
@@ -161,12 +119,13 @@ def _scores(queries: Array, keys: Array, column: int = 0) -> Array:
 
 
 @kernels.compiled(parallel=True)
-def _attend(queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
+def attend_by_kind(queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
+    """`Ops.attend`."""
     (num_rows, length), size = kinds.shape, keys.shape[2]
     out = np.empty_like(queries)
     for head in prange(len(keys)):
         column = np.intp(head) * size
-        weights, own = _scores(queries, keys[head][:length], column), values[head]
+        weights, own = score_rows(queries, keys[head][:length], column), values[head]
         for row in range(num_rows):
             for slot in range(length):
                 weights[row, slot] += bias[head, kinds[row, slot]]

@@ -11,7 +11,6 @@ on how many drafts were checked beside it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
@@ -43,23 +42,21 @@ LARGEST_BYTE = 90 if HAS_BYTE_DOT and not _HAS_VNNI else 127
 _CACHE_LINE, _LEAD = 64, 4096
 
 
-def pack(matrix: torch.Tensor, allocate: Callable[[tuple[int, ...], Any], Array] | None = None) -> Array:
+def pack(matrix: torch.Tensor, halves: bool | None = None) -> Array:
     """Lay out [outputs, inputs] as [panels, steps, PANEL], padding the outputs with zeros.
 
-    Weights that bfloat16 holds exactly are stored in it, two inputs to a uint32, which halves the
-    memory traffic and loses nothing. Any others stay float32.
+    With `halves`, which by default is wherever that loses nothing, the weights are stored in bfloat16, two inputs to
+    a uint32. That halves the memory traffic. Any others stay float32.
     """
     outputs, inputs = matrix.shape
     narrow = matrix.detach().to(torch.bfloat16).contiguous()
-    if inputs % 2 == 0 and (matrix.dtype == torch.bfloat16 or torch.equal(narrow.to(matrix.dtype), matrix)):
-        rows = narrow.view(torch.uint32).numpy()
-    else:
-        rows = matrix.detach().float().numpy()
-    rows = (np.pad(rows, ((0, -outputs % PANEL), (0, 0))) if outputs % PANEL else rows).reshape(
-        -1, PANEL, rows.shape[1]
-    )
-    panels = (allocate or aligned_zeros)((len(rows), rows.shape[2], PANEL), rows.dtype)
-    panels[:] = rows.transpose(0, 2, 1)
+    if halves is None:
+        halves = matrix.dtype == torch.bfloat16 or torch.equal(narrow.to(matrix.dtype), matrix)
+    rows = narrow.view(torch.uint32).numpy() if halves and inputs % 2 == 0 else matrix.detach().float().numpy()
+    if outputs % PANEL:
+        rows = np.pad(rows, ((0, -outputs % PANEL), (0, 0)))
+    panels = aligned_zeros((len(rows) // PANEL, rows.shape[1], PANEL), rows.dtype)
+    panels[:] = rows.reshape(-1, PANEL, rows.shape[1]).transpose(0, 2, 1)
     return panels
 
 
@@ -79,9 +76,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
 
 @intrinsic
 def tile(
-    _: Any, x: Any, row: Any, num_rows: Any, panels: Any, panel: Any, steps: Any,
-    out: Any, out_row: Any, column: Any, share: Any, num_shares: Any,
-) -> Any:  # fmt: skip
+    _: Any,
+    x: Any,
+    row: Any,
+    num_rows: Any,
+    panels: Any,
+    panel: Any,
+    steps: Any,
+    out: Any,
+    out_row: Any,
+    column: Any,
+    share: Any,
+    num_shares: Any,
+) -> Any:
     """out[out_row:, column:][:num_rows, :PANEL] = x[row:][:num_rows] @ panels[panel, :steps].
 
     Of `num_shares` tiles on one panel, each prefetches its `share` of the next. A lone tile prefetches only
@@ -118,8 +125,11 @@ def tile(
             emitter.loop(
                 inputs=[emitter.opaque(locate(0, builder.add(row, _INDEX(i)))) for i in range(count)],
                 outputs=[locate(6, builder.add(out_row, _INDEX(i)), column) for i in range(count)],
-                weights=locate(3, panel), steps=steps, ahead=ahead, stride=stride,
-            )  # fmt: skip
+                weights=locate(3, panel),
+                steps=steps,
+                ahead=ahead,
+                stride=stride,
+            )
             builder.branch(done)
         builder.position_at_end(done)
 
