@@ -1,6 +1,7 @@
 """What a pass and a draft cost on this machine's GPU, for each backend: `make gpu`. It needs no network.
 
-The weights are random, since a pass takes as long whatever they are.
+The table's weights are random, since a pass takes as long whatever they are. Real models then run end to end, where
+they are cached.
 """
 
 import argparse
@@ -20,9 +21,10 @@ from specviz.backends.transformers.model import TransformersModel
 from specviz.decoding import costs
 from specviz.heads.chained import Head, Shape
 from specviz.inputs.settings import Settings
-from specviz.loading import devices
-from specviz.loading.checkpoint import LoadedModel
-from specviz.system.assets import BYTE_MODEL
+from specviz.loading import devices, hub
+from specviz.loading.checkpoint import LoadedModel, quiet
+from specviz.system.assets import BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
+from specviz.system.printing import console
 from specviz.traces.trace import summarise
 from specviz.training import evaluate
 
@@ -39,7 +41,7 @@ SHAPES = {
     "1.7B": (2048, 8192, 24, 32, 32, 49152),
     "8B": (4096, 14336, 32, 32, 8, 128256),
 }
-SIZES, CONTEXT = (1, 2, 4, 8, 12, 16, 24), list(range(200))
+SIZES, CONTEXT = (1, 2, 4, 8, 16, 24, 48), list(range(200))
 
 
 def row(*cells):
@@ -61,8 +63,9 @@ def stock_rate(source, repeats):
             clock, lambda: source.generate(prompt, min_new_tokens=count, max_new_tokens=count, do_sample=False)
         )
 
-    timed(2)
-    return 3 * repeats / (timed(1 + 3 * repeats) - timed(1))
+    count = 1 + 3 * repeats
+    timed(count)  # each length of KV cache has its own first use, which picks kernels
+    return (count - 1) / median(timed(count) - timed(1) for _ in range(3))
 
 
 def measure(model, repeats):
@@ -83,13 +86,15 @@ def measure(model, repeats):
 
 def shape_rows(name, device, dtype, repeats):
     config = LlamaConfig(**dict(zip(FIELDS, SHAPES[name], strict=True)), pad_token_id=0)
-    with device:
+    with device, quiet():
         source = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-    stock = stock_rate(source, repeats)
-    for backend in (TransformersModel, StaticLlama):
+    stock, backends = stock_rate(source, repeats), {"transformers": TransformersModel, "static": StaticLlama}
+    if dtype == torch.bfloat16:
+        backends["static, split"] = lambda source: StaticLlama(source, torch.float32)
+    for label, backend in backends.items():
         passes, draft = measure(backend(source), repeats)
         relative = (f"{seconds / passes[0]:.2f}" for seconds in (*passes[1:], draft))
-        row(name, backend.backend, f"{1e3 * passes[0]:.2f}", f"{1 / passes[0] / stock:.1f}x", *relative)
+        row(name, label, f"{1e3 * passes[0]:.2f}", f"{1 / passes[0] / stock:.1f}x", *relative)
 
 
 def main():
@@ -98,6 +103,7 @@ def main():
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--shape", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--prompts", help="a file for the real models to answer (default: our own)")
     arguments = parser.parse_args()
     device = devices.choose_device(arguments.device)
     if device.type == "cpu" and not arguments.device:
@@ -131,6 +137,13 @@ def main():
             f"  {backend}: plain {tokens / summary.plain_seconds:.0f} tokens/s, {summary.tokens_per_pass:.2f} "
             f"tokens per pass, {summary.speedup:.2f}x, same text: {summary.matches_plain}"
         )
+
+    for name in (SMALL_MODEL, LARGER_MODEL, LARGEST_MODEL):
+        if hub.is_cached(name):
+            print(f"\n{name}, end to end, with default settings:")
+            specviz.load(name, device=str(device)).bench(arguments.prompts).print(console())
+        else:
+            print(f"\n{name} is not cached, so it was left out.")
 
 
 if __name__ == "__main__":

@@ -66,5 +66,5 @@ class Tally(TorchDispatchMode):
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         assert op is not torch.ops.aten._local_scalar_dense.default, "a transfer that bypasses `fetch`"
-        self.counts["launches"] += not op.is_view
+        self.counts["launches"] += not (op.is_view or op is torch.ops.aten._unsafe_view.default)
         return op(*args, **(kwargs or {}))

@@ -30,10 +30,26 @@ def load(heads="heads-1", **options):
 def test_a_gpu_decodes_as_the_cpu_does(backend, way, heads, drafter):
     engines = load(heads, backend=backend), load(heads, device="cpu", backend="transformers")
     ours, theirs = (engine.generate("abc abc " * 13, drafter=drafter, max_new_tokens=40, **way) for engine in engines)
-    assert (ours.device != "cpu", ours.dtype, ours.compute_path, ours.notes) == (True, "float32", backend, theirs.notes)
+    assert (ours.device != "cpu", ours.dtype, ours.compute_path) == (True, "float32", backend)
+    assert engines[0].runner.notes == []  # a run's own may depend on the clock, which decides how often `auto` guesses
+    if CUDA and drafter == "heads":  # they draft in bfloat16 there, so a near-tie may flip
+        assert ours.summary.matches_plain is not False
+        assert ours.token_ids == theirs.token_ids or "rule" in way
+        return
     assert ours.token_ids == theirs.token_ids
     if "tree" not in way:  # whose shape follows the clock
         assert [round_.draft_ids for round_ in ours.rounds] == [round_.draft_ids for round_ in theirs.rounds]
+
+
+@pytest.mark.skipif(not CUDA, reason="needs CUDA")
+@pytest.mark.parametrize("way", [{}, SAMPLING])
+def test_by_default_cuda_splits_products_and_drafts_a_tree_in_one_graph(way):
+    engine, on_cpu = load("trained/heads"), load("trained/heads", device="cpu", backend="transformers")
+    ours, theirs = (each.generate("abc abc cab", max_new_tokens=60, **way) for each in (engine, on_cpu))
+    assert (engine.runner.uses_graphs, engine.runner.model.lm_head.dtype) == (True, torch.bfloat16)
+    assert (ours.settings["tree"], ours.dtype, ours.token_ids) == (True, "float32", theirs.token_ids)
+    assert ours.summary.tokens_per_pass > 1
+    assert all(0 < round_.verify_seconds < round_.seconds for round_ in ours.rounds)
 
 
 @pytest.mark.parametrize("backend", ["static", "transformers"])

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import specviz
 from specviz.backends.tuned import eight_bits, kernels, llama, tile
-from specviz.backends.tuned import quantized as quantized
 from tests import tiny
 
 
@@ -32,16 +31,16 @@ def test_weights_are_narrowed_only_when_nothing_is_lost():
 @pytest.mark.parametrize("byte_dot", {False, tile.HAS_BYTE_DOT})
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32])
 def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_dot, stored):
-    monkeypatch.setattr(eight_bits, "HAS_BYTE_DOT", byte_dot)
+    monkeypatch.setattr(eight_bits, "linear", eight_bits._byte_product if byte_dot else eight_bits._float_product)
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
     # Rounded as it stands, it would leave the others two steps each, and an error of 0.14.
     x[:, 7], matrix[:, 7] = 60, 0
     exact, packed = (x @ matrix.float().T).numpy(), eight_bits.quantize(tile.pack(matrix))
-    result = eight_bits.linear(x.numpy(), packed)
+    result = eight_bits.product(x.numpy(), packed)
     assert (result[:, :75] - exact).std() < (0.05 if tile.LARGEST_BYTE == 127 else 0.06) * exact.std()
     np.testing.assert_array_equal(
-        eight_bits.linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
+        eight_bits.linear(x.numpy(), *packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
     )
 
 
@@ -50,7 +49,7 @@ def test_8_bit_products_lose_little_to_rounding_and_clipping_together():
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(64, 256, generator=generator), torch.randn(1024, 256, generator=generator)
     exact = (x @ matrix.T).numpy()
-    error = eight_bits.linear(x.numpy(), eight_bits.quantize(tile.pack(matrix))) - exact
+    error = eight_bits.product(x.numpy(), eight_bits.quantize(tile.pack(matrix))) - exact
     assert error.std() < 0.014 * exact.std()
 
 
@@ -59,15 +58,13 @@ def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tm
     monkeypatch.setattr(llama, "_MAPPED_BYTES", 1)
     folder = tiny.save_model(tmp_path, hidden_size=64, intermediate_size=128, head_dim=16)
     engine = specviz.load(folder, device="cpu", draft_model=folder)
-    assert [type(each.model) for each in (engine.runner.setup.target, engine.runner.setup.draft_model)] == [
-        llama.TunedLlama,
-        quantized.QuantizedLlama,
-    ]
+    models = engine.runner.model, engine.runner.setup.draft_model.model
+    assert [type(model.weights.qkv) for model in models] == [np.ndarray, eight_bits.Bytes]
     trace = engine.generate("abc", drafter="model", draft_length=4, max_new_tokens=100)
     assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 100)
     assert trace.summary.alpha > 0.85
 
-    monkeypatch.setattr(quantized, "COMMON_TOKENS", 32)
+    monkeypatch.setattr(llama, "COMMON_TOKENS", 32)
     token_ids, _ = engine.runner.setup.draft_model.model.new_kv_cache(9).forward([3, 200]).logits.top(999)
     assert set(token_ids[1]) == {*range(32), *range(192, 192 + tile.PANEL)}
 

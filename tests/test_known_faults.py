@@ -108,8 +108,8 @@ def test_pieces_of_four_byte_characters_add_up(tuned):
 
 
 def test_no_work_goes_on_after_a_stream_is_closed(tuned, monkeypatch):
-    passes, run = [], llama.TunedLlama.run
-    monkeypatch.setattr(llama.TunedLlama, "run", lambda *args, **options: passes.append(1) or run(*args, **options))
+    passes, run = [], llama.forward.run
+    monkeypatch.setattr(llama.forward, "run", lambda *args, **options: passes.append(1) or run(*args, **options))
     stream = tuned.stream("abc", draft_length=2, baseline=False)
     first = [next(stream).token_ids, next(stream).token_ids]
     stream.close()

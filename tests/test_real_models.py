@@ -8,7 +8,6 @@ import torch
 
 import specviz
 from specviz.backends.tuned import tile
-from specviz.backends.tuned.ops import TunedOps
 from specviz.heads import store
 from specviz.inputs.settings import Settings
 from specviz.system.assets import ASSETS, BYTE_MODEL, LARGER_MODEL, SMALL_MODEL
@@ -61,7 +60,7 @@ def test_a_head_in_8_bits_guesses_nearly_as_stored_and_format_1_exactly(smol, mo
 
     quantized = chances()
     with monkeypatch.context() as patch:
-        patch.setattr(TunedOps, "quantized", lambda self: self)
+        patch.setattr("specviz.heads.chained_tuned.HAS_BYTE_DOT", False)
         exact = chances()
     assert 0 < abs(quantized - exact).max() < 0.03
     head.shape = replace(head.shape, size=None)

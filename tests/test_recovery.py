@@ -23,14 +23,14 @@ def failing(folder, monkeypatch):
 
     def engine_that(error, passes):
         engine = specviz.load(folder, device="cpu")
-        model, numbers, run = engine.runner.model, count(), engine.runner.model.run
+        model, numbers, run = engine.runner.model, count(), engine.runner.model.logits
 
         def failing_run(*args):
             if next(numbers) in passes:
                 raise error
             return run(*args)
 
-        model.device, model.run = torch.device("cuda"), failing_run
+        model.device, model.logits = torch.device("cuda"), failing_run
         return engine
 
     return engine_that

@@ -2,7 +2,7 @@
 
 import gc
 from itertools import zip_longest
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,13 +14,18 @@ import specviz
 from specviz import SpecvizError
 from specviz.backends.sampling import Offer, Sampler
 from specviz.backends.static import kv_cache, llama, ops
+from specviz.backends.static.graphs import PhaseClock
 from specviz.backends.torch_ops import TorchOps
 from specviz.decoding import speculation, timing
 from specviz.decoding.costs import CostModel
-from specviz.drafters.heads import _Memory
-from specviz.heads.chained import Chained, Head, Shape
+from specviz.decoding.graph.policy import TREES
+from specviz.decoding.graph.round import GraphText
+from specviz.drafters.heads import _Device
+from specviz.heads.chained import Head, Shape
 from specviz.inputs.settings import Settings
 from specviz.loading import backend_choice, devices
+from specviz.loading.checkpoint import LoadedModel
+from specviz.training import evaluate
 from tests import tiny
 from tests.conftest import CHEAP, FIXTURES
 from tests.replays import Tally
@@ -53,6 +58,7 @@ def by_default(monkeypatch):
 )
 def test_replays_draft_and_choose_as_the_tuned_backend_does(graphs, cheap_drafts, heads, drafter):
     static, tuned = load(heads, backend="static"), load(heads)
+    static.runner.uses_graphs = False  # whose trees have shapes of their own
     ways = [{"draft_length": 3}, {"tree": True, **SAMPLING}, {"draft_length": 4, "rule": "rejection", **SAMPLING}]
     for prompt, way in zip(["abc abc " * 13, "b", "cab"], ways, strict=True):
         ours, theirs = (each.generate(prompt, drafter=drafter, max_new_tokens=25, **way) for each in (static, tuned))
@@ -78,16 +84,19 @@ def test_runs_that_take_turns_keep_their_own_caches_and_give_them_back(graphs, m
     ("way", "most_launches"),
     [({}, 8), ({"temperature": 0.7}, 16), (SAMPLING, 45), ({**SAMPLING, "rule": "rejection"}, 65)],
 )
-def test_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(graphs, monkeypatch, way, most_launches):
+def test_in_the_reference_round_a_pass_and_a_draft_are_each_one_replay_and_one_small_transfer(
+    graphs, monkeypatch, way, most_launches
+):
     engine, counts, seen = load(backend="static"), graphs.counts, {"round": [], "plain": []}
+    engine.runner.uses_graphs = False
     engine.generate("abc", draft_length=4, max_new_tokens=30, **way)  # captures
     tally = Tally(counts, monkeypatch)
 
     def counting(name, function):
-        def counted(*args):
+        def counted(*args, **options):
             counts.clear()
             with tally:
-                result = function(*args)
+                result = function(*args, **options)
             seen[name].append(dict(counts))
             return result
 
@@ -126,7 +135,7 @@ def test_a_value_baked_into_a_graph_is_caught_at_load(graphs, by_default, monkey
     assert load().generate("abc", max_new_tokens=3).compute_path == "static"
 
 
-@pytest.mark.parametrize("failing", [kv_cache.Slots.forward, _Memory.step], ids=["the pass", "the head"])
+@pytest.mark.parametrize("failing", [kv_cache.Slots.forward, _Device.step], ids=["the pass", "the head"])
 def test_a_failed_capture_gives_way_with_a_note_unless_static_was_asked_for(graphs, by_default, monkeypatch, failing):
     call = ops.graphs.Graphs.__call__
 
@@ -192,12 +201,14 @@ def test_cached_bytes_follow_the_key_heads(engine):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monkeypatch, dtype):
     fetched = []
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(PhaseClock, "mark", lambda *_: None)
     monkeypatch.setattr(ops, "capture_for", lambda device: lambda function: function)
     monkeypatch.setattr(TorchOps, "fetch", lambda _, x: fetched.append(x.device.type) or np.zeros(x.shape, np.float32))
     config, head = AutoConfig.for_model("qwen3", **tiny.SIZES, **tiny.GATED), Head(Shape(48, 100)).requires_grad_(False)
     with FakeTensorMode(allow_non_fake_inputs=True):
         with torch.device("cuda"):
-            model = llama.StaticLlama(AutoModelForCausalLM.from_config(config, dtype=dtype))
+            model = llama.StaticLlama(AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16), dtype)
         cache, layer_ids = model.new_kv_cache(32), (2, -1)
         hidden_states = cache.prefill([1, 2, 3], layer_ids).hidden_states
         logits = cache.forward([4, 5, 6], [-1, 0, 0], layer_ids).logits
@@ -207,11 +218,13 @@ def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(
         logits.rejection_sample(sampler, [1, 2, 3, 4], branches, [Offer(5, np.array([5]), np.ones(1), 0.5, 0.5)] * 3)
         logits.top(4)
 
-        heads = SimpleNamespace(
-            model=model, network=Chained(head, model.ops, 32), embed=model.ops.lookup(model.embedding),
-            lm_head=model.ops.matrix(model.lm_head[:100]), vocabulary=range(100),
-        )  # fmt: skip
-        memory = _Memory(heads, 32)
-        (x,) = memory.replay(memory.compute_kv, hidden_states, np.array([[2, 3, 4], [0, 1, 2]]))
-        outputs = memory.replay(memory.step, x, np.array([[5], [3]]), np.zeros((1, 32), int), np.zeros(32, int), False)
-    assert fetched + [each.device.type for each in outputs] == ["cuda"] * 6
+        heads = evaluate.ready(head, LoadedModel("random", model, None, [], (), Path()))
+        drafter = heads.drafter(Settings(), 1, 32)
+        drafter.observe(hidden_states, [2, 3, 4])
+        drafter.guess([()])
+        graph = GraphText(model, cache, sampler, heads)
+        graph.begin([1, 2, 3, 4])
+        graph.observe(hidden_states, 0)
+        _, outputs = graph.speculate([1, 2, 3, 4], TREES[1])
+        graph.plain([1, 2, 3, 4])
+    assert {*fetched, *(each.device.type for each in outputs)} == {"cuda"}

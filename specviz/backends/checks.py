@@ -12,9 +12,13 @@ from specviz.backends.base import Batch, KVCache, Model
 from specviz.backends.ops import Array
 
 
+def tolerance(dtype: torch.dtype) -> float:
+    """How far two ways of computing the same logits may differ, as a share of the largest."""
+    return 1e-3 if dtype == torch.float32 else 0.15
+
+
 def _agree(ours: Array, theirs: Array, dtype: torch.dtype) -> bool:
-    tolerance = 1e-3 if dtype == torch.float32 else 0.15
-    return bool(np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max())
+    return bool(np.abs(ours - theirs).max() <= tolerance(dtype) * np.abs(theirs).max())
 
 
 def _probe(model: Model) -> tuple[list[int], KVCache]:
@@ -56,9 +60,8 @@ def tree_works(model: Model, source: Any) -> bool:
     """The same, with a wrong branch placed before each right one."""
     tokens, kv_cache = _probe(model)
     kv_cache.prefill(tokens[:3])
-    first = kv_cache.forward(
-        [tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], [-1, 0, 0, 2, 2]
-    ).logits.on_host()[::2]
+    tree = kv_cache.forward([tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], parents=[-1, 0, 0, 2, 2])
+    first = tree.logits.on_host()[::2]
     kv_cache.keep([0, 2, 4])
     second = kv_cache.forward(tokens[6:]).logits.on_host()
     return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -14,6 +14,8 @@ from specviz.inputs.settings import Settings
 
 MAX_TREE_SIZE = 23
 _TYPICAL_EXTRA_TOKEN = 0.05  # of a pass, for when the clock must not decide
+_CHEAPEST_TOKEN = 0.015  # of a pass
+_REPEATS = 5
 _SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
 """Either side of the steps that a CPU's tile, of six or twelve tokens, puts in the cost."""
 
@@ -97,12 +99,12 @@ class CostTracker:
 class CostModel:
     """A model's costs on this machine, for runs to start from. It holds only numbers, so it can cross processes."""
 
-    def __init__(self, model: Model, tokens: Sequence[int]) -> None:
-        """Time passes of every size after `tokens`, which also warms them up."""
+    def __init__(self, model: Model, tokens: Sequence[int], between: Callable[[], None]) -> None:
+        """Time passes of every size after `tokens`, which also warms them up. Other work may run in `between`."""
         self._tokens = tokens
         kv_cache = model.new_kv_cache(len(tokens) + MAX_TREE_SIZE + 1)
         kv_cache.prefill(tokens)
-        self.pass_seconds = time_passes(model, kv_cache, repeats=5)
+        self.pass_seconds = time_passes(model, kv_cache, between)
         self._draft_seconds: dict[tuple[str, int | None], float] = {}
 
     def of(self, factory: DrafterFactory, settings: Settings) -> tuple[Costs, CostTracker | None]:
@@ -127,13 +129,16 @@ def time_pass(model: Model, kv_cache: KVCache, num_tokens: int) -> float:
     return model.now() - started
 
 
-def time_passes(model: Model, kv_cache: KVCache, repeats: int) -> list[float]:
+def time_passes(model: Model, kv_cache: KVCache, between: Callable[[], None]) -> list[float]:
     """Seconds for a pass over 1, 2, ... MAX_TREE_SIZE + 1 tokens. Sizes take turns, so noise hits all."""
     sizes = [size for size in _SIZES if kv_cache.length + size <= model.context]
-    timings = np.array([[time_pass(model, kv_cache, size) for size in sizes] for _ in range(repeats)])
+    timings = []
+    for _ in range(_REPEATS):
+        between()
+        timings.append([time_pass(model, kv_cache, size) for size in sizes])
     seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.quantile(timings, 0.25, axis=0))
     # A further token is never free, though noise may say so. Without a floor `auto` would draft on any hope.
-    steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), 0.015 * seconds[0])
+    steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), _CHEAPEST_TOKEN * seconds[0])
     return [float(seconds[0]), *(seconds[0] + steps.cumsum()).tolist()]
 
 

@@ -83,10 +83,9 @@ class Recorder:
         rows = range(ROOT, len(outcome.drafts))
         choices = dict(zip([ROOT, *outcome.accepted], outcome.choices, strict=False))
         offered = [[draft for draft in outcome.drafts if draft.parent == row] for row in rows]
-        wanted = [
-            [*([choices[row].token] if row in choices else []), *(own[0].guess.token_ids.tolist() if own else [])]
-            for row, own in zip(rows, offered, strict=True)
-        ]
+        wanted = [[choices[row].token] if row in choices else [] for row in rows]
+        for own, drafts in zip(wanted, offered, strict=True):
+            own += [*drafts[0].guess.token_ids.tolist(), *(draft.token for draft in drafts)] if drafts else []
         chances = outcome.logits.chances(self._sampler, text, branches(outcome.drafts), wanted, _SEARCHED)
         return [
             self._position(chances[row + 1], offered[row + 1], choices.get(row)) if wanted[row + 1] else None

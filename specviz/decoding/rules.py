@@ -18,6 +18,7 @@ from specviz.backends.sampling import Offer, Sampler, pick
 from specviz.decoding.draft import Draft, branches
 from specviz.drafters.base import Guess
 from specviz.heads.terms import GUESS_TEMPERATURE
+from specviz.inputs.settings import Settings
 
 LUCKY_DRAW = 3
 """What the noise is taken to multiply the odds by, for the best of the tokens that a guess leaves out."""
@@ -53,9 +54,9 @@ def draft_probs(sampler: Sampler, guess: Guess) -> Array:
     return sampler.probs(GUESS_TEMPERATURE * np.log(guess.probs))
 
 
-def noise_strength(sampler: Sampler) -> float:
+def noise_strength(settings: Settings) -> float:
     """The power of the noise that turns a guess, made at one temperature, into a sample at the run's."""
-    return min(sampler.settings.temperature / GUESS_TEMPERATURE, _MAX_NOISE_STRENGTH)
+    return min(settings.temperature / GUESS_TEMPERATURE, _MAX_NOISE_STRENGTH)
 
 
 def rule_for(sampler: Sampler, start: int) -> Rule:
@@ -94,7 +95,7 @@ class Coupled(Greedy):
 
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         # The noise shifts each candidate's odds of winning. The tokens not on offer get a fairly lucky draw.
-        strength = noise_strength(self._sampler)
+        strength = noise_strength(self._sampler.settings)
         odds = guess.probs / self._sampler.noise(position)[guess.token_ids] ** strength
         chances = odds / (odds.sum() + max(1 - guess.probs.sum(), 0) * LUCKY_DRAW**strength)
         allowed = draft_probs(self._sampler, guess) > 0  # by top-k and top-p

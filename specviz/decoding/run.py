@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from specviz.decoding import resuming, tunable
+from specviz.decoding.graph.speculation import GraphSpeculation
 from specviz.decoding.prefill import Prefix, PrefixCache, prefill
 from specviz.decoding.recording import Recorder
 from specviz.decoding.resuming import Resume
@@ -18,6 +19,7 @@ from specviz.decoding.text import Text
 from specviz.decoding.timing import Baseline, undisturbed
 from specviz.drafters import catalogue
 from specviz.drafters.function import Function
+from specviz.drafters.heads import Heads
 from specviz.errors import SpecvizError
 from specviz.inputs import prompt as prompts
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
@@ -53,7 +55,7 @@ class Run:
         self._prefix_cache = prefix_cache or PrefixCache(max_bytes=0)
         self._notes = [*runner.notes, *prompt.notes, *(resume.notes if resume else ())]
         self._prefill_seconds = 0.0
-        self._speculation: Speculation | None = None
+        self._speculation: Speculation | GraphSpeculation | None = None
         self._drafter_notes: list[str] = []
         self._draft_table: DraftTable | None = None
         self._resume(resume or Resume())
@@ -98,8 +100,8 @@ class Run:
             yield from self._tabulate()
 
     def _decode_rounds(self) -> Iterator[Round | None]:
-        text, target = self._text.copy(), self.runner.setup.target
-        sampler = target.sampler(self.settings, len(text.prompt))
+        text, target, settings = self._text.copy(), self.runner.setup.target, self.settings
+        sampler = target.sampler(settings, len(text.prompt))
         rule = rule_for(sampler, len(text.tokens))
         prefix = yield from self._prefill(text)
         if not text.new_tokens:
@@ -108,8 +110,15 @@ class Run:
         if text.finish_reason:
             return
 
-        baseline = Baseline(target, text, prefix.kv_cache, self.settings) if self.settings.baseline else None
-        speculation = self._speculation = Speculation(self.runner, self.factory, self.settings, rule)
+        # On CUDA a plain token is one graph, and so is a round that the chained heads draft.
+        graphs = self.runner.uses_graphs and settings.repeats_plain_text and not sampler.has_checkpoint_rules
+        baseline = Baseline(target, text, prefix.kv_cache, settings, graphs) if settings.baseline else None
+        speculation: Speculation | GraphSpeculation
+        if graphs and (settings.draft_length == 0 or isinstance(self.factory, Heads)):
+            speculation = GraphSpeculation(target.model, self.factory if settings.draft_length else None, sampler)
+        else:
+            speculation = Speculation(self.runner, self.factory, settings, rule)
+        self._speculation = speculation
         drafter_seconds = yield from speculation.begin(text, prefix)
         recorder = Recorder(target, sampler, text)
         while not text.finish_reason:
@@ -118,7 +127,7 @@ class Run:
             owed = 0.0 if self._drafter_has_paid else drafter_seconds
             self._rounds.append(recorder.record(text, outcome, seconds, plain, owed))
             self._text, self._drafter_has_paid = text.copy(), self._drafter_has_paid or bool(self.settings.draft_length)
-            self._drafter_notes = speculation.notes()
+            self._drafter_notes = self.factory.doubts(settings, *speculation.first_guesses)
             yield self._rounds[-1]
         self._speculation = None  # its KV caches go back to their pool
 

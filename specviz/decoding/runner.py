@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import gc
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
+from specviz.backends.static.llama import StaticLlama
 from specviz.decoding.costs import CostModel
+from specviz.decoding.graph import speculation as graph_speculation
 from specviz.decoding.timing import undisturbed
 from specviz.drafters import catalogue
 from specviz.drafters.base import DrafterFactory
@@ -21,11 +23,18 @@ from specviz.loading.setup import Setup, Spec, load_setup
 from specviz.system import forks
 
 _LONGEST_TOKEN = 128  # characters; lets us refuse a huge prompt without tokenising it
+_TIMING = "Warming up and timing passes"
 _WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. " * 3
 
 
 class Runner:
-    def __init__(self, setup: Setup, spec: Spec | None = None, cost_model: CostModel | None = None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        spec: Spec | None = None,
+        cost_model: CostModel | None = None,
+        progress: Progress = lambda _: None,
+    ) -> None:
         """`spec` is for loading the model again on the CPU if its GPU fails. Without one, that failure is raised.
 
         The costs of a pass are timed here, unless `cost_model` has them from an earlier load.
@@ -51,8 +60,21 @@ class Runner:
         """The layers that any of the drafters reads, so that one prefill serves them all."""
         warm_up = self.tokenizer.encode(_WARM_UP_TEXT)[: max(self.model.context // 2, 8)]
         with undisturbed():
-            self.cost_model = cost_model or CostModel(self.model, warm_up)
+            self.cost_model = cost_model or CostModel(self.model, warm_up, between=partial(progress, _TIMING))
             self.cost_model.of(default, Settings())
+            self.uses_graphs = self._graph_rounds_work(warm_up)
+
+    def _graph_rounds_work(self, tokens: list[int]) -> bool:
+        if not (isinstance(self.model, StaticLlama) and self.model.ops.capture):
+            return False
+        try:
+            graph_speculation.require_agreement(self.model, self.drafters.get("heads"), tokens)
+        except Exception as error:  # a capture fails in many ways, and any of them means the same
+            if devices.is_out_of_memory(error):
+                raise
+            self.notes.append(f"A round cannot run as one graph here ({first_line(error)}), so rounds are slower.")
+            return False
+        return True
 
     @classmethod
     def load(cls, spec: Spec, progress: Progress = lambda _: None) -> Runner:
@@ -60,9 +82,9 @@ class Runner:
         forks.check()
         setup = load_setup(spec, progress)
         spec, model = replace(spec, model=setup.target.name), setup.target.model
-        progress("Warming up and timing passes")
+        progress(_TIMING)
         try:
-            return cls(setup, spec)
+            return cls(setup, spec, progress=progress)
         except RuntimeError as error:  # the heads' graphs, and the memory for them, are first tried here
             if model.device.type != "cpu" and devices.is_out_of_memory(error):
                 note = f"The GPU ran out of memory ({first_line(error)[:60]}), so the model runs on the CPU."

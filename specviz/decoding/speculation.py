@@ -14,8 +14,6 @@ from specviz.decoding.timing import Stopwatch
 from specviz.drafters.base import Drafter, DrafterFactory, NoDrafter
 from specviz.inputs.settings import Settings
 
-_RARELY = 0.05  # of first guesses
-
 
 class Speculation:
     def __init__(self, runner: Runner, factory: DrafterFactory, settings: Settings, rule: Rule) -> None:
@@ -56,16 +54,7 @@ class Speculation:
         """Draft a chain of this length from the next round on."""
         self._policy = FixedChain(length)
 
-    def notes(self) -> list[str]:
-        """A trained drafter that does not fit its model still gives the right text, so only this would show it."""
-        policy, factory = self._policy, self._factory
-        # A drafter that reads hidden states was trained on them. A very hot text is beyond any drafter.
-        judged = (
-            factory.layer_ids and self._settings.temperature <= 1 and policy.num_guesses >= factory.guesses_to_judge
-        )
-        if not judged or policy.num_right_guesses > _RARELY * policy.num_guesses:
-            return []
-        return [
-            f"The first drafts by {factory.label} were almost never right, so that drafter may not match this model; "
-            "check that it was made for it, or choose another."
-        ]
+    @property
+    def first_guesses(self) -> tuple[int, int]:
+        """How many rounds' first guesses were right, and how many there were."""
+        return self._policy.num_right_guesses, self._policy.num_guesses

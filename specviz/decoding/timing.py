@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import gc
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
-from specviz.backends.base import KVCache, Model
+from specviz.backends.base import KVCache, Logits, Model
+from specviz.decoding.graph.speculation import GraphSpeculation
 from specviz.decoding.round import plain_step
-from specviz.decoding.rules import rule_for
+from specviz.decoding.rules import Choice, rule_for
 from specviz.decoding.text import Text
 from specviz.inputs.settings import Settings
 from specviz.loading.checkpoint import LoadedModel
@@ -65,16 +67,23 @@ class Baseline:
     token, so that both clocks time the same text even after a near-tie has flipped.
     """
 
-    def __init__(self, target: LoadedModel, text: Text, kv_cache: KVCache, settings: Settings) -> None:
-        self._model, self._text, self._kv_cache = target.model, text.copy(), kv_cache.copy(text.capacity)
-        self._rule = rule_for(target.sampler(settings, len(text.prompt)), len(text.tokens))
-        self._compare = settings.repeats_plain_text
+    def __init__(self, target: LoadedModel, text: Text, kv_cache: KVCache, settings: Settings, graphs: bool) -> None:
+        """With `graphs` each token is one replay, as each round then is."""
+        self._model, self._text, self._compare = target.model, text.copy(), settings.repeats_plain_text
+        sampler, kv_cache = target.sampler(settings, len(text.prompt)), kv_cache.copy(text.capacity)
+        self._step: Callable[[Text], tuple[Choice, Logits]]
+        if graphs:
+            plain = GraphSpeculation(target.model, None, sampler)
+            plain.attach(text, kv_cache)
+            self._step = plain.plain_step
+        else:
+            self._step = partial(plain_step, kv_cache=kv_cache, rule=rule_for(sampler, len(text.tokens)))
 
     def follow(self, committed: Sequence[int]) -> PlainStretch:
         seconds, divergence = [], None
         for token in committed:
             watch = Stopwatch(self._model)
-            choice, logits = plain_step(self._text, self._kv_cache, self._rule)
+            choice, logits = self._step(self._text)
             self._text.append(token)
             watch.lap("plain")
             seconds.append(watch.total)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from specviz.loading.setup import Setup
 
 NUM_CANDIDATES = 16
+_RARELY = 0.05  # of first guesses
 
 
 @dataclass(frozen=True)
@@ -99,3 +100,14 @@ class DrafterFactory(ABC):
 
     def prepare(self, settings: Settings) -> None:  # noqa: B027
         """Do whatever these settings need once, or raise `Unfit`. This runs before any clock starts."""
+
+    def doubts(self, settings: Settings, num_right: int, num_guesses: int) -> list[str]:
+        """A note for the trace if its first guesses were almost never right. The text is right all the same."""
+        # A drafter that reads hidden states was trained on them. A very hot text is beyond any drafter.
+        judged = self.layer_ids and settings.temperature <= 1 and num_guesses >= self.guesses_to_judge
+        if not judged or num_right > _RARELY * num_guesses:
+            return []
+        return [
+            f"The first drafts by {self.label} were almost never right, so that drafter may not match this model; "
+            "check that it was made for it, or choose another."
+        ]

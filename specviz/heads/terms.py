@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,11 +24,13 @@ _ROTARY_BASE = 2000.0
 class Calibration:
     """Bends a head's odds to match how often it is right: odds**slope * e**shift."""
 
+    LIMITS: ClassVar = 1e-9, 1 - 1e-4
+    """Of the probabilities that it takes, so that their odds are finite."""
     slope: float = 1.0
     shift: float = 0.0
 
     def apply(self, probs: Array) -> Array:
-        clipped = np.minimum(np.maximum(probs, 1e-9, dtype=np.float64), 1 - 1e-4)
+        clipped = np.minimum(np.maximum(probs, self.LIMITS[0], dtype=np.float64), self.LIMITS[1])
         odds = (clipped / (1 - clipped)) ** self.slope * np.exp(self.shift)
         chances = odds / (1 + odds)
         return chances / np.maximum(chances.sum(-1, keepdims=True), 1)

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from specviz.backends.base import PROMPT_CHUNK
-from specviz.backends.ops import Kept, Replay, Rows
+from specviz.backends.ops import Kept, Rows
 from specviz.backends.static import graphs
 from specviz.backends.torch_ops import TorchOps
 
-SIZES = (1, 2, 4, 8, 16, 24, PROMPT_CHUNK)
+SIZES = (1, 2, 4, 8, 16, 24, 48, PROMPT_CHUNK)
 SMALLEST_ROOM = 512
 _SPARES = 4  # of each kind and size; one run borrows up to three caches
 
@@ -28,11 +28,11 @@ def capture_for(device: torch.device) -> graphs.Capture | None:
 class StaticOps(TorchOps):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
-        self._capture = capture_for(device)
+        self.capture = capture_for(device)
         self._spares: dict[Hashable, deque[Any]] = {}
 
-    def replay(self) -> Replay:
-        return graphs.Graphs(self.device, self._capture) if self._capture else super().replay()
+    def replay(self) -> graphs.Graphs:
+        return graphs.Graphs(self.device, self.capture)
 
     def padded(self, x: Rows) -> Rows:
         if not (missing := next((size - len(x) for size in SIZES if size >= len(x)), 0)):
