@@ -1,7 +1,7 @@
 """What decoding and training need from a language model, whichever backend computes it.
 
 A backend owns its arrays. Only token ids and a few numbers cross to the host, so nothing above
-`models/` asks which backend it has. Imports no torch.
+`backends/` asks which backend it has. Imports no torch.
 """
 
 from __future__ import annotations
@@ -33,10 +33,10 @@ Branch = tuple[int, ...]
 """Drafted tokens that continue the committed text. The empty branch is the text itself."""
 
 LayerIds = tuple[int, ...]
-"""The states that a pass should give. Tap n is the state after n layers, so 0 is the embedding."""
+"""The hidden states that a pass should give. Layer id n is the output of n layers, so 0 is the embedding."""
 
 LAST = -1
-"""The tap for the state that the logits are made from, after the final norm."""
+"""The layer id of the hidden state that the lm_head reads, which alone has been through the final norm."""
 
 
 def shared_length(*texts: Sequence[int]) -> int:
@@ -86,7 +86,7 @@ class Pass:
 
     logits: Logits
     hidden_states: Rows
-    """[tokens, taps, width], or None if nothing was tapped."""
+    """[tokens, layer ids, width], or None if no layer was asked for."""
 
     def hidden_states_at(self, rows: list[int]) -> Rows:
         """`rows` rise. A chain's are the first ones, and a slice is much quicker than a gather."""
@@ -137,7 +137,7 @@ class KVCache(ABC):
         return logits
 
     def _add_pending(self, count: int, parents: Sequence[int] | None) -> Array:
-        """Return [count, pending] booleans: the pending tokens that each new one may see."""
+        """Return the attention mask, [count, pending] booleans: the pending tokens that each new one may see."""
         first = len(self._parents)
         self._parents += range(first - 1, first + count - 1) if parents is None else parents
         attention_mask = np.eye(first + count, dtype=np.bool_)
@@ -148,7 +148,7 @@ class KVCache(ABC):
 
     @abstractmethod
     def copy(self, capacity: int) -> KVCache:
-        """An independent cache of the committed tokens, with room for `capacity` in all."""
+        """An independent KV cache of the committed tokens, with room for `capacity` in all."""
 
     @abstractmethod
     def _forward(self, tokens: Sequence[int], attention_mask: Array, layer_ids: LayerIds, num_logits: int) -> Pass: ...
@@ -161,7 +161,7 @@ class Batch(Protocol):
     """Many texts that grow a token at a time. Training data is written this way."""
 
     prompt_hidden_states: list[Rows]
-    """For each text, the states of its prompt but for the last token."""
+    """For each text, the hidden states of its prompt but for the last token."""
 
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Pass:
         """Feed one token to each of `rows`, starting with the prompts' last tokens.
@@ -171,7 +171,7 @@ class Batch(Protocol):
 
 
 class Model(ABC):
-    """A causal language model on one backend: the trunk that heads sit on."""
+    """A causal language model on one backend: the target model, or a draft model."""
 
     backend: str
     ops: Ops
@@ -188,7 +188,7 @@ class Model(ABC):
         self.context = positions.context(config)
         """The most tokens that one text may hold."""
         self.middle_layer: int = getattr(config, "specviz_trunk_layers", self.num_layers * 2 // 3)
-        """The tap that heads read by default. A model that was trained with its heads says where its trunk ends."""
+        """The layer id that heads read by default. A model that was trained with its heads names its own."""
         layer = config.per_layer_config[0]  # some models' layers differ, and then their cache's size is a guess
         num_heads = getattr(layer, "num_attention_heads", 1)
         self.num_key_heads: int = getattr(layer, "num_key_value_heads", None) or num_heads
@@ -198,7 +198,7 @@ class Model(ABC):
 
     @abstractmethod
     def new_kv_cache(self, capacity: int) -> KVCache:
-        """An empty cache with room for `capacity` tokens, pending ones included."""
+        """An empty KV cache with room for `capacity` tokens, pending ones included."""
 
     @abstractmethod
     def new_batch(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, layer_ids: LayerIds) -> Batch:

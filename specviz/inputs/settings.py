@@ -39,7 +39,7 @@ def _strings(value: Any) -> Any:
     return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
 
 
-def _template_kwargs(given: dict[str, Any]) -> dict[str, Any] | None:
+def json_copy(given: dict[str, Any]) -> dict[str, Any] | None:
     """A copy that a trace can hold, or None for an empty one."""
     try:
         text = json.dumps(given, allow_nan=False, ensure_ascii=False)
@@ -99,7 +99,7 @@ class Settings(BaseModel):
         default=None, description="text of whole characters"
     )
     raw: bool = Field(default=False, description="True or False")
-    chat_template_kwargs: Annotated[dict[str, Any], AfterValidator(_template_kwargs)] | None = Field(
+    chat_template_kwargs: Annotated[dict[str, Any], AfterValidator(json_copy)] | None = Field(
         default=None, description=f"a dict of JSON values for the chat template, at most {_MAX_NESTING} deep"
     )
     tunable: bool = Field(default=False, description="True or False")

@@ -116,7 +116,8 @@ class StaticLlama(TransformersModel):
             x = x + linear(self._attend(qkv[:, : self._num_heads], own, bias), *layer.attention_out)
             gate_up = linear(self._norm(x, layer.mlp_norm), *layer.gate_up)
             x = x + linear(self.ops.silu_gate(gate_up), *layer.down)
-        by_layer[LAST] = by_layer[self.num_layers] = x = self._norm(x, self._final_norm)
+        by_layer[self.num_layers] = x
+        by_layer[LAST] = x = self._norm(x, self._final_norm)
         logits = linear(x if all_logits else x[-1:], self.lm_head)
         return (logits, torch.stack([by_layer[layer_id] for layer_id in layer_ids], 1)) if layer_ids else (logits,)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from specviz.backends.base import LAST
 from specviz.backends.ops import Array
 from specviz.backends.tuned import kernels
 from specviz.backends.tuned.eight_bits import layer_of, product
@@ -74,6 +75,7 @@ def run(
         _keep_if_wanted(x, layer, layer_ids, hidden_states)
         qkv = before_attention(weights, layer, x)
         after_attention(weights, layer, x, attend(weights, qkv, keys[layer], values[layer], length, mask, threads))
-    x = kernels.rms_norm(x, weights.final_norm, weights.epsilon)
     _keep_if_wanted(x, len(keys), layer_ids, hidden_states)
+    x = kernels.rms_norm(x, weights.final_norm, weights.epsilon)
+    _keep_if_wanted(x, np.int64(LAST), layer_ids, hidden_states)
     return x, hidden_states

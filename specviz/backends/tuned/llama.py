@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from specviz.backends import family, positions
-from specviz.backends.base import LAST, PROMPT_CHUNK, Batch, KVCache, LayerIds, Logits, Model, Pass, shared_length
+from specviz.backends.base import PROMPT_CHUNK, Batch, KVCache, LayerIds, Logits, Model, Pass, shared_length
 from specviz.backends.ops import Array
 from specviz.backends.tuned import eight_bits, forward, kernels
 from specviz.backends.tuned.forward import Weights
@@ -130,9 +130,6 @@ class TunedLlama(Model):
         other._cuts_vocabulary = drafting
         return other
 
-    def layer_numbers(self, layer_ids: LayerIds) -> Array:
-        return np.array([self.num_layers if layer_id == LAST else layer_id for layer_id in layer_ids], np.int64)
-
     def logits(self, x: Array) -> Logits:
         return HostLogits(eight_bits.product(x, self.packed_lm_head)[:, : len(self.lm_head)])
 
@@ -172,7 +169,7 @@ class TunedKVCache(KVCache):
     def _forward(self, tokens: Sequence[int], attention_mask: Array, layer_ids: LayerIds, num_logits: int) -> Pass:
         self.require_room(attention_mask)
         model, threads = self._model, use_torch_threads()
-        x, layers = model.embed(np.array(tokens)), model.layer_numbers(layer_ids)
+        x, layers = model.embed(np.array(tokens)), np.array(layer_ids, np.int64)
         x, hidden_states = forward.run(
             model.weights, x, self.keys, self.values, self.length, attention_mask, layers, threads
         )
@@ -239,7 +236,7 @@ class _Batch:
                 for qkv, own in zip(forward.before_attention(weights, layer, x), kv_caches, strict=True)
             ]
             forward.after_attention(weights, layer, x, np.concatenate(mixed))
-        by_layer.append(kernels.rms_norm(x, weights.final_norm, weights.epsilon))
+        by_layer += [x, kernels.rms_norm(x, weights.final_norm, weights.epsilon)]
         for kv_cache in kv_caches:
             kv_cache.keep([0])
         return Pass(model.logits(by_layer[-1]), np.stack([by_layer[layer_id] for layer_id in self._layer_ids], 1))
