@@ -53,10 +53,9 @@ def test_the_summary_follows_its_definitions():
     any_round = reading.from_bytes(STORED, "trace").rounds[0]
 
     def round_of(num_accepted):
-        return replace(
-            any_round, draft_ids=[0] * 4, draft_parents=[-1, 0, 1, 2], accepted=list(range(num_accepted)),
-            num_accepted=num_accepted, token_ids=[0] * (num_accepted + 1), seconds=2, plain_seconds=num_accepted + 1,
-        )  # fmt: skip
+        drafts = {"draft_ids": [0] * 4, "draft_parents": [-1, 0, 1, 2], "accepted": list(range(num_accepted))}
+        times = {"seconds": 2, "plain_seconds": num_accepted + 1}
+        return replace(any_round, num_accepted=num_accepted, token_ids=[0] * (num_accepted + 1), **drafts, **times)
 
     summary = summarise([round_of(0), round_of(1), round_of(4)])
     assert (summary.tokens_per_pass, summary.acceptance_rate, summary.alpha) == (8 / 3, 5 / 12, 5 / 7)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import os
 import secrets
@@ -13,27 +12,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import charset_normalizer
+
 from specviz.errors import SpecvizError
 
 _PROBE_BYTES = 2**16
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-]  # fmt: skip
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # left to choose among all, it misreads short files
 
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-8, 16 or 32, with or without a byte-order mark, with every line ending made `\\n`."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise SpecvizError(f"{name} is not UTF-8 or UTF-16 text (byte {error.start}); save it as UTF-8.") from error
-    if "\0" in text:
-        raise SpecvizError(f"{name} holds binary data; give a text file, saved as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """The text of a file that a person saved, with every line ending made `\\n`."""
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None or "\0" in str(match):
+        raise SpecvizError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: str | Path) -> bytes:

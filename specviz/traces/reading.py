@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from specviz.backends.base import shared_length
 from specviz.errors import SpecvizError, first_line, shown
 from specviz.inputs import settings
-from specviz.system import files
 from specviz.traces import untrusted
 from specviz.traces.trace import FORMAT, DraftTable, Round, Trace
 
@@ -26,11 +25,10 @@ def from_bytes(data: bytes, name: str, max_nesting: int = MAX_NESTING) -> Trace:
     not_a_trace = f"{name} is not a specviz trace; save one from the page or with `specviz generate --json`."
     cut_short = f"{name} is cut short; save or copy the trace again."
     try:
-        text = files.decode(data, name)
-    except SpecvizError as error:
-        cause = error.__cause__
-        truncated = isinstance(cause, UnicodeDecodeError) and cause.end == len(cause.object)
-        raise SpecvizError(cut_short if truncated and b"{" in data[:8] else not_a_trace) from error
+        text = data.decode(json.detect_encoding(data))  # as json.loads would, but its shape is checked first
+    except UnicodeDecodeError as error:
+        truncated = error.end == len(error.object) and b"{" in data[:8]
+        raise SpecvizError(cut_short if truncated else not_a_trace) from error
     shape = untrusted.shape(text, max_containers=100_000 + len(text) // _CHARACTERS_A_BRACKET)
     if shape is None or shape.depth > max_nesting:
         raise SpecvizError(not_a_trace)
