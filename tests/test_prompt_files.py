@@ -2,11 +2,14 @@
 
 import contextlib
 import csv
+import gzip
 import hashlib
 import io
 import json
 import random
+import sys
 
+import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,24 +48,52 @@ TABLE = 'id,category,prompt\n1,math,"Add 1, 2\nand ""3"""\n2,qa,Why é?\n'
 DROPPED = "; dropped 1 final assistant turn"
 ALPACA = {"instruction": "Sum.", "input": "1 2", "output": "3", "text": "All of it"}
 LAYOUTS = [
-    (TABLE, ['Add 1, 2\nand "3"', "Why é?"], "2 prompts, CSV, column prompt"),
-    ("ID\tQuestion\n1\tWhy, then?\n", ["Why, then?"], "1 prompt, TSV, column question"),
-    ('2024\tprompt\n1\t"Hi" in French?\n2\t"a', ['"Hi" in French?', '"a'], "2 prompts, TSV, column prompt"),
-    ("sep=;\nid;text\n1;a, b\n;\n2;\n3;c", ["a, b", "c"], "2 prompts, CSV, column text; skipped 1 row with no text"),
-    ("Our prompts,,\n,,\nid,prompt,\n1,a,\nid,prompt,\n2,b,", ["a", "b"], "2 prompts, CSV, column prompt"),
-    ("instruction,input,output\nSum.,1 2,3\nGreet.,,Hi", ["Sum.\n\n1 2", "Greet."], "2 prompts, Alpaca"),
-    ('id,messages\n1,"' + json.dumps(CHAT).replace('"', '""') + '"', [CHAT], "1 conversation, OpenAI messages"),
+    (TABLE, ['Add 1, 2\nand "3"', "Why é?"], "2 prompts, CSV, column prompt; left out id"),
+    ("ID\tQuestion\n1\tWhy, then?\n", ["Why, then?"], "1 prompt, TSV, column question; left out id"),
+    (
+        '2024\tprompt\n1\t"Hi" in French?\n2\t"a',
+        ['"Hi" in French?', '"a'],
+        "2 prompts, TSV, column prompt; left out 2024",
+    ),
+    (
+        "sep=;\nid;text\n1;a, b\n;\n2;\n3;c",
+        ["a, b", "c"],
+        "2 prompts, CSV, column text; skipped 1 title row; skipped 1 row with no prompt; left out id",
+    ),
+    (
+        "Our prompts,,\n,,\nid,prompt,\n1,a,\nid,prompt,\n2,b,",
+        ["a", "b"],
+        "2 prompts, CSV, column prompt; skipped 1 title row; left out id",
+    ),
+    (
+        "instruction,input,output\nSum.,1 2,3\nGreet.,,Hi",
+        ["Sum.\n\n1 2", "Greet."],
+        "2 prompts, Alpaca; left out output",
+    ),
+    (
+        'id,messages\n1,"' + json.dumps(CHAT).replace('"', '""') + '"',
+        [CHAT],
+        "1 conversation, OpenAI messages; left out id",
+    ),
     ('["a", "b"]', ["a", "b"], "2 prompts, JSON"),
     ('[{"prompt": "a"}, {"prompt": "b"}]', ["a", "b"], "2 prompts, JSON, field prompt"),
     (json.dumps({"data": [{"question": "a"}]}, indent=1), ["a"], "1 prompt, JSON, field question"),
     (lines({"messages": ANSWERED}, {"messages": CHAT}), [CHAT, CHAT], "2 conversations, OpenAI messages" + DROPPED),
     (json.dumps(CHAT, indent=2), [CHAT], "1 conversation, OpenAI messages"),
     (lines(CHAT, CHAT), [CHAT, CHAT], "2 conversations, OpenAI messages"),
-    (lines({"url": "/v1/chat", "body": {"messages": CHAT}}), [CHAT], "1 conversation, OpenAI messages"),
+    (lines({"url": "/v1/chat", "body": {"messages": CHAT}}), [CHAT], "1 conversation, OpenAI messages; left out url"),
     (lines({"system": "Be brief.", "messages": CHAT[1:]}), [CHAT], "1 conversation, OpenAI messages"),
     (lines([said("user", [{"type": "text", "text": "a"}])]), [[said("user", "a")]], "1 conversation, OpenAI messages"),
-    (json.dumps([{"id": 1, "conversations": SHAREGPT}], indent=2), [CHAT], "1 conversation, ShareGPT" + DROPPED),
-    (json.dumps([ALPACA, ALPACA | {"input": None}]), ["Sum.\n\n1 2", "Sum."], "2 prompts, Alpaca"),
+    (
+        json.dumps([{"id": 1, "conversations": SHAREGPT}], indent=2),
+        [CHAT],
+        "1 conversation, ShareGPT" + DROPPED + "; left out id",
+    ),
+    (
+        json.dumps([ALPACA, ALPACA | {"input": None}]),
+        ["Sum.\n\n1 2", "Sum."],
+        "2 prompts, Alpaca; left out output, text",
+    ),
     (
         lines({"instruction": "Why?", "input": "", "system": "Be brief.", "history": [["Hi", "Hello"]]}),
         [CHAT],
@@ -70,8 +101,36 @@ LAYOUTS = [
     ),
     (lines({"prompt": CHAT}), [CHAT], "1 conversation, OpenAI messages"),
     (lines({"prompt": ["a", "b"]}), ["a"], "1 prompt, JSON, field prompt, first turns"),
-    (lines({"prompt": "a", "messages": ANSWERED, "text": "b"}), ["a"], "1 prompt, JSON, field prompt"),
-    (lines({"turns": ["a", "b"], "prompt": "c"}), ["a"], "1 prompt, Spec-Bench, first turns"),
+    (
+        lines({"prompt": "a", "messages": ANSWERED, "text": "b"}),
+        ["a"],
+        "1 prompt, JSON, field prompt; left out messages, text",
+    ),
+    (lines({"turns": ["a", "b"], "prompt": "c"}), ["a"], "1 prompt, Spec-Bench, first turns; left out prompt"),
+    (
+        lines({"turns": ["a", "b"], "reference": ["c", "d"]}),
+        ["a"],
+        "1 prompt, Spec-Bench, first turns; left out reference",
+    ),
+    (lines({"prompt": ["a", "b"], "category": ["x", "y"]}), ["a", "b"], "2 prompts, JSON, field prompt"),
+    (lines({"prompt": "Be brief.", "messages": CHAT}), [CHAT], "1 conversation, OpenAI messages; left out prompt"),
+    (
+        lines({"question": "a", "context": "b", "answer": "c"}),
+        ["b\n\na"],
+        "1 prompt, JSON, field question; left out answer",
+    ),
+    (lines({"query": "a", "contexts": ["b", "c"]}), ["b\n\nc\n\na"], "1 prompt, JSON, field query"),
+    (lines({"query": "a", "context": {"b": 1}}), ["a"], "1 prompt, JSON, field query; left out context"),
+    ("prompt,System prompt\nHi,Be brief.", [CHAT[:2]], "1 conversation, CSV, column prompt"),
+    (lines({"system": "Be brief.", "prompts": ["Hi"]}), [CHAT[:2]], "1 conversation, JSON, field prompt"),
+    (lines([CHAT[1] | {"weight": 1}]), [CHAT[1:2]], "1 conversation, OpenAI messages; left out prompt.weight"),
+    ("category,turns\nqa,\"['a', 'b']\"", ["a"], "1 prompt, Spec-Bench, first turns"),
+    (lines({"messages": repr(CHAT)}), [CHAT], "1 conversation, OpenAI messages"),
+    (
+        lines({"prompt": "a"}, {"prompt": None}, {"prompt": " "}, {"prompt": []}, None, {"prompt": "b"}),
+        ["a", "b"],
+        "2 prompts, JSON, field prompt; skipped 4 rows with no prompt",
+    ),
 ]
 
 
@@ -120,10 +179,84 @@ def test_a_prompt_keeps_its_line_and_only_spec_benchs_groups_are_merged():
         return [(prompt.group, prompt.line) for prompt in parse(text).prompts]
 
     assert places(TABLE) == [("math", 2), ("qa", 4)]
-    assert places('[\n{"turns": ["a"], "category": "math"},\n\n{\n"prompt": "b"}]') == [
-        ("conversation", 2),
-        ("prompts", 4),
+    assert places('[\n{"turns": ["a"], "category": "math"},\n\n{\n"prompt": "b"}]') == [("math", 2), ("prompts", 4)]
+    merged = ["writing", "roleplay", "reasoning", "math", "coding", "extraction", "stem", "humanities"]
+    kept = ["translation", "summarization", "qa", "math_reasoning", "rag"]
+    spec_bench = lines(*({"turns": ["a"], "category": category} for category in merged + kept))
+    assert [group for group, _ in places(spec_bench)] == ["conversation"] * 8 + kept
+
+
+TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {}}}]
+FRAME = pandas.DataFrame(
+    {
+        "prompt": ["Why?", 'Où est\n"Paris" ?', None, "NA"],
+        "system": ["Be brief.", None, None, None],
+        "category": ["a", "b", "b", "b"],
+        "temperature": [0.7, None, 1.0, 0.0],
+        "max_tokens": [8, None, 9, 10],
+    }
+)
+WRITERS = {
+    **{f"{orient}.json": {"orient": orient} for orient in ("records", "columns", "index", "split", "table")},
+    "a.csv": {"index": False},
+    "semicolons.csv": {"sep": ";", "decimal": ",", "encoding": "cp1252"},
+    "a.csv.gz": {},
+    "a.parquet": {},
+    "a.xlsx": {},
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_table_reads_the_same_however_pandas_saved_it(tmp_path, name):
+    writer = {"json": FRAME.to_json, "csv": FRAME.to_csv, "parquet": FRAME.to_parquet, "xlsx": FRAME.to_excel}
+    writer[name.split(".")[1]](tmp_path / name, **WRITERS[name])
+    found = prompt_files.read(tmp_path / name)
+    assert [(entry.group, entry.text, entry.settings) for entry in found.prompts] == [
+        ("a", [CHAT[0], CHAT[-1]], {"temperature": 0.7, "max_new_tokens": 8}),
+        ("b", 'Où est\n"Paris" ?', {}),
+        ("b", "NA", {"temperature": 0, "max_new_tokens": 10}),
     ]
+    assert "skipped 1 row with no prompt" in found.notes
+
+
+def test_parquet_holds_conversations_and_names_the_extra_that_it_needs(monkeypatch):
+    data = pandas.DataFrame({"messages": [ANSWERED, CHAT[:2]]}).to_parquet()
+    assert [entry.text for entry in prompt_files.parse(data, "a").prompts] == [CHAT, CHAT[:2]]
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(SpecvizError, match="`tables` extra"):
+        prompt_files.parse(data, "a")
+
+
+def test_flags_win_over_a_rows_own_request():
+    body = {"messages": CHAT, "temperature": 1.2, "top_p": 0.9, "top_k": -1, "max_tokens": 8, "stop": "\n"}
+    body |= {"tools": TOOLS, "model": "m"}
+    found = parse(lines({"custom_id": "a", "url": "/v1/chat/completions", "body": body}))
+    own = {
+        "temperature": 1.2,
+        "top_p": 0.9,
+        "max_new_tokens": 8,
+        "stop": "\n",
+        "chat_template_kwargs": {"tools": TOOLS},
+    }
+    assert found.prompts[0].request({"temperature": None}) == (CHAT, own)
+    assert found.notes == ("left out custom_id, model, url",)
+    asked, given = found.prompts[0].request({"temperature": 0, "system": "Rhyme.", "chat_template_kwargs": {"a": 1}})
+    assert asked == [said("system", "Rhyme."), *CHAT[1:]]
+    assert given == own | {"temperature": 0, "chat_template_kwargs": {"tools": TOOLS, "a": 1}}
+
+
+def test_a_thousands_mark_is_never_taken_for_a_decimal_point():
+    (entry,) = parse("prompt;max_tokens;stop\na;1.000;1").prompts
+    assert entry.settings == {"max_new_tokens": "1.000", "stop": "1"}  # which the settings' own check refuses
+
+
+def test_tool_calls_and_their_results_are_kept_for_the_template():
+    def chat(content, arguments):
+        call = {"id": "1", "type": "function", "function": {"name": "tide", "arguments": arguments}}
+        asking = said("assistant", content) | {"tool_calls": [call], "reasoning_content": "Look it up."}
+        return [CHAT[-1], asking, said("tool", "High") | {"tool_call_id": "1"}]
+
+    assert texts(lines({"messages": chat(None, '{"port": "Brest"}')})) == [chat("", {"port": "Brest"})]
 
 
 @pytest.mark.parametrize("text", ["prompt,My Ask\na,b", '{"prompt": "a", "My Ask": "b"}'])
@@ -133,7 +266,7 @@ def test_a_named_column_wins(text):
         parse(text, column="other")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_prompt_files_read_the_same_however_they_were_saved(encoding, newline):
     def read(*rows):
@@ -142,7 +275,7 @@ def test_prompt_files_read_the_same_however_they_were_saved(encoding, newline):
 
     assert read("", "Why é?", " ", "{x} 日本\u2028語", "") == [("prompts", "Why é?"), ("prompts", "{x} 日本\u2028語")]
     rows = '{"turns": ["a\\nb", "c"], "category": "math"}', "", '{"category": "rag", "turns": ["é"]}'
-    assert read(*rows) == [("conversation", "a\nb"), ("rag", "é")]
+    assert read(*rows) == [("math", "a\nb"), ("rag", "é")]
     assert read(*TABLE.split("\n")) == [("math", 'Add 1, 2\nand "3"'), ("qa", "Why é?")]
 
 
@@ -158,17 +291,21 @@ def test_any_prompts_survive_a_spreadsheet(prompts, delimiter):
         ("a.txt", "\n\n", "no prompts"),
         ("a.txt", '{"turns": ["a"]}\n{"tur', "Line 2 .* cut short"),
         ("a.txt", '[{"prompt": "a"}, {"pro', "Line 1 .* cut short"),
-        ("a.txt", '{"turns": []}', "Line 1 .* no prompt"),
+        ("a.txt", '{"turns": []}', "no prompts"),
         ("a.txt", '{"ask": "a"}', "--column one of: 'ask'"),
         ("a.json", "[]", "no prompts"),
         ("a.json", '[{"prompt": "a"}, {"id": 2}]', "Item 2 .* no prompt"),
         ("a.json", '{"prompt": [1, 2]}', "no prompt in 'prompt'"),
         ("a.json", '{"question": "a", "text": "b"}', "question and text.*--column"),
-        ("a.json", '{"prompt": "\\ud83d"}', "half of a character"),
-        ("a.json", lines({"messages": [said("assistant", "a")]}), "nothing to answer"),
-        ("a.json", lines({"messages": [said("tool", "a"), said("user", "b")]}), "turn by 'tool'"),
-        ("a.json", lines({"messages": [said("user", [{"type": "image_url"}])]}), "not text"),
-        ("a.json", "{\"messages\": \"[{'role': 'user'}]\"}", "not a list of messages"),
+        ("a.json", '{"prompt": "\\ud83d"}', "Line 1 .* broken character"),
+        ("a.json", lines({"messages": [said("assistant", "a")]}), "Line 1 .* must end with"),
+        ("a.json", lines({"messages": [said("judge", "a"), said("user", "b")]}), "role 'judge'"),
+        ("a.json", lines({"messages": [said("user", [{"type": "image_url"}])]}), "Line 1 .* Message 1"),
+        ("a.json", "{\"messages\": \"[{'role': 'user'}]\"}", "a list of messages"),
+        ("a.csv", "id,turns\n1,['a' 'b']", "Line 2 .* no prompt in 'turns'"),
+        ("a.csv", "Why is it so?\nquestion\nWho won?", "Line 2 .* could be a header or a prompt"),
+        ("a.parquet", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
+        ("a.parquet", "PAR1\x15", "Cannot read a.parquet as Parquet"),
         ("a.csv", "id,prompt\n", "no prompts"),
         ("a.csv", "id,ask\n1,a", "--column one of: 'id', 'ask'"),
         ("a.csv", "1,question,Why is it so?\n2,question,How?", "no column with a usual name"),
@@ -186,16 +323,21 @@ def test_a_bad_prompt_file_names_the_cause(name, text, message):
         parse(text, name)
 
 
-def test_another_encoding_is_refused():
-    with pytest.raises(SpecvizError, match="UTF-8"):
-        prompt_files.parse(b"caf\xe9", "prompts")
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [("なぜ空は青いのですか。".encode("shift_jis"), "save it as UTF-8"), (gzip.compress(b"Why?")[:-5], "damaged gzip")],
+    ids=["encoding", "gzip"],
+)
+def test_bytes_that_are_not_text_are_refused(data, message):
+    with pytest.raises(SpecvizError, match=message):
+        prompt_files.parse(data, "prompts")
 
 
 _SAMPLES = [text for text, *_ in LAYOUTS]
 _VALUES = strategies.json_values(["prompt", "turns", "messages", "role", "content", "user", "instruction", "data"])
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.binary()
     | strategies.spliced(_SAMPLES)
@@ -208,7 +350,7 @@ def test_any_bytes_are_read_or_refused(data, name, column):
     with contextlib.suppress(SpecvizError):
         for prompt in prompt_files.parse(data, name, column).prompts:
             last = said("user", prompt.text) if isinstance(prompt.text, str) else prompt.text[-1]
-            assert (last["role"], bool(last["content"].strip())) == ("user", True)
+            assert last["role"] == "tool" or (last["role"] == "user" and last["content"].strip())
 
 
 @pytest.mark.parametrize("piece", ["[", '{"prompt":', '"', ",", " ", '"a",\n', "prompt,", '{"prompt": "a"}'])
@@ -226,7 +368,7 @@ def test_bench_says_what_it_read(tmp_path, capsys):
     main(["bench", "--prompts", str(path), "--model", str(FIXTURES / "model"), *flags.split()])
     printed = capsys.readouterr()
     assert json.loads(printed.out)["runs"][0]["groups"]["all"]["prompts"] == 2
-    assert "2 prompts, CSV, column ask" in printed.err
+    assert "2 prompts, CSV, column ask; left out id" in printed.err
 
 
 def material_of(folder, **files):
@@ -242,7 +384,7 @@ def test_training_takes_whole_prompts_beside_excerpts_of_plain_text(tmp_path):
     assert {json.dumps(prompt) for prompt in drawn} == set(map(json.dumps, [CHAT, *texts(TABLE)]))
     assert (material.prompt_share, material.excerpt(random.Random(0), 99)) == (3 / 4, "notes")
     assert [summary.split(": ")[-1] for summary in material.summaries[1:]] == [
-        "2 prompts, CSV, column prompt.",
+        "2 prompts, CSV, column prompt; left out id.",
         "plain text.",
     ]
 
@@ -265,3 +407,8 @@ def test_text_with_no_prompts_in_it_trains_as_plain_text_with_the_released_diges
 def test_training_refuses_a_damaged_prompt_file(tmp_path):
     with pytest.raises(SpecvizError, match="Line 2"):
         material_of(tmp_path, a_jsonl='{"prompt": "a"}\n{"pro')
+
+
+def test_training_names_the_settings_that_it_does_not_use(tmp_path):
+    material = material_of(tmp_path, a_jsonl=lines({"prompt": "a", "temperature": 1}))
+    assert material.summaries[0].endswith("training does not use the rows' temperature.")

@@ -34,14 +34,17 @@ class Material:
     def read(cls, paths: Sequence[Path], column: str | None = None) -> Material:
         documents, prompts, summaries = [], list[Asked](), []
         for path in paths:
-            document = files.decode(files.read_bytes(path), str(path))
-            if not _lines(document):
-                raise SpecvizError(f"{path} holds no text; leave it out of --text.")
-            if found := _prompts_in(document, str(path), column):
+            data, name = files.read_bytes(path), str(path)
+            if found := _prompts_in(data, name, column):
                 prompts += [prompt.text for prompt in found.prompts]
+                unused = ", ".join(sorted({setting for prompt in found.prompts for setting in prompt.settings}))
+                summary = f"{found.summary}; training does not use the rows' {unused}" if unused else found.summary
             else:
-                documents.append(document)
-            summaries.append(f"Read {path}: {found.summary if found else 'plain text'}.")
+                documents.append(prompt_files.text_of(data, name))
+                summary = "plain text"
+                if not _lines(documents[-1]):
+                    raise SpecvizError(f"{path} holds no text; leave it out of --text.")
+            summaries.append(f"Read {path}: {summary}.")
         return cls(documents, prompts, summaries)
 
     def prompt(self, rng: random.Random) -> Asked:
@@ -60,9 +63,9 @@ class Material:
         return excerpt
 
 
-def _prompts_in(document: str, name: str, column: str | None) -> PromptFile | None:
+def _prompts_in(data: bytes, name: str, column: str | None) -> PromptFile | None:
     try:
-        return prompt_files.recognise(document, name, column)
+        return prompt_files.recognise(data, name, column)
     except prompt_files.UnknownLayout:  # a model may well be meant to write such JSON, or such tables
         return None
 

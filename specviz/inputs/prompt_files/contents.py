@@ -1,15 +1,12 @@
 """What a prompt file holds, whatever its layout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from specviz.errors import SpecvizError
+from specviz.inputs.prompt import Messages
 
-Messages = list[dict[str, str]]
-"""Each has a `role` and a `content`. The last is the user's."""
 Asked = str | Messages
 UNGROUPED = "prompts"
 
@@ -23,10 +20,20 @@ class Entry:
     group: str
     text: Asked
     line: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The row's own, unchecked, under the names of `Settings`."""
 
     def request(self, flags: Mapping[str, Any]) -> tuple[Asked, dict[str, Any]]:
-        """The prompt and the settings to run it with."""
-        return self.text, dict(flags)
+        """The prompt and the settings to run it with. `flags` win over the row's own, its system prompt included."""
+        given = self.settings | {name: value for name, value in flags.items() if value is not None}
+        own, flagged = self.settings.get("chat_template_kwargs"), flags.get("chat_template_kwargs")
+        if own and flagged:
+            given["chat_template_kwargs"] = own | flagged
+        match self.text:
+            case [{"role": "system"}, *turns] | [*turns] if "system" in given:
+                system = given.pop("system")
+                return [{"role": "system", "content": system}, *turns] if system else turns, given
+        return self.text, given
 
 
 @dataclass(frozen=True)
@@ -44,4 +51,4 @@ class PromptFile:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun if count == 1 else noun + 's'}"

@@ -1,19 +1,17 @@
 """From rows to prompts. A row means the same whether it came from JSON or from a table."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from specviz.errors import SpecvizError
+from specviz.inputs import prompt
 from specviz.inputs.prompt_files import chats, fields
 from specviz.inputs.prompt_files.contents import UNGROUPED, Asked, Entry, PromptFile, counted
+from specviz.inputs.settings import Settings
 
 _MT_BENCH = {"writing", "roleplay", "reasoning", "math", "coding", "extraction", "stem", "humanities"}
-"""Spec-Bench reports these eight categories as one group."""
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_SPEC_BENCH = _MT_BENCH | {"translation", "summarization", "qa", "math_reasoning", "rag"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Row:
     values: dict[str, Any]
     """By their names' normal form."""
     field: str
-    """The one that holds the prompt."""
+    """The name of the one that holds the prompt."""
     layout: str
     """What to call the row if it is in no well-known layout."""
     line: int
@@ -29,57 +27,78 @@ class Row:
     """The row's place, to begin an error message with."""
 
 
-def gather(rows: Iterable[Row]) -> PromptFile:
-    prompts, layouts, num_answered = [], [], 0
+def gather(rows: Iterable[Row], name: str, notes: Iterable[str] = ()) -> PromptFile:
+    """Each step takes the values that it uses out of a row, so those that remain are what was left out."""
+    entries, layouts, left_out, num_empty, num_answered = [], [], set[str](), 0, 0
     for row in rows:
-        text, layout = _text(row)
-        contents = [text] if isinstance(text, str) else [message["content"] for message in text]
-        if any(map(_HALF_CHARACTER.search, contents)):
-            raise SpecvizError(f"{row.where} has half of a character, such as a cut emoji; retype it.")
-        prompts.append(Entry(_group(row), text, row.line))
+        values = {key: value for key, value in row.values.items() if value != ""}
+        given = values.pop(row.field, None)
+        if fields.is_empty(given):
+            num_empty += 1
+            continue
+        if chats.is_chat(turns := fields.nested(given)):
+            messages, layout = chats.messages(turns), "OpenAI messages" if "role" in turns[0] else "ShareGPT"
+            has_system = any(message["role"] == "system" for message in messages)
+            asked: Asked = messages if has_system else _take_system(values) + messages
+            num_answered += len(messages) < len(turns)
+            values |= {f"{row.field}.{key}": turn[key] for turn in turns for key in turn if key not in chats.USED}
+        else:
+            text, layout = _text(turns if row.field in ("turns", *fields.CHATS) else given, values, row)
+            text = "\n\n".join([*_take_texts(values, "context", "contexts"), text])
+            earlier = _take_system(values) + _take_history(values)
+            asked = [*earlier, {"role": "user", "content": text}] if earlier else text
+        try:
+            prompt.check(asked, Settings(seed=0))
+        except SpecvizError as error:
+            raise SpecvizError(f"{row.where}: {error}") from error
+        category = values.pop("category", None)
+        group = UNGROUPED if fields.is_empty(category) else str(category).strip()
+        entries.append(Entry(group, asked, row.line, fields.take_settings(values)))
         layouts.append(layout)
-        turns = row.values[row.field]
-        num_answered += chats.is_chat(turns) and len(chats.messages(turns, row.where)) < len(turns)
-    notes = (f"dropped {counted(num_answered, 'final assistant turn')}",) if num_answered else ()
-    return PromptFile(prompts, " and ".join(dict.fromkeys(layouts)), notes)
+        left_out |= {key or "a column with no name" for key, value in values.items() if not fields.is_empty(value)}
+    if not entries:
+        raise SpecvizError(f"{name} holds no prompts; add a row for each.")
+    if {entry.group for entry in entries} == _SPEC_BENCH:  # which reports MT-Bench's categories as one
+        entries = [replace(entry, group="conversation") if entry.group in _MT_BENCH else entry for entry in entries]
+    notes = list(notes)
+    notes += [f"dropped {counted(num_answered, 'final assistant turn')}"] if num_answered else []
+    notes += [f"skipped {counted(num_empty, 'row')} with no prompt"] if num_empty else []
+    notes += [f"left out {', '.join(sorted(left_out))}"] if left_out else []
+    return PromptFile(entries, " and ".join(dict.fromkeys(layouts)), tuple(notes))
 
 
-def _text(row: Row) -> tuple[Asked, str]:
-    """The prompt, and the name of its layout."""
-    match row.values[row.field]:
-        case turns if chats.is_chat(turns):
-            messages = chats.messages(turns, row.where)
-            return (messages if messages[0]["role"] == "system" else _system(row) + messages), chats.layout(turns)
-        case [str(text), *_] if text.strip():
+def _text(given: Any, values: dict[str, Any], row: Row) -> tuple[str, str]:
+    """The user's turn, and the name of its layout."""
+    match given:
+        case [str(text), *_]:
             return text, "Spec-Bench, first turns" if row.field == "turns" else f"{row.layout}, first turns"
-        case str(text) if row.field in fields.CHATS and text.startswith("[{"):
-            raise SpecvizError(f"{row.where} has text in {row.field!r}, not a list of messages; save it as JSON.")
-        case str(text) if text.strip() and row.field == "instruction" and row.values.keys() & {"input", "output"}:
-            return _alpaca(text, row), "Alpaca"
-        case str(text) if text.strip():
+        case str(text) if row.field == "instruction" and row.values.keys() & {"input", "output"}:
+            alpaca_input = values.pop("input", None)
+            return text if fields.is_empty(alpaca_input) else f"{text}\n\n{alpaca_input}", "Alpaca"
+        case str(text) if not (row.field in ("turns", *fields.CHATS) and text.startswith(("[{", "['", '["'))):
             return text, row.layout
-    raise SpecvizError(f"{row.where} has no prompt in {row.field!r}; put text or a list of messages there.")
+    raise SpecvizError(f"{row.where} has no prompt in {row.field!r}; put text or a list of messages there, as JSON.")
 
 
-def _alpaca(instruction: str, row: Row) -> Asked:
-    """The input follows the instruction. A system prompt or earlier exchanges make it a conversation."""
-    given = row.values.get("input")
-    request = instruction if given is None or not str(given).strip() else f"{instruction}\n\n{given}"
-    earlier = _system(row)
-    for exchange in history if isinstance(history := row.values.get("history"), list) else []:
-        match exchange:
-            case [str(question), str(answer)]:
-                earlier += [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
-            case _:
-                raise SpecvizError(f"{row.where} has a damaged history; write it as pairs of question and answer.")
-    return [*earlier, {"role": "user", "content": request}] if earlier else request
+def _take_system(values: dict[str, Any]) -> list[dict[str, Any]]:
+    texts = _take_texts(values, "system", "system_prompt", "system_message")
+    return [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
 
 
-def _system(row: Row) -> list[dict[str, str]]:
-    system = row.values.get("system")
-    return [{"role": "system", "content": system}] if isinstance(system, str) and system.strip() else []
+def _take_history(values: dict[str, Any]) -> list[dict[str, Any]]:
+    """Alpaca's earlier exchanges, as pairs of question and answer."""
+    pairs = fields.nested(values.get("history"))
+    if not fields.is_list_of(list, pairs) or any(len(pair) != 2 for pair in pairs):
+        return []
+    del values["history"]
+    return [{"role": role, "content": pair[side]} for pair in pairs for side, role in enumerate(["user", "assistant"])]
 
 
-def _group(row: Row) -> str:
-    group = str(row.values.get("category") or "").strip() or UNGROUPED
-    return "conversation" if row.field == "turns" and group in _MT_BENCH else group
+def _take_texts(values: dict[str, Any], *names: str) -> list[str]:
+    """Take the first of these fields that holds a text, or a list of them."""
+    for name in names:
+        for texts in (fields.nested(values.get(name)), [values.get(name)]):
+            if fields.is_list_of(str, texts) and not fields.is_empty(values[name]):
+                del values[name]
+                return texts
+    return []
