@@ -2,24 +2,27 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import specviz
 from specviz import SpecvizError
 from specviz.advice import advise
-from specviz.bench.chart import chart
+from specviz.bench.chart import chart, figure
+from specviz.bench.plan import Plan, Workload, variants
+from specviz.bench.stock import transformers_peers
 from specviz.cli import main
+from specviz.inputs.settings import Settings
 from specviz.system.assets import BYTE_MODEL
 
 SHORT = {"max_new_tokens": 16}
 GROUPS = {"all": ["abc abc", "a b a b"], "<b>$\x1b[c]": ["cab cab"]}
-RELEASED = {
-    "prompts", "tokens", "tokens_per_pass", "acceptance_rate", "alpha", "speedup", "speedup_error", "tokens_per_second",
-    "plain_tokens_per_second", "stock_tokens_per_second", "plain_over_stock", "speculative_over_stock", "matches_plain",
-    "prefill_seconds",
-}  # fmt: skip
+RELEASED = {"prompts", "tokens", "tokens_per_pass", "acceptance_rate", "alpha", "speedup", "speedup_error"}
+RELEASED |= {"tokens_per_second", "plain_tokens_per_second", "stock_tokens_per_second", "plain_over_stock"}
+RELEASED |= {"speculative_over_stock", "matches_plain", "prefill_seconds"}
 
 
 def again(token_ids, count):
@@ -79,6 +82,75 @@ def test_answers_of_one_token_have_a_table_and_a_chart(plain):
     report = plain.bench(["abc", "cab"], draft_length=[1, 2], max_new_tokens=1, stock=True)
     assert "2/2" in repr(report)
     assert "Plotly.newPlot" in chart(report.to_dict())
+
+
+def test_the_chart_plots_each_runs_own_speedup_and_the_acceptance_of_the_longest(report):
+    data = report.to_dict()
+    totals, plots = [run["groups"]["all"] for run in data["runs"]], figure(data).data
+    speedups = [plot for plot in plots if plot.xaxis == "x" and plot.x]
+    assert [(plot.name, plot.x) for plot in speedups] == [("model", (2, 4)), ("again", (2, 4))]
+    assert [y for plot in speedups for y in plot.y] == [row["speedup"] for row in totals]
+    assert [error for plot in speedups for error in plot.error_y.array] == [row["speedup_error"] for row in totals]
+    rates = [list(plot.y) for plot in plots if plot.xaxis == "x2"]
+    assert rates == [totals[1]["acceptance_by_position"], totals[3]["acceptance_by_position"]]
+
+
+def test_rows_run_with_their_own_settings_unless_overridden(plain, tmp_path):
+    stop = plain.generate("abc", **SHORT).text[-2:]
+    own = [{"max_new_tokens": 5}, {"temperature": 1.5, "top_p": 0.9}, {"stop": [stop]}]
+    path = tmp_path / "requests.jsonl"
+    path.write_text("\n".join(json.dumps({"id": 1, "prompt": "abc", **settings}) for settings in own))
+    report = plain.bench(path, draft_length=2, stock=True).to_dict()
+    for row, settings in zip(report["runs"][0]["prompts"], own, strict=True):
+        trace = plain.generate("abc", draft_length=2, seed=0, **settings)
+        assert (row["settings"], row["tokens"] + 1) == (settings, len(trace.token_ids))
+        assert (row["finish_reason"], row["alpha"]) == (trace.finish_reason, trace.summary.alpha)
+    assert f"Read {path}: 3 prompts, JSON, field prompt; left out id." in report["notes"]
+    assert "Rows ran with their own max_new_tokens, stop, temperature, top_p." in report["notes"]
+    overridden = plain.bench(path, max_new_tokens=2, temperature=0).to_dict()["runs"][0]["prompts"]
+    assert [row["settings"] for row in overridden[:2]] == [{"max_new_tokens": 2}, {"temperature": 0, "top_p": 0.9}]
+    path.write_text('{"prompt": "a"}\n{"prompt": "b", "temperature": "hot"}')
+    with pytest.raises(SpecvizError, match="Line 2 of the prompts: temperature must be"):
+        plain.bench(path)
+
+
+def test_a_peer_ends_where_a_stop_string_does(plain, monkeypatch):
+    stock, written = transformers_peers(plain.runner, False, None)["transformers"], []
+
+    def watched(prompt, settings):
+        written.append(stock(prompt, settings))
+        return written[-1]
+
+    monkeypatch.setattr("specviz.bench.measure.transformers_peers", lambda *_: {"transformers": watched})
+    stop = plain.generate("abc", **SHORT).text[-2:]
+    plain.bench(["abc"], stop=stop, stock=True)
+    assert written[-1].token_ids == plain.generate("abc", stop=stop).token_ids
+
+
+def test_peers_keep_a_checkpoints_rules_and_not_its_strategy(plain, folder, tmp_path):
+    first = plain.generate("abc", **SHORT).token_ids[0]
+    path = shutil.copytree(folder, tmp_path / "model") / "generation_config.json"
+    stored = json.loads(path.read_text()) | {"suppress_tokens": [first]}
+    strategy = {"num_beams": 3, "stop_strings": ["never"], "repetition_penalty": 5.0, "max_time": 1e-9}
+    path.write_text(json.dumps(stored | strategy))
+    engine = specviz.load(path.parent, device="cpu", backend="transformers")
+    trace = engine.generate("abc", **SHORT)
+    assert first not in trace.token_ids
+    for peer in transformers_peers(engine.runner, True, str(path.parent)).values():
+        assert peer(trace.prompt_token_ids, Settings(**SHORT)).token_ids[:16] == trace.token_ids
+    assert "1/1" in repr(engine.bench(["abc"], stock=True, **SHORT))
+
+
+@pytest.mark.parametrize(
+    ("tree", "shapes"),
+    [(None, ["length 2", "auto tree"]), (False, ["length 2", "auto"]), (True, ["length 2", "auto", "auto tree"])],
+)
+def test_names_say_where_auto_branches_on_cuda(plain, monkeypatch, tree, shapes):
+    monkeypatch.setattr(plain.runner.model, "device", torch.device("cuda"))
+    given = {"drafter": "lookup", "draft_length": [2, "auto"], "tree": tree}
+    plan = Plan.make(plain.runner, Workload.of(["abc"]), variants(given), given)
+    branches = {name: plan.questions[0].under(settings).tree for name, (settings, _) in plan.variants.items()}
+    assert branches == {f"lookup, {shape}": shape == "auto tree" for shape in shapes}
 
 
 def test_functions_that_share_a_name_each_have_a_row(plain):

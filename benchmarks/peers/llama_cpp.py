@@ -30,6 +30,7 @@ from . import gguf_file
 
 QUANTISED = "llama.cpp Q8_0 (a different model)"
 _LOOKUP_TOKENS = 2  # what its binding advises on a CPU; the default of 10 is for a GPU
+_DRAFT_ROOM = 32  # tokens of context for its drafts
 
 
 class LlamaCpp:
@@ -57,11 +58,10 @@ class LlamaCpp:
             raise SpecvizError("llama-server is not on the PATH")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        options = {
-            "--model": self._f16, "--model-draft": self._convert(small, "draft", eight_bits=True),
-            "--spec-type": "draft-simple", "--ctx-size": self._context + 32, "--parallel": 1, "--cache-ram": 0,
-            "--threads": self._threads, "--gpu-layers": self._gpu_layers, "--host": "127.0.0.1", "--port": port,
-        }  # fmt: skip
+        draft_model = self._convert(small, "draft", eight_bits=True)
+        options = {"--model": self._f16, "--model-draft": draft_model, "--spec-type": "draft-simple", "--parallel": 1}
+        options |= {"--ctx-size": self._context + _DRAFT_ROOM, "--cache-ram": 0, "--gpu-layers": self._gpu_layers}
+        options |= {"--threads": self._threads, "--host": "127.0.0.1", "--port": port}
         command = [program, *(str(word) for option in options.items() for word in option)]
         server = self._stack.enter_context(
             subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -74,10 +74,9 @@ class LlamaCpp:
                 return json.load(answer)
 
         def run(prompt: list[int], settings: Settings) -> PeerRun:
-            answer = ask("completion", {
-                "prompt": prompt, "n_predict": settings.max_new_tokens, "temperature": settings.temperature,
-                "seed": settings.seed % 2**31, "cache_prompt": False, "return_tokens": True, **_sampling(settings),
-            })  # fmt: skip
+            request = {"prompt": prompt, "n_predict": settings.max_new_tokens, "return_tokens": True}
+            request |= {"temperature": settings.temperature, "seed": settings.seed % 2**31, "cache_prompt": False}
+            answer = ask("completion", request | _sampling(settings))
             return PeerRun(answer["tokens"], len(answer["tokens"]) - 1, answer["timings"]["predicted_ms"] / 1000)
 
         while server.poll() is None:
@@ -91,10 +90,9 @@ class LlamaCpp:
         return gguf_file.write(model, self._folder / f"{name}.gguf", min(self._eos_ids, default=None), eight_bits)
 
     def _bound(self, path: Path, drafter: Any = None) -> Peer:
-        model = llama_cpp.Llama(
-            str(path), n_ctx=self._context, n_threads=self._threads, n_threads_batch=self._threads, draft_model=drafter,
-            logits_all=drafter is not None, n_gpu_layers=self._gpu_layers, verbose=False,
-        )  # fmt: skip
+        hardware = {"n_threads": self._threads, "n_threads_batch": self._threads, "n_gpu_layers": self._gpu_layers}
+        drafting = {"draft_model": drafter, "logits_all": drafter is not None}
+        model = llama_cpp.Llama(str(path), n_ctx=self._context, verbose=False, **hardware, **drafting)
         self._stack.callback(model.close)
 
         def run(prompt: list[int], settings: Settings) -> PeerRun:

@@ -1,27 +1,63 @@
-"""A benchmark's tokens per second as a bar chart, in one HTML file that works offline."""
-
-from __future__ import annotations
+"""A benchmark's speedup and acceptance by position, as one HTML file that works offline."""
 
 import html
+from itertools import cycle
 from typing import Any
 
-from plotly import graph_objects
+from plotly import colors, graph_objects, subplots
 
 from specviz.bench.report import ALL
 
 
 def chart(report: dict[str, Any]) -> str:
-    bars = [(f"specviz, {run['name']}", run["groups"][ALL]["tokens_per_second"], "#0b7a75") for run in report["runs"]]
-    bars.append(("specviz, plain", report["runs"][0]["groups"][ALL]["plain_tokens_per_second"], "#7fbfbb"))
-    bars += [(peer["name"], peer["groups"][ALL]["tokens_per_second"], "#8b93a1") for peer in report["peers"]]
-    timed = sorted((bar for bar in bars if bar[1]), key=lambda bar: bar[1])  # an answer of one token has no speed
-    names, rates, colours = ([bar[part] for bar in timed] for part in range(3))
-    figure = graph_objects.Figure(
-        graph_objects.Bar(x=rates, y=names, orientation="h", marker_color=colours, texttemplate="%{x:.0f}"),
-        layout={
-            "title": html.escape(f"{report['model']} on {report['hardware']}", quote=False),
-            "xaxis_title": "new tokens per second, one request at a time",
-            "template": "plotly_white",
-        },
+    config = {"displaylogo": False, "toImageButtonOptions": {"format": "svg", "filename": "bench"}}
+    return str(figure(report).to_html(include_plotlyjs=True, config=config))
+
+
+def figure(report: dict[str, Any]) -> graph_objects.Figure:
+    """Each run's speedup is over the plain decoding that was timed beside it."""
+    plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.12)
+    drafters = dict.fromkeys(run["name"].rpartition(", ")[0] for run in report["runs"])
+    palette = dict(zip(drafters, cycle(colors.qualitative.D3)))
+    lengths = [run["settings"]["draft_length"] for run in report["runs"]]
+    longest = max((length for length in lengths if length != "auto"), default=0)
+    places = {f"length {k}": k for k in range(longest + 1)} | {"auto": longest + 1, "auto tree": longest + 2}
+    for drafter, colour in palette.items():
+        own = {run["name"]: run["groups"][ALL] for run in report["runs"]}
+        rows = {shape: own[f"{drafter}, {shape}"] for shape in places if f"{drafter}, {shape}" in own}
+        style = {"name": html.escape(drafter), "legendgroup": drafter, "marker_color": colour, "line_color": colour}
+        fixed = [shape for shape in rows if shape.startswith("length")]
+        for shapes, mode in [(fixed, "lines+markers"), ([shape for shape in rows if shape not in fixed], "markers")]:
+            x, y = [places[shape] for shape in shapes], [rows[shape]["speedup"] for shape in shapes]
+            errors = {"array": [rows[shape]["speedup_error"] for shape in shapes]}
+            plots.add_scatter(x=x, y=y, error_y=errors, mode=mode, showlegend=False, row=1, col=1, **style)
+        shape = (fixed or list(rows))[-1]
+        style["name"] = html.escape(f"{drafter} (acceptance at {shape})")
+        plots.add_scatter(x0=1, y=rows[shape]["acceptance_by_position"], mode="lines+markers", row=1, col=2, **style)
+    plots.add_hline(1, line_dash="dot", line_width=1, row=1, col=1)
+    shown = {shape: x for shape, x in places.items() if any(run["name"].endswith(shape) for run in report["runs"])}
+    ticks = {"tickvals": list(shown.values()), "ticktext": [shape.removeprefix("length ") for shape in shown]}
+    plots.update_layout(
+        title=html.escape(f"{report['model']} on {report['hardware']}", quote=False),
+        template="simple_white",
+        height=480,
+        legend={"orientation": "h", "y": -0.25},
+        xaxis={"title": "draft length", **ticks},
+        yaxis={"title": "speedup over plain decoding (± standard error)", "rangemode": "tozero"},
+        xaxis2={"title": "position in the draft", "dtick": 1},
+        yaxis2={"title": "rounds accepted this far", "range": [0, 1.02], "tickformat": ".0%"},
     )
-    return str(figure.to_html(include_plotlyjs=True))
+    if report["peers"]:
+        _add_engines(plots, report)
+    return plots
+
+
+def _add_engines(plots: graph_objects.Figure, report: dict[str, Any]) -> None:
+    """The peers beside our best run, and beside that run's own plain decoding."""
+    best = max(report["runs"], key=lambda run: run["groups"][ALL]["speedup"] or 0)
+    rates = {peer["name"]: peer["groups"][ALL]["tokens_per_second"] for peer in report["peers"]}
+    rates["specviz, plain"] = best["groups"][ALL]["plain_tokens_per_second"]
+    rates[html.escape(f"specviz, {best['name']}")] = best["groups"][ALL]["tokens_per_second"]
+    bars = {"x": list(rates.values()), "text": list(rates), "orientation": "h", "marker_color": "lightgrey"}
+    plots.add_bar(**bars, showlegend=False, row=1, col=3)
+    plots.update_layout(xaxis3_title="tokens per second", yaxis3_showticklabels=False)

@@ -31,44 +31,47 @@ class _Answers:
 
 def measure(runner: Runner, prompts: Any, settings: Mapping[str, Any], stock: bool) -> Report:
     """`Engine.bench`. The command takes the same steps, with loading and a progress bar between them."""
-    plan = Plan.make(runner, Workload.of(prompts), variants(settings))
-    return bench(runner, plan, transformers_peers(runner, False, None) if stock else {})
+    plan = Plan.make(runner, Workload.of(prompts), variants(settings), settings)
+    return bench(runner, plan, transformers_peers(runner, False, None) if stock else {}, [], lambda: None)
 
 
-def bench(
-    runner: Runner, plan: Plan, peers: Mapping[str, Peer], notes: Sequence[str] = (),
-    advance: Callable[[], None] = lambda: None,
-) -> Report:  # fmt: skip
-    first, _ = next(iter(plan.variants.values()))
+def bench(runner: Runner, plan: Plan, peers: dict[str, Peer], notes: list[str], advance: Callable[[], None]) -> Report:
     for peer in peers.values():  # our own warm-up is part of loading
         peer(runner.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
     answers = []
     for question in plan.questions:
-        prefixes = PrefixCache(max_bytes=float("inf")) if len(plan.variants) > 1 else None
-        ours = {
-            name: Run(runner, question.prompt, settings, None, function, prefixes).finish()
-            for name, (settings, function) in plan.variants.items()
-        }
-        theirs = {name: peer(question.prompt.token_ids, first) for name, peer in peers.items()}
-        answers.append(_Answers(question, ours, theirs))
+        answers.append(_answer(runner, question, plan, peers))
         advance()
-
-    groups, greedy = _grouped(answers), first.temperature == 0
+    groups, runs = _grouped(answers), []
+    for name, (settings, _) in plan.variants.items():
+        rows = {group: _ours(own, name) for group, own in groups.items()}
+        prompts = [_one_prompt(answer, name) for answer in answers]
+        runs.append({"name": name, "settings": settings.to_dict(), "groups": rows, "prompts": prompts})
     met = dict.fromkeys(note for answer in answers for trace in answer.ours.values() for note in trace.notes)
-    return Report({
-        "model": runner.name, "device": str(runner.model.device), "dtype": dtype_name(runner.model.dtype),
-        "hardware": runner.hardware, "compute_path": runner.model.backend, "notes": [*met, *plan.notes, SCOPE, *notes],
-        "runs": [
-            {
-                "name": name, "settings": settings.to_dict(),
-                "groups": {group: _ours(own, name, greedy) for group, own in groups.items()},
-                "prompts": [_one_prompt(answer, name, greedy) for answer in answers],
-            }
-            for name, (settings, _) in plan.variants.items()
-        ],
-        "peers": [{"name": name, "groups": {g: _peer(a, name, greedy) for g, a in groups.items()}} for name in peers],
+    report = {
+        "model": runner.name,
+        "device": str(runner.model.device),
+        "dtype": dtype_name(runner.model.dtype),
+        "hardware": runner.hardware,
+        "compute_path": runner.model.backend,
+        "notes": [*met, *plan.notes, SCOPE, *notes],
+        "runs": runs,
+        "peers": [{"name": name, "groups": {key: _peer(groups[key], name) for key in groups}} for name in peers],
         "recommendation": _recommend(answers, list(plan.variants)),
-    })  # fmt: skip
+    }
+    return Report(report)
+
+
+def _answer(runner: Runner, question: Question, plan: Plan, peers: Mapping[str, Peer]) -> _Answers:
+    prefix_cache = PrefixCache(max_bytes=float("inf")) if len(plan.variants) > 1 else None
+    ours = {
+        name: Run(runner, question.prompt, question.under(variant), None, function, prefix_cache).finish()
+        for name, (variant, function) in plan.variants.items()
+    }
+    first, settings = next(iter(ours.values())), question.settings
+    if first.finish_reason == "stop":  # peers work in token ids, so they are told where the stop string came
+        settings = settings.changed(max_new_tokens=len(first.token_ids))
+    return _Answers(question, ours, {name: peer(question.prompt.token_ids, settings) for name, peer in peers.items()})
 
 
 def _grouped(answers: list[_Answers]) -> dict[str, list[_Answers]]:
@@ -84,12 +87,12 @@ def _times(answers: Sequence[_Answers], name: str) -> ranking.Times:
     return [(summary.plain_seconds, summary.decode_seconds) for summary in summaries if summary.plain_seconds]
 
 
-def _ours(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any]:
+def _ours(answers: Sequence[_Answers], name: str) -> dict[str, Any]:
     traces = [answer.ours[name] for answer in answers]
     rounds = [round_ for trace in traces for round_ in trace.rounds]
     summary, tokens = summarise(rounds), sum(len(round_.token_ids) for round_ in rounds)
     matches = [trace.summary.matches_plain for trace in traces]
-    stock = _peer(answers, STOCK, greedy)["tokens_per_second"] if STOCK in answers[0].peers else None
+    stock = _peer(answers, STOCK)["tokens_per_second"] if STOCK in answers[0].peers else None
     plain_rate, rate = ratio(tokens, summary.plain_seconds or 0), ratio(tokens, summary.decode_seconds)
     return {
         "prompts": len(traces),
@@ -110,23 +113,23 @@ def _ours(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any
     }
 
 
-def _one_prompt(answer: _Answers, name: str, greedy: bool) -> dict[str, Any]:
-    question, trace, figures = answer.question, answer.ours[name], _ours([answer], name, greedy)
+def _one_prompt(answer: _Answers, name: str) -> dict[str, Any]:
+    question, trace, figures = answer.question, answer.ours[name], _ours([answer], name)
     del figures["prompts"], figures["speedup_error"]
-    return {
-        "line": question.line, "group": question.group, "prompt": trace.prompt,
-        "prompt_tokens": len(trace.prompt_token_ids), "finish_reason": trace.finish_reason,
-        **figures, "matches_plain": trace.summary.matches_plain,
-    }  # fmt: skip
+    place = {"line": question.entry.line, "group": question.group}
+    own = {setting: trace.settings[setting] for setting in question.entry.settings}
+    asked = {"prompt": trace.prompt, "prompt_tokens": len(trace.prompt_token_ids), "settings": own}
+    ending = {"finish_reason": trace.finish_reason, "matches_plain": trace.summary.matches_plain}
+    return place | asked | figures | ending
 
 
-def _peer(answers: Sequence[_Answers], name: str, greedy: bool) -> dict[str, Any]:
+def _peer(answers: Sequence[_Answers], name: str) -> dict[str, Any]:
     runs = [(answer.peers[name], next(iter(answer.ours.values()))) for answer in answers]
     same = sum(run.token_ids[: len(trace.token_ids)] == trace.token_ids for run, trace in runs)
     return {
         "prompts": len(runs),
         "tokens_per_second": ratio(sum(run.timed_tokens for run, _ in runs), sum(run.seconds for run, _ in runs)),
-        "matches_ours": same if greedy else None,
+        "matches_ours": None if any(answer.question.settings.temperature for answer in answers) else same,
     }
 
 
@@ -135,7 +138,6 @@ def _recommend(answers: Sequence[_Answers], names: Sequence[str]) -> dict[str, A
     if len(samples) < 2 or not all(samples.values()):
         return None
     best, tied = ranking.best_and_ties(samples)
-    return {
-        "name": best, "draft_length": answers[0].ours[best].settings["draft_length"], "tied": tied,
-        "speedup": ranking.speedup(samples[best]), "speedup_error": ranking.standard_error(samples[best]),
-    }  # fmt: skip
+    length, error = answers[0].ours[best].settings["draft_length"], ranking.standard_error(samples[best])
+    speedup = ranking.speedup(samples[best])
+    return {"name": best, "draft_length": length, "tied": tied, "speedup": speedup, "speedup_error": error}

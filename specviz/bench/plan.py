@@ -14,13 +14,14 @@ from specviz.errors import SpecvizError, shown
 from specviz.inputs import prompt_files
 from specviz.inputs.prompt import Prompt, TooLong, check
 from specviz.inputs.prompt_files.contents import UNGROUPED, Entry, counted
-from specviz.inputs.settings import SettingError, Settings
+from specviz.inputs.settings import SettingError, Settings, parse
 from specviz.system.assets import ASSETS
 
 if TYPE_CHECKING:
     from specviz.decoding.runner import Runner
 
 Variant = tuple[Settings, Function | None]
+_COMPARED = ("drafter", "draft_length", "tree")
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Workload:
     entries: list[Entry]
     place: str
     """What an error calls an entry, given its line."""
-    summary: str = ""
-    """What was read from the user's file."""
+    notes: tuple[str, ...] = ()
+    """What was read from the user's file, and what was left out of it."""
     is_ours: bool = False
 
     @classmethod
@@ -38,8 +39,8 @@ class Workload:
         if path is None and column:
             raise SpecvizError("--column chooses a column of your own file; give that with --prompts.")
         file = prompt_files.read(ASSETS / "prompts.jsonl" if path is None else os.fspath(path), column)
-        summary = "" if path is None else f"Read {path}: {file.summary}."
-        return cls(file.prompts, "Line {} of the prompts", summary, is_ours=path is None)
+        notes = () if path is None else (f"Read {path}: {file.summary}.",)
+        return cls(file.prompts, "Line {} of the prompts", notes, is_ours=path is None)
 
     @classmethod
     def of(cls, given: Any) -> Workload:
@@ -59,24 +60,27 @@ class Workload:
 
 def variants(given: Mapping[str, Any]) -> list[Variant]:
     """Every drafter at every length. Beside a list of lengths, a tree is one more entry."""
-    given = {name: value for name, value in given.items() if value is not None}
-    lengths, tree = _several(given, "draft_length", "auto"), given.get("tree")
-    shapes = [(length, False if tree and len(lengths) > 1 else tree) for length in lengths]
+    lengths, tree = _several(given, "draft_length"), given.get("tree")
+    shapes = [(length, tree) for length in lengths]
     if tree and len(lengths) > 1:
-        shapes.append(("auto", tree))
+        shapes = [*((length, False) for length in lengths), ("auto", tree)]
     return [
-        catalogue.parse({"seed": 0, **given, "drafter": drafter, "draft_length": length, "tree": branching})
-        for drafter in _several(given, "drafter", None)
-        for length, branching in shapes
+        catalogue.parse(_seeded(given) | {"drafter": drafter, "draft_length": length, "tree": branches})
+        for drafter in _several(given, "drafter")
+        for length, branches in shapes
     ]
+
+
+def _seeded(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {"seed": 0} | {name: value for name, value in given.items() if value is not None}
 
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes) and not callable(value)
 
 
-def _several(given: Mapping[str, Any], name: str, default: Any) -> list[Any]:
-    value = given.get(name, default)
+def _several(given: Mapping[str, Any], name: str) -> list[Any]:
+    value = given.get(name)
     if values := list(value) if _is_list(value) else [value]:
         return values
     raise SettingError(name, "is an empty list; give at least one.")
@@ -85,45 +89,56 @@ def _several(given: Mapping[str, Any], name: str, default: Any) -> list[Any]:
 @dataclass(frozen=True)
 class Question:
     group: str
-    line: int
+    entry: Entry
     prompt: Prompt
+    settings: Settings
+    """Its row's own, overridden by those given for the whole benchmark."""
+
+    def under(self, variant: Settings) -> Settings:
+        return self.settings.changed(**{name: getattr(variant, name) for name in _COMPARED})
 
 
 @dataclass(frozen=True)
 class Plan:
     questions: list[Question]
     variants: dict[str, Variant]
-    """By the name of their row."""
+    """By the name of their row in the table."""
     longest: int
     """The most tokens that any run can come to hold."""
     notes: list[str]
 
     @classmethod
-    def make(cls, runner: Runner, workload: Workload, compared: Sequence[Variant]) -> Plan:
+    def make(cls, runner: Runner, workload: Workload, compared: Sequence[Variant], given: Mapping[str, Any]) -> Plan:
+        """`given` are the settings that `compared` was made from."""
         from specviz.decoding.run import Run  # imports torch
 
-        questions = _questions(runner, workload, compared[0][0])
-        longest = max((question.prompt for question in questions), key=lambda prompt: len(prompt.token_ids))
-        runs = [(Run(runner, longest, settings, function=function), function) for settings, function in compared]
-        named = _named([(run.settings, function) for run, function in runs])
-        left_out = len(workload.entries) - len(questions)
-        note = f"Left out {counted(left_out, 'prompt')} of our own, too long for this model's context."
-        return cls(questions, named, runs[0][0].capacity, [note] if left_out else [])
+        questions = _questions(runner, workload, {name: given[name] for name in given if name not in _COMPARED})
+        completed = [(runner.completed(settings, function), function) for settings, function in compared]
+        longest = max(questions, key=lambda each: len(each.prompt.token_ids) + each.settings.max_new_tokens)
+        runs = [Run(runner, longest.prompt, longest.under(each), function=function) for each, function in completed]
+        notes = list(workload.notes)
+        if left_out := len(workload.entries) - len(questions):
+            notes.append(f"Left out {counted(left_out, 'prompt')} of our own, too long for this model's context.")
+        if own := {name for entry in workload.entries for name in entry.settings if given.get(name) is None}:
+            notes.append(f"Rows ran with their own {', '.join(sorted(own))}.")
+        return cls(questions, _named(completed), runs[0].capacity, notes)
 
 
-def _questions(runner: Runner, workload: Workload, settings: Settings) -> list[Question]:
+def _questions(runner: Runner, workload: Workload, flags: Mapping[str, Any]) -> list[Question]:
     renamed = f"{ALL} (category)"  # `all` itself names the total
     while any(entry.group == renamed for entry in workload.entries):
         renamed += "'"
     questions = []
     for entry in workload.entries:
         try:
-            prompt = runner.encode(check(entry.text, settings), settings)
+            asked, given = entry.request(flags)
+            settings = parse(_seeded(given))
+            prompt = runner.encode(check(asked, settings), settings)
         except SpecvizError as error:
             if workload.is_ours and isinstance(error, TooLong):
                 continue
             raise SpecvizError(f"{workload.place.format(entry.line)}: {error}") from error
-        questions.append(Question(renamed if entry.group == ALL else entry.group, entry.line, prompt))
+        questions.append(Question(renamed if entry.group == ALL else entry.group, entry, prompt, settings))
     if not questions:
         raise SpecvizError(f"None of our own prompts fits the context of {runner.name}; give shorter ones.")
     return questions

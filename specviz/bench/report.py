@@ -6,7 +6,6 @@ import copy
 import html
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from rich import box
@@ -36,19 +35,12 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 }
 
 
-@dataclass(frozen=True)
-class _Section:
-    heading: str
-    """May be empty."""
-    rows: dict[str, Figures]
-
-
 class Report:
     """Shows as a table. `to_dict()` is bench.json."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         self._data, self._sections = data, _sections(data)
-        rows = [row for section in self._sections for row in section.rows.values()]
+        rows = [row for _, section in self._sections for row in section.values()]
         self._columns = {name: cell for name, cell in _COLUMNS.items() if any(cell(row) != _NOTHING for row in rows)}
 
     def to_dict(self) -> dict[str, Any]:
@@ -59,11 +51,11 @@ class Report:
         table.add_column(overflow="fold")
         for name in self._columns:
             table.add_column(name, justify="right", no_wrap=True)
-        for section in self._sections:
-            if section.heading:
-                table.add_row(Text(printable(section.heading), "bold"))
-            for name, row in section.rows.items():
-                table.add_row(Text("  " * bool(section.heading) + printable(name)), *self._cells(row))
+        for heading, section in self._sections:
+            if heading:
+                table.add_row(Text(printable(heading), "bold"))
+            for name, row in section.items():
+                table.add_row(Text(printable(f"  {name}" if heading else name)), *self._cells(row))
             table.add_section()
         out.print(Text(printable(self._title()) + "\n"), soft_wrap=True)
         out.print(table, "", soft_wrap=False)
@@ -80,10 +72,10 @@ class Report:
             return f"<{name}{attributes}>{html.escape(printable(text))}</{name}>"
 
         rows = []
-        for section in self._sections:
-            if section.heading:
-                rows.append(tag("th", section.heading, f' colspan="{len(self._columns) + 1}" style="text-align: left"'))
-            for name, row in section.rows.items():
+        for heading, section in self._sections:
+            if heading:
+                rows.append(tag("th", heading, f' colspan="{len(self._columns) + 1}" style="text-align: left"'))
+            for name, row in section.items():
                 label = tag("td", name, ' style="text-align: left"')
                 rows.append(label + "".join(tag("td", cell) for cell in self._cells(row)))
         head = "".join(tag("th", name.replace("\n", " ")) for name in ["", *self._columns])
@@ -115,14 +107,14 @@ class Report:
         return [*remarks, *self._data["notes"]]
 
 
-def _sections(data: dict[str, Any]) -> list[_Section]:
-    """One run has a row for each group. Runs that are compared stand together, under each group in turn."""
+def _sections(data: dict[str, Any]) -> list[tuple[str, dict[str, Figures]]]:
+    """Each heading with its rows. One run has a row for each group; several stand together under each group."""
     runs, groups = data["runs"], data["runs"][0]["groups"]
     if len(groups) == 1:
-        sections = [_Section("", {run["name"]: run["groups"][ALL] for run in runs})]
+        sections = [("", {run["name"]: run["groups"][ALL] for run in runs})]
     elif len(runs) == 1:
-        sections = [_Section(runs[0]["name"], groups)]
+        sections = [(runs[0]["name"], groups)]
     else:
-        sections = [_Section(group, {run["name"]: run["groups"][group] for run in runs}) for group in groups]
+        sections = [(group, {run["name"]: run["groups"][group] for run in runs}) for group in groups]
     peers = {peer["name"]: peer["groups"][ALL] for peer in data["peers"]}
-    return [*sections, _Section("other engines", peers)] if peers else sections
+    return [*sections, ("other engines", peers)] if peers else sections

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 def run(arguments: argparse.Namespace) -> None:
     # Bad input is refused before the wait for the model.
-    workload, compared = Workload.read(arguments.prompts, arguments.column), variants(given_settings(arguments))
+    given = given_settings(arguments)
+    workload, compared = Workload.read(arguments.prompts, arguments.column), variants(given)
     out = arguments.out or (Path() if arguments.peers else None)
     if out:
         try:
@@ -40,10 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
     from specviz.bench import chart
     from specviz.bench import measure as bench
 
-    plan = Plan.make(runner, workload, compared)
+    plan = Plan.make(runner, workload, compared, given)
     messages = console(stderr=True)
-    if workload.summary:
-        messages.print(printable(workload.summary))
+    for note in workload.notes:
+        messages.print(printable(note))
     progress = Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal)
     with ExitStack() as stack, redirect_stdout(sys.stderr):  # a user's drafter may print
         peers, missing = _peers(runner, arguments, plan.longest, stack)
