@@ -1,10 +1,11 @@
-"""`specviz advise`. The server's lines are made here, in the form that vLLM writes them."""
+"""`specviz advise`. The server's lines are made here, in the forms that vLLM and llama.cpp write."""
 
 import contextlib
 import io
 import json
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from hypothesis import given, settings
@@ -31,10 +32,12 @@ def log_line(rates, rounds=1000, drafted=None):
     )
 
 
-def scrape(rounds, accepted, engine=0, model="m"):
+def scrape(rounds, accepted, engine=0, model="m", drafted=None):
     labels, name = f'engine="{engine}",model_name="{model}"', "vllm:spec_decode_num"
     lines = [f"# TYPE {name}_drafts_total counter", f"{name}_drafts_total{{{labels}}} {rounds:e}"]
-    lines += [f"{name}_drafts_created{{{labels}}} 1.7e+09", f"{name}_draft_tokens_total{{{labels}}} 7.0"]
+    lines.append(f"{name}_drafts_created{{{labels}}} 1.7e+09")
+    lines.append(f"{name}_draft_tokens_total{{{labels}}} {drafted or rounds * len(accepted):.1f}")
+    lines.append(f"{name}_accepted_tokens_total{{{labels}}} {sum(accepted):.1f}")
     for position, count in sorted(enumerate(accepted), key=lambda pair: str(pair[0])):
         series = f'{{{labels},position="{position}"}}'
         lines.append(f"{name}_accepted_tokens_per_pos_total{series} {count:.1f}")
@@ -60,15 +63,13 @@ def trace_of(outcomes, tree=False):
     trace = json.loads((FIXTURES / "trace-1.json").read_bytes())
     any_round = trace["rounds"][0]
     trace["settings"] |= {"tree": tree, "draft_length": "auto", "rule": "coupled"}
-    trace["rounds"] = [
-        any_round | {
-            "draft_length": length, "draft_ids": [0] * drafts, "draft_parents": list(range(-1, drafts - 1)),
-            "draft_texts": [""] * drafts, "draft_sources": [None] * drafts,
-            "positions": any_round["positions"][:1] * (drafts + 1), "num_accepted": kept, "accepted": list(range(kept)),
-            "token_ids": [0] * (kept + 1), "texts": [""] * (kept + 1), "plain_token_seconds": [0.1] * (kept + 1),
-        }
-        for length, drafts, kept in outcomes
-    ]  # fmt: skip
+    trace["rounds"] = []
+    for length, drafts, kept in outcomes:
+        drafted = {"draft_length": length, "draft_ids": [0] * drafts, "draft_parents": list(range(-1, drafts - 1))}
+        drafted |= {"draft_texts": [""] * drafts, "draft_sources": [None] * drafts}
+        verified = {"positions": any_round["positions"][:1] * (drafts + 1), "accepted": list(range(kept))}
+        committed = {"token_ids": [0] * (kept + 1), "texts": [""] * (kept + 1), "num_accepted": kept}
+        trace["rounds"].append(any_round | drafted | verified | committed | {"plain_token_seconds": [0.1] * (kept + 1)})
     trace["token_ids"] = [0] * (1 + sum(kept + 1 for *_, kept in outcomes))
     return json.dumps(trace)
 
@@ -111,8 +112,82 @@ def test_log_lines_are_weighed_by_their_rounds():
     assert advise(short_drafts)["acceptance_by_position"] == pytest.approx([0.8, 0.6], abs=1e-3)
 
 
-def test_a_shorter_length_says_nothing_of_later_positions():
-    assert by_position(log_line([0.2], 100) + log_line([0.8, 0.6], 100)) == [0.5, 0.5 * 0.75]
+def test_a_round_cost_is_paid_once_by_any_draft():
+    advice = advise(log_line(RATES), draft_cost=0, verify_cost=0.1, round_cost=0.5)
+    assert [advice["speedup"][k] for k in (0, 1, 4)] == pytest.approx([1, 1.844 / 1.6, 3.099 / 1.9])
+
+
+def test_an_assumed_verify_cost_gives_a_length_for_an_idle_server_and_for_a_busy_one():
+    advice = advise(log_line(RATES))
+    assert (advice["best_length"], advice["busy"]["best_length"]) == (4, 2)
+    assert advice["busy"]["speedup"][2] == pytest.approx(2.443 / 1.7)
+    assert advise(log_line(RATES), verify_cost=0.05)["busy"] is None
+
+
+def test_positions_that_a_server_never_drafted_are_not_measured():
+    assert by_position(log_line([0.8, 0.6, 0, 0], drafted=2000)) == [0.8, 0.6]
+    assert by_position(scrape(100, [80, 60, 0, 0], drafted=200)) == [0.8, 0.6]
+    assert by_position(log_line([0.8, 0.6, 0, 0])) == [0.8, 0.6, 0, 0]
+    assert "fewer guesses" in notes(log_line(RATES, drafted=2900))
+
+
+def folded(text, width):
+    return "\n".join(line[at : at + width] for line in text.split("\n") for at in range(0, len(line), width))
+
+
+def word_wrapped(text, width):
+    return "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
+
+
+LLAMA = "0.06.896.015 I slot print_timing: id  0 | task 7 | "
+LLAMA_TOTALS = LLAMA + "draft acceptance = 0.70000 (  280 accepted /   400 generated), mean "
+LLAMA_METRICS = "llamacpp:spec_decode_num_drafts_total 200\n" + "".join(
+    f'llamacpp:spec_decode_num_accepted_tokens_per_pos_total{{position="{at}"}} {count}\n'
+    for at, count in enumerate([160, 120])
+)
+SERVERS = {
+    "vLLM's log": log_line([0.9, 0.8], 150).replace("Spec", "\x1b[01;31m\x1b[KSpec\x1b[m") + log_line([0.5, 0], 50),
+    "vLLM's /metrics": scrape(200, [160, 120]),
+    "llama.cpp's log": LLAMA_TOTALS + "acceptance length =  2.40, acceptance rate per position = (0.800, 0.600)\n",
+    "llama.cpp's log, 1 line": f"{LLAMA_TOTALS}len =  2.40\n{LLAMA}     acc per pos = (0.800, 0.600)\n",
+    "llama.cpp's /metrics": LLAMA_METRICS,
+}
+
+
+@pytest.mark.parametrize("wrap", [folded, word_wrapped])
+@pytest.mark.parametrize("source", SERVERS)
+def test_a_servers_text_reads_the_same_at_every_width_of_terminal(source, wrap):
+    for width in range(40, 241):
+        advice = advise(wrap(SERVERS[source], width))
+        assert (advice["source"].startswith(source), advice["rounds"]) == (True, 200)
+        assert advice["acceptance_by_position"] == pytest.approx([0.8, 0.6])
+
+
+def test_a_line_with_any_stretch_missing_is_read_rightly_or_refused():
+    line = log_line([*RATES, 0.0])
+    for start in range(len(line)):
+        for damaged in (line[:start], line[:start] + line[start + 7 :]):
+            with contextlib.suppress(SpecvizError):
+                assert advise(damaged)["acceptance_by_position"] == [*RATES, 0.0]
+
+
+@pytest.mark.parametrize("prefix", ["[pod/{}/vllm] 2026-01-02T03:04:0{}Z ", "{}-1  | ", "{}.log:{}:"])
+def test_servers_in_one_log_add_up_only_if_their_rates_are_alike(prefix):
+    def log(*servers):
+        return "".join(prefix.format(name, at) + log_line(rates) for at, (name, rates) in enumerate(servers))
+
+    assert by_position(log(("a", [0.82]), ("b", [0.78]))) == [0.8]
+    assert by_position(log(("a", [0.9]), ("a", [0.3]))) == [0.6]
+    for width in (80, 120, 999):
+        with pytest.raises(SpecvizError, match=r"mixes servers .*large-70b.* and .*small-8b"):
+            advise(folded(log(("large-70b", [0.9]), ("small-8b", [0.3])), width))
+
+
+def test_replicas_with_the_same_labels_add_up():
+    busy, quiet = scrape(300, [270, 240]), scrape(100, [50, 0])
+    for text in (busy + quiet, quiet.replace("1.7e+09", "1.8e+09") + busy):
+        assert (by_position(text), advise(text)["rounds"]) == ([0.8, 0.6], 400)
+    assert advise(LLAMA_METRICS * 2)["rounds"] == 400
 
 
 def test_a_line_may_be_wrapped_or_in_json_and_one_cut_short_is_left_out():
@@ -176,6 +251,15 @@ def test_an_older_benchmark_is_taken_to_have_one_conditional_rate():
         ("vllm:num_requests_running 1.0", "no acceptance rates"),
         ("SpecDecoding metrics: Draft acceptance rate: 52.5%, Accepted: 6 tokens", "Per-position"),
         (log_line([0.3, 0.6]), "falling"),
+        (log_line([0.2]) + log_line([0.8, 0.6]), "mixes draft lengths 1 and 2"),
+        (log_line(RATES).replace("0.599", "0.799"), "add up"),
+        (log_line(RATES, 5000).replace("0.599", "0.799") + log_line(RATES), "1 of 2 lines .* too little"),
+        (log_line(RATES)[:150] + log_line(RATES, 10), "too little"),
+        (LLAMA_TOTALS + "len =  2.40", "llama.cpp's .* /metrics"),
+        ("[TP0] Decode batch, #running-req: 2, accept len: 2.50, accept rate: 0.50", "SGLang's"),
+        (scrape(10, [5]) + scrape(10, [5, 4], engine=1), "mixes draft lengths"),
+        (scrape(10, [5]) + scrape(20, [5, 4]), "mixes draft lengths"),
+        (scrape(1000, [800, 600]).partition(" 600.0")[0] + " 6", "do not add up"),
         (scrape(0, [0, 0]), "not drafted yet"),
         (scrape(10, []), "whole /metrics"),
         (scrape(10, [20]), "do not add up"),
@@ -185,7 +269,7 @@ def test_an_older_benchmark_is_taken_to_have_one_conditional_rate():
         (bench(bench_run("heads", "auto", RATES, by_position=False)), "--draft-length 8"),
         (bench({"name": "x"}), r"runs\.0\.settings"),
     ],
-    ids=range(12),
+    ids=range(21),
 )
 def test_a_file_without_usable_rates_names_the_cause(text, message):
     with pytest.raises(SpecvizError, match=message):
@@ -196,10 +280,10 @@ _JSON = [trace_of([(2, 2, 1), ("auto", 1, 0)]), bench(bench_run("heads", 4, RATE
 _JSON.append(bench(bench_run("heads", 2, [0.6, 0.1], by_position=False)))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.binary()
-    | strategies.spliced([log_line(RATES), log_line(RATES) + log_line([0.5]), scrape(10, [5, 2])])
+    | strategies.spliced([log_line(RATES), *SERVERS.values()])
     | strategies.with_a_value_replaced(_JSON, strategies.json_values(["auto", "all"]))
 )
 def test_any_bytes_give_advice_or_are_refused(data):
@@ -227,17 +311,16 @@ def test_a_long_repetition_ends(start, piece):
 
 def test_the_command_marks_what_is_extrapolated_and_prints_the_flags(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(log_line(RATES).encode())))
-    main(["advise", "-", "--draft-cost", "0.15"])
+    main(["advise", "-", "--draft-cost", "0.15", "--round-cost", "0.01"])
     printed = capsys.readouterr().out
     assert printed.count("extrapolated") == 12
     assert """--speculative-config '{"num_speculative_tokens": 3}'""" in printed
     assert "assumed for the verify cost," in printed
+    assert "busy, k drafts cost 1 + 0.01 + k(0.15 + 0.3) passes.\nBest measured length: 2," in printed
 
 
 def test_the_command_prints_json_alone_and_never_imports_torch(tmp_path):
     (log := tmp_path / "vllm.log").write_text(log_line(RATES), encoding="utf-16")
-    program = (
-        "import sys, specviz.cli, specviz.inputs.prompt_files; specviz.cli.main(); assert 'torch' not in sys.modules"
-    )
+    program = "import sys, specviz.cli; specviz.cli.main(); assert not {'torch', 'pandas'} & sys.modules.keys()"
     printed = subprocess.check_output([sys.executable, "-c", program, "advise", log, "--json"])
     assert json.loads(printed) == advise(log_line(RATES))

@@ -1,59 +1,57 @@
 """From acceptance by position and two costs to the best draft length."""
 
-from __future__ import annotations
-
 from itertools import accumulate
 from typing import Any
 
-from specviz.advice.acceptance import Acceptance
-from specviz.errors import SpecvizError
+from specviz.advice.acceptance import FEW_ROUNDS, Acceptance
+from specviz.errors import SpecvizError, shown
 from specviz.inputs.settings import MAX_DRAFT_LENGTH
 
 ASSUMED_COST, MAX_COST = 0.05, 100
-_FEW_ROUNDS = 100  # a share's standard error is then up to 0.05
+BUSY_VERIFY_COST = 0.3  # a batch leaves little arithmetic idle, so each further token costs a good part of a pass
+_HINT = "A longer draft may be better: length {} extrapolates to {:.2f}x. Measure it to find out."
 
 
-def advice(
-    acceptance: Acceptance, draft_cost: float | None, verify_cost: float | None, round_cost: float | None
-) -> dict[str, Any]:
-    """A round of k drafts costs 1 + k (draft_cost + verify_cost) passes. It yields one token and those accepted."""
-    given = {"draft_cost": draft_cost, "verify_cost": verify_cost}
-    costs = {name: _checked(name, cost) for name, cost in given.items()}
-    assumed = [name for name, cost in given.items() if cost is None]
+def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost: Any) -> dict[str, Any]:
+    """A round yields one token and those accepted. A cost that is None is assumed."""
+    assumed = [name for name, cost in [("draft_cost", draft_cost), ("verify_cost", verify_cost)] if cost is None]
+    draft, verify = _checked("draft", draft_cost, ASSUMED_COST), _checked("verify", verify_cost, ASSUMED_COST)
+    once = _checked("round", round_cost, 0.0)
     measured = acceptance.by_position[:MAX_DRAFT_LENGTH]
     tokens_per_pass = list(accumulate(_extended(measured), initial=1.0))
-    fixed = 1 + _checked("round_cost", 0 if round_cost is None else round_cost)
-    speedup = [tokens / (fixed + k * sum(costs.values())) if k else 1.0 for k, tokens in enumerate(tokens_per_pass)]
-    best, best_of_all = _best(speedup[: len(measured) + 1]), _best(speedup)
+
+    def at(verify: float) -> dict[str, Any]:
+        speedup = [tokens / (1 + once + k * (draft + verify)) if k else 1.0 for k, tokens in enumerate(tokens_per_pass)]
+        best, longer = _best(speedup[: len(measured) + 1]), _best(speedup)
+        hint = _HINT.format(longer, speedup[longer]) if longer != best else None
+        return {"verify_cost": verify, "speedup": speedup, "best_length": best, "hint": hint, "flags": _flags(best)}
 
     notes = list(acceptance.notes)
     if assumed:
         names = " and ".join(f"the {name.replace('_', ' ')}" for name in assumed)
-        notes.append(f"{ASSUMED_COST} of a pass is assumed for {names}, not measured. Give your own for better advice.")
-    if acceptance.rounds is not None and acceptance.rounds < _FEW_ROUNDS:
-        notes.append(f"The rates are rough: fewer than {_FEW_ROUNDS} rounds were measured.")
+        notes.append(f"A figure is assumed for {names}, not measured. Give your own for better advice.")
+    if acceptance.rounds < FEW_ROUNDS:
+        notes.append(f"The rates are rough: fewer than {FEW_ROUNDS} rounds were measured.")
     return {
         "source": acceptance.source,
         "rounds": acceptance.rounds,
         "acceptance_by_position": measured,
         "measured_length": len(measured),
-        **costs,
-        "assumed": assumed,
         "tokens_per_pass": tokens_per_pass,
-        "speedup": speedup,
-        "best_length": best,
-        "hint": _hint(best_of_all, speedup[best_of_all]) if best_of_all != best else None,
-        "flags": _flags(best) if best else None,
+        "draft_cost": draft,
+        "round_cost": once,
+        "assumed": assumed,
+        **at(verify),
+        "busy": at(BUSY_VERIFY_COST) if verify_cost is None else None,
         "notes": notes,
     }
 
 
-def _checked(name: str, cost: Any) -> float:
+def _checked(name: str, cost: Any, default: float) -> float:
     if cost is None:
-        return ASSUMED_COST
+        return default
     if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost <= MAX_COST:
-        wanted = f"a number of passes from 0 to {MAX_COST}, such as {ASSUMED_COST}"
-        raise SpecvizError(f"The {name.replace('_', ' ')} must be {wanted}, not {repr(cost)[:40]}.")
+        raise SpecvizError(f"The {name} cost must be a number of passes from 0 to {MAX_COST}, not {shown(cost)}.")
     return float(cost)
 
 
@@ -69,12 +67,6 @@ def _best(speedup: list[float]) -> int:
     return next(length for length, each in enumerate(speedup) if each >= max(speedup) - 1e-9)
 
 
-def _hint(length: int, speedup: float) -> str:
-    return f"A longer draft may be better: length {length} extrapolates to {speedup:.2f}x. Measure it to find out."
-
-
-def _flags(length: int) -> dict[str, str]:
-    return {
-        "vllm": f"""--speculative-config '{{"num_speculative_tokens": {length}}}'""",
-        "llama.cpp": f"--spec-draft-n-max {length}",
-    }
+def _flags(length: int) -> dict[str, str] | None:
+    vllm = f"""--speculative-config '{{"num_speculative_tokens": {length}}}'"""
+    return {"vllm": vllm, "llama.cpp": f"--spec-draft-n-max {length}"} if length else None

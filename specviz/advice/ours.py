@@ -1,13 +1,11 @@
 """Acceptance from a trace or a bench.json. Only a fixed length tries every position, so that is preferred."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from specviz.advice.acceptance import Acceptance, Sample, is_possible, pooled
+from specviz.advice.acceptance import MOSTLY, SHORT, Acceptance, Sample, is_possible, pooled
 from specviz.errors import SpecvizError
 from specviz.inputs.settings import MAX_DRAFT_LENGTH
 from specviz.traces import reading
@@ -22,30 +20,22 @@ _TREE = (
     "A tree tries several drafts at a position, which raises the rates, and none where it has doubts, which lowers "
     f"them. For a server, which drafts a chain, they are only a rough guide. To be sure, {_REMEDY}."
 )
-_SHORT = (
-    "The drafter often had fewer guesses than it was asked for, as lookup does. A missing draft counts as a miss, "
-    "and its cost is still charged, so the speedups are on the low side."
-)
-_MOSTLY = 0.8  # of the drafts asked for; the end of an answer alone costs a few
 
 
-def from_trace(text: str, name: str) -> Acceptance:
-    trace = reading.from_bytes(text.encode(), name)
+def from_trace(data: bytes, name: str) -> Acceptance:
+    trace = reading.from_bytes(data, name)
     by_length = defaultdict[int | str, list[Round]](list)  # the length can change in mid-run
     for round_ in trace.rounds:
         by_length[round_.draft_length].append(round_)
-    samples = {
-        length: Sample(len(rounds), summarise(rounds).acceptance_by_position)
-        for length, rounds in by_length.items()
-        if any(round_.draft_ids for round_ in rounds)
-    }
+    drafted = {length: rounds for length, rounds in by_length.items() if any(each.draft_ids for each in rounds)}
+    samples = {length: Sample(len(own), summarise(own).acceptance_by_position) for length, own in drafted.items()}
     if not samples:
         raise SpecvizError(f"{name} is a run in which nothing was drafted; {_REMEDY}, on a longer answer.")
     if fixed := [sample for length, sample in samples.items() if length != "auto"]:
         chosen, notes = fixed, ["The rounds at `auto` were left out."] if "auto" in samples else []
         asked = [(round_.draft_length, round_.depth) for round_ in trace.rounds if round_.draft_length != "auto"]
-        if sum(depth for _, depth in asked) < _MOSTLY * sum(length for length, _ in asked):
-            notes.append(_SHORT)
+        if sum(depth for _, depth in asked) < MOSTLY * sum(length for length, _ in asked):
+            notes.append(SHORT)
     else:
         chosen, notes = [samples["auto"]], [_TREE if trace.settings["tree"] else _AUTO]
     source = f"a trace of {trace.model}, drafted by {trace.settings['drafter']}"
@@ -103,8 +93,8 @@ def from_bench(value: dict[str, Any], name: str) -> Acceptance:
     run = max(own, key=lambda run: (run.fixed_length, not run.settings.tree))
     notes = [] if run.fixed_length else [_TREE if run.settings.tree else _AUTO]
     tokens_per_pass = run.total.tokens_per_pass or 1
-    if (rate := run.total.acceptance_rate) and (tokens_per_pass - 1) / rate < _MOSTLY * run.fixed_length:
-        notes.append(_SHORT)
+    if (rate := run.total.acceptance_rate) and (tokens_per_pass - 1) / rate < MOSTLY * run.fixed_length:
+        notes.append(SHORT)
     if len(own) < len(runs):
         notes.append(f"Several drafters were measured. This is for {drafter}; for another, benchmark it alone.")
 

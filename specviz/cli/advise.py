@@ -18,38 +18,45 @@ from specviz.system.printing import console, printable
 def run(arguments: argparse.Namespace) -> None:
     piped = arguments.file == "-"
     data = sys.stdin.buffer.read() if piped else files.read_bytes(arguments.file)
-    advice = advise(data, "The input" if piped else arguments.file, arguments.draft_cost, arguments.verify_cost)
+    costs = arguments.draft_cost, arguments.verify_cost, arguments.round_cost
+    advice = advise(data, "The input" if piped else arguments.file, *costs)
     if arguments.json:
         print(json.dumps(advice))
         return
-    out, rounds = console(), f", {advice['rounds']:,} rounds" if advice["rounds"] else ""
-    out.print(printable(f"Read {advice['source']}{rounds}."))
-    out.print(f"k drafts cost 1 + k({advice['draft_cost']:g} + {advice['verify_cost']:g}) passes.\n")
-    out.print(_table(advice), "", soft_wrap=False)
-    for line in [*_verdict(advice), *advice["notes"]]:
-        out.print(printable(line))
+    loads = {"idle": advice, "busy": advice["busy"]} if advice["busy"] else {"": advice}
+    once = f" + {advice['round_cost']:g}" if advice["round_cost"] else ""
+    out = console()
+    out.print(printable(f"Read {advice['source']}, {advice['rounds']:,} rounds.\n"))
+    out.print(_table(advice, loads), "", soft_wrap=False)
+    for name, load in loads.items():
+        cost = f"k drafts cost 1{once} + k({advice['draft_cost']:g} + {load['verify_cost']:g}) passes."
+        out.print(f"If the server is {name}, {cost}" if name else cost, *_verdict(load), "", sep="\n")
+    out.print(*map(printable, advice["notes"]), sep="\n")
 
 
-def _table(advice: dict[str, Any]) -> Table:
+def _table(advice: dict[str, Any], loads: dict[str, Any]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column in ("length", "last draft\naccepted", "tokens\nper pass", "speedup\nin theory"):
+    speedups = [f"speedup\nif {name}" if name else "speedup\nin theory" for name in loads]
+    for column in ("length", "last draft\naccepted", "tokens\nper pass", *speedups):
         table.add_column(column, justify="right")
     table.add_column()
     tokens = advice["tokens_per_pass"]
-    for length, speedup in enumerate(advice["speedup"]):
+    for length in range(len(tokens)):
         accepted = f"{tokens[length] - tokens[length - 1]:.1%}" if length else "-"
-        remark = "extrapolated" if length > advice["measured_length"] else "best" * (length == advice["best_length"])
-        table.add_row(str(length), accepted, f"{tokens[length]:.2f}", f"{speedup:.2f}x", remark)
+        best = [f"best {name}".strip() for name, load in loads.items() if load["best_length"] == length]
+        remark = "extrapolated" if length > advice["measured_length"] else ", ".join(best)
+        cells = [f"{load['speedup'][length]:.2f}x" for load in loads.values()]
+        table.add_row(str(length), accepted, f"{tokens[length]:.2f}", *cells, remark)
     return table
 
 
-def _verdict(advice: dict[str, Any]) -> list[str]:
-    best, flags = advice["best_length"], advice["flags"]
+def _verdict(load: dict[str, Any]) -> list[str]:
+    best, flags = load["best_length"], load["flags"]
     if not best:
         return ["Best length: 0. At these costs no draft pays for itself, so turn speculation off."]
     return [
-        f"Best measured length: {best}, at {advice['speedup'][best]:.2f}x in theory.",
+        f"Best measured length: {best}, at {load['speedup'][best]:.2f}x in theory.",
         f"  vLLM       {flags['vllm']} (keep your config's other keys)",
         f"  llama.cpp  {flags['llama.cpp']}",
-        *filter(None, [advice["hint"]]),
+        *filter(None, [load["hint"]]),
     ]

@@ -50,10 +50,8 @@ def _several(one: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="specviz", description="Watch speculative decoding work. With no command, serves the page.")
     _add_loading(top, "a hub id or folder for the page to offer; repeat it for several", default=None)
-    top.add_argument(
-        "--drafter", dest="functions", action="append", default=[], metavar="FILE.py:NAME",
-        help="a drafter of your own for the page to offer; may be repeated",
-    )  # fmt: skip
+    offer = "a drafter of your own for the page to offer; may be repeated"
+    top.add_argument("--drafter", dest="functions", action="append", default=[], metavar="FILE.py:NAME", help=offer)
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     generate = commands.add_parser("generate", help="decode one prompt, with coloured tokens")
@@ -63,7 +61,7 @@ def parser() -> argparse.ArgumentParser:
     generate.add_argument("--json", action="store_true", help="print the trace alone")
 
     bench = commands.add_parser("bench", help="measure the speedup over a set of prompts")
-    bench.add_argument("--prompts", type=Path, metavar="FILE", help="JSON, CSV, TSV, or one prompt a line")
+    bench.add_argument("--prompts", type=Path, metavar="FILE", help="JSON, a table, or one prompt a line")
     _add_column(bench)
     _add_loading(bench, "a hub id or folder")
     _add_settings(bench, _several, "; several, with commas, are compared")
@@ -104,10 +102,12 @@ def parser() -> argparse.ArgumentParser:
     export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE", help="a GIF for .gif, else HTML")
 
     advise = commands.add_parser("advise", help="find the best draft length for a server, from its acceptance rates")
-    advise.add_argument("file", metavar="FILE", help="vLLM's log or /metrics text, a trace or bench.json; - for stdin")
-    for name, letter, what in [("draft", "C", "drafting a token"), ("verify", "V", "verifying one more")]:
-        advise.add_argument(f"--{name}-cost", type=float, metavar=letter, help=f"of {what}, in passes (assumed: 0.05)")
-    advise.add_argument("--json", action="store_true", help="print the advice alone")
+    add = advise.add_argument
+    add("file", metavar="FILE", help="vLLM's or llama.cpp's log or /metrics, a trace or bench.json; - for stdin")
+    add("--draft-cost", type=float, metavar="C", help="of drafting a token, in passes (assumed: 0.05)")
+    add("--verify-cost", type=float, metavar="V", help="of verifying one more (assumed: 0.05 idle, 0.3 busy)")
+    add("--round-cost", type=float, metavar="R", help="paid once a round, as by a block drafter (default: 0)")
+    add("--json", action="store_true", help="print the advice alone")
     return top
 
 

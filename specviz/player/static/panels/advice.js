@@ -3,30 +3,52 @@
 import { bringIntoSight, el, ref, toBase64 } from "../dom.js";
 import { fixed, times, whole } from "../format.js";
 
-function table({ tokens_per_pass: tokens, speedup, measured_length: measured, best_length: best }) {
+const COST_FIELDS = { draft_cost: "adviceDraft", verify_cost: "adviceVerify", round_cost: "adviceRound" };
+
+/** Where the verify cost is assumed, there is advice for an idle server and for a busy one. */
+function loadsOf(advice) {
+  if (!advice.busy) return [{ ...advice, name: "" }];
+  return [
+    { ...advice, name: "idle" },
+    { ...advice.busy, name: "busy" },
+  ];
+}
+
+function table({ tokens_per_pass: tokens, measured_length: measured }, loads) {
   const row = (_, length) => {
-    const remark = length > measured ? "extrapolated" : length === best ? "best" : "";
-    const cells = [fixed(tokens[length]), times(speedup[length]), remark].map((text) => el("td", {}, text));
-    return el("tr", { class: remark }, el("th", { scope: "row" }, String(length)), cells);
+    const bestFor = loads.filter((load) => load.best_length === length);
+    const kind = length > measured ? "extrapolated" : bestFor.length ? "best" : "";
+    const remark = bestFor.map((load) => `best ${load.name}`.trim()).join(", ") || kind;
+    const cells = [fixed(tokens[length]), ...loads.map((load) => times(load.speedup[length])), remark];
+    const heading = el("th", { scope: "row" }, String(length));
+    return el("tr", { class: kind }, heading, ...cells.map((text) => el("td", {}, text)));
   };
-  const names = ["length", "tokens per pass", "speedup in theory", "remark"].map((name) => el("th", {}, name));
+  const speedups = loads.map(({ name }) => (name ? `speedup if ${name}` : "speedup in theory"));
+  const names = ["length", "tokens per pass", ...speedups, "remark"].map((name) => el("th", {}, name));
   return el("table", {}, el("thead", {}, el("tr", {}, names)), el("tbody", {}, tokens.map(row)));
 }
 
-function report(advice) {
-  const { source, rounds, best_length: best, speedup, flags, hint, notes } = advice;
-  const verdict = best
+function verdict({ name, verify_cost: cost, best_length: best, speedup, flags }) {
+  const finding = best
     ? `Best measured length: ${best}, at ${times(speedup[best])} in theory.`
     : "At these costs no draft pays for itself, so turn speculation off.";
-  const flag = (name, text) => [el("dt", {}, name), el("dd", {}, el("code", {}, text))];
-  const origin = el("small", {}, `Read ${source}${rounds ? `, ${whole(rounds)} rounds` : ""}.`);
+  const premise = name ? el("small", {}, `If the server is ${name}, with a verify cost of ${cost}.`) : "";
+  const flag = (server, text) => [el("dt", {}, server), el("dd", {}, el("code", {}, text))];
   return [
-    el("p", { class: "finding" }, el("b", {}, verdict), origin),
+    el("p", { class: "finding" }, el("b", {}, finding), premise),
     flags && el("dl", {}, flag("vLLM", flags.vllm), flag("llama.cpp", flags["llama.cpp"])),
-    table(advice),
-    ...[flags && "For vLLM, keep your config’s other keys.", hint, ...notes].map(
-      (note) => note && el("p", { class: "hint" }, note),
-    ),
+  ];
+}
+
+function report(advice) {
+  const { source, rounds, draft_cost: cost, flags, hint, notes } = advice;
+  const loads = loadsOf(advice);
+  const origin = `Read ${source}, ${whole(rounds)} rounds. The draft cost is ${cost}.`;
+  const remarks = [origin, flags && "For vLLM, keep your config’s other keys.", hint, ...notes];
+  return [
+    ...loads.flatMap(verdict),
+    table(advice, loads),
+    ...remarks.map((remark) => remark && el("p", { class: "hint" }, remark)),
   ].filter(Boolean);
 }
 
@@ -50,7 +72,7 @@ export function setUpAdvice({ config, server }) {
     const limit = config.limits.max_trace_mb;
     if (!file && !data.size) throw new Error("Paste a server’s log or metrics first, or choose a file.");
     if (data.size > limit * 1e6) throw new Error(`This page reads up to ${limit} MB; use \`specviz advise\` instead.`);
-    const costs = { draft_cost: cost(ref("adviceDraft")), verify_cost: cost(ref("adviceVerify")) };
+    const costs = Object.fromEntries(Object.entries(COST_FIELDS).map(([name, field]) => [name, cost(ref(field))]));
     return server.result({ to: "advice", file: await toBase64(data), pasted: !file, ...costs }, "convert");
   }
 
@@ -75,7 +97,7 @@ export function setUpAdvice({ config, server }) {
     event.preventDefault();
     advise();
   });
-  for (const name of ["adviceDraft", "adviceVerify"]) ref(name).addEventListener("input", clear);
+  for (const name of Object.values(COST_FIELDS)) ref(name).addEventListener("input", clear);
   ref("adviceText").addEventListener("input", () => {
     file = null;
     clear();
