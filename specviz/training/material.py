@@ -9,6 +9,7 @@ from pathlib import Path
 
 from specviz.errors import SpecvizError
 from specviz.inputs import prompt_files
+from specviz.inputs.prompt import last_user_turn
 from specviz.inputs.prompt_files import Asked, PromptFile
 from specviz.system import files
 
@@ -71,7 +72,7 @@ def _prompts_in(data: bytes, name: str, column: str | None) -> PromptFile | None
 
 
 def _last_turn(prompt: Asked) -> str:
-    return prompt if isinstance(prompt, str) else prompt[-1]["content"]
+    return prompt if isinstance(prompt, str) else last_user_turn(prompt)
 
 
 def _lines(document: str) -> list[str]:

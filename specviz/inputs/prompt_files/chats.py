@@ -6,7 +6,7 @@ from specviz.inputs.prompt_files import fields
 
 _ROLES = {"developer": "system", "human": "user"}
 _ROLES |= dict.fromkeys(["gpt", "chatgpt", "model", "bard", "bing"], "assistant")
-_FOR_TEMPLATE = ("name", "reasoning_content", "tool_calls", "tool_call_id")
+_FOR_TEMPLATE = ("name", "reasoning_content", "reasoning", "thinking", "tool_calls", "tool_call_id")
 USED = ("role", "from", "content", "value", *_FOR_TEMPLATE)
 
 
