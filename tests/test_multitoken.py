@@ -53,7 +53,7 @@ def test_each_head_learns_its_own_distance():
     torch.manual_seed(0)
     model, counting = MultiTokenModel(8, SHAPE, num_layers=4, num_heads=3), torch.arange(25)[None] % 8
     *_, losses = fit(model, lambda: (counting[:, :-1], counting[:, 1:]), steps=120)
-    assert [model.logits(model.state(counting), head)[0, 9].argmax() for head in range(3)] == [2, 3, 4]
+    assert [model.logits(model.hidden_states(counting), head)[0, 9].argmax() for head in range(3)] == [2, 3, 4]
     assert max(losses) < 0.5
 
 
@@ -63,13 +63,13 @@ def test_the_saved_model_and_its_batched_heads_are_the_trained_network(saved, ba
     loaded = load_model(folder, "cpu", backend=backend)
     tokens = list("def é(x):\n\treturn x + 1  # and a little more".encode())
     assert (loaded.model.backend, loaded.tokenizer.prompt(bytes(tokens).decode())) == (backend, tokens)
-    kind = evaluate.ready(store.load(heads, loaded).head, loaded)
+    factory = evaluate.ready(store.load(heads, loaded).head, loaded)
     with torch.no_grad():
-        first, *others = (model.logits(model.state(torch.tensor([tokens])), head)[0, -1] for head in range(4))
-    result = loaded.model.new_kv_cache(len(tokens)).prefill(tokens, kind.layer_ids, logits=True)
+        first, *others = (model.logits(model.hidden_states(torch.tensor([tokens])), head)[0, -1] for head in range(4))
+    result = loaded.model.new_kv_cache(len(tokens)).prefill(tokens, factory.layer_ids, logits=True)
     np.testing.assert_allclose(result.logits.on_host()[0], first, atol=1e-3)
 
-    drafter = kind.drafter(Settings(), tokens[0], len(tokens))
+    drafter = factory.drafter(Settings(), tokens[0], len(tokens))
     for hidden_states in (result.hidden_states[:19], result.hidden_states[19:]):
         drafter.observe(hidden_states, [0] * len(hidden_states))
     for depth, logits in enumerate(others):
@@ -106,7 +106,7 @@ def test_held_out_files_are_not_trained_on():
     assert set(training).isdisjoint(held_out)
 
 
-@pytest.mark.parametrize(("task", "enough"), [("text", 20), ("stars", 300)])
+@pytest.mark.parametrize(("task", "enough"), [("text", 20), pytest.param("stars", 300, marks=pytest.mark.slow)])
 def test_a_trial_repeats_and_learns(task, enough, monkeypatch):
     monkeypatch.setattr(experiment, "LAYERS", 3)
     monkeypatch.setattr(experiment, "_TEST_WINDOWS", 8)

@@ -1,6 +1,7 @@
 import json
 from itertools import pairwise
 
+import pytest
 import torch
 
 from experiments.multitoken import planning, stars
@@ -20,14 +21,15 @@ def test_a_paired_text_lists_each_edge_as_one_token():
     assert targets[:, num_edges:].equal(spelled_targets[:, 3 * num_edges :])
 
 
-def test_a_seed_gives_the_same_trunk_whatever_the_number_of_linear_heads():
-    def trunk(num_heads):
+def test_a_seed_gives_the_same_shared_layers_whatever_the_number_of_linear_heads():
+    def shared_layers(num_heads):
         torch.manual_seed(0)
-        return MultiTokenModel(20, planning.SHAPE, 2, num_heads, linear_heads=True).trunk.state_dict()
+        return MultiTokenModel(20, planning.SHAPE, 2, num_heads, linear_heads=True).shared_layers.state_dict()
 
-    torch.testing.assert_close(trunk(1), trunk(3))
+    torch.testing.assert_close(shared_layers(1), shared_layers(3))
 
 
+@pytest.mark.slow
 def test_a_trial_learns_and_its_score_is_that_of_the_paths_it_writes(monkeypatch):
     for name, value in {"LAYERS": 2, "STEPS": 200, "TEST_EVERY": 100, "_TEST_GRAPHS": 200}.items():
         monkeypatch.setattr(planning, name, value)

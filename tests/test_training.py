@@ -22,17 +22,41 @@ from specviz.heads import store
 from specviz.inputs.settings import Settings
 from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate, fit, loss, starting
-from specviz.training.data import Example, ExampleWriter
+from specviz.training.data import Example
 from specviz.training.material import Material
-from specviz.training.parallel_loss import ParallelLoss
 from specviz.training.recipe import Recipe
 from specviz.training.run import train
 from specviz.training.team import Team
+from specviz.training.writing import ShardWriter, Writer
 from tests import tiny
 from tests.conftest import interrupt_fitting
 from tests.server import ROOT
 
 TAPS = (2, -1)
+MOMENT = 0.003  # minutes: a shard or two, and a few steps
+
+
+def shard(loaded, index, size, material=None):
+    writer = Writer(loaded, TAPS)
+    return ShardWriter(writer, writer, Recipe(answer_tokens=24), material).write(index, size)
+
+
+def example(model, tokens):
+    """The last five tokens are the answer, and each is its own only candidate."""
+    hidden_states = model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states
+    outputs = torch.as_tensor(hidden_states), torch.tensor(tokens[-5:])[:, None], torch.zeros(5, 1)
+    return Example(torch.tensor(tokens), len(tokens) - 5, True, *outputs), hidden_states
+
+
+@pytest.fixture
+def trained_probs(monkeypatch):
+    """The [rows, candidates] probabilities that the loss scores, depth by depth."""
+    seen, cross_entropy = [], loss._cross_entropy
+    monkeypatch.setattr(loss, "GO_ON_ABOVE", -1)
+    monkeypatch.setattr(
+        loss, "_cross_entropy", lambda probs, logits: seen.append(probs) or cross_entropy(probs, logits)
+    )
+    return seen
 
 
 @pytest.fixture(scope="module")
@@ -49,27 +73,25 @@ def test_heads_record_their_model_recipe_and_report(heads):
 
 
 def test_written_data_is_the_models_own(engine, naive):
-    target = engine.runner.setup.target
-    texts = [
-        text
-        for index in (0, 2, 3)
-        for text in ExampleWriter(target.model, target.tokenizer, TAPS, rows=4).shard(index, Recipe().prompts)
-    ]
-    for text in texts:
+    for text in [text for index in (0, 2, 3) for text in shard(engine.runner.setup.target, index, 2)]:
         output = naive(text.tokens[None, :-1], output_hidden_states=True)
         logits = output.logits[0, text.prompt_length - 1 :].log_softmax(1).gather(1, text.top_ids)
         np.testing.assert_allclose(text.top_logits, logits.detach(), atol=0.1)
         np.testing.assert_allclose(text.hidden_states[:, 1].float(), output.hidden_states[-1][0].detach(), atol=0.15)
 
 
+def matches_at(tokens, end):
+    return loss._matches_at(torch.tensor([tokens]), torch.tensor([end]))[0].tolist()
+
+
 def test_the_two_suffix_matchers_agree():
     tokens = [1, 2, 3, 1, 2, 3, 1, 2, 4, *[5] * 12]
-    table, matches = loss.suffix_matches(torch.tensor(tokens)), SuffixMatches(tokens[0])
+    matches = SuffixMatches(tokens[0])
     for end in range(1, len(tokens) - 2):
         matches.extend([tokens[end]])
-        assert matches.lengths(()).tolist() == table[end, :end].tolist()
-        assert matches.lengths(tuple(tokens[end + 1 : end + 3])).tolist() == table[end + 2, :end].tolist()
-    assert table[7, :7].tolist() == [0, 2, 0, 0, 5, 0, 0]
+        assert matches.lengths(()).tolist() == matches_at(tokens, end)[:end]
+        assert matches.lengths(tuple(tokens[end + 1 : end + 3])).tolist() == matches_at(tokens, end + 2)[:end]
+    assert matches_at(tokens, 7)[:7] == [0, 2, 0, 0, 5, 0, 0]
 
 
 @given(st.lists(st.lists(st.sampled_from([1, 1, 1, 1, 2]), min_size=1, max_size=12), min_size=1, max_size=8))
@@ -78,51 +100,50 @@ def test_suffix_matches_do_not_depend_on_how_many_tokens_come_at_once(pieces):
     for piece in pieces:
         tokens += piece
         matches.extend(piece)
-        assert matches.lengths(()).tolist() == loss.suffix_matches(torch.tensor(tokens))[-1, :-1].tolist()
+        assert matches.lengths(()).tolist() == matches_at(tokens, len(tokens) - 1)[:-1]
 
 
-def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, monkeypatch):
-    """The loss runs whole texts at once, and a drafter one step at a time on a backend's own ops."""
+def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, trained_probs, monkeypatch):
+    """The loss runs whole texts at once, padded to the longest, and a drafter one step at a time."""
     head, model = store.load(heads, loaded).head, engine.runner.model
-    tokens = engine.runner.tokenizer.encode("abcab abcab abc")
-    hidden_states, answer = (
-        model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states,
-        torch.tensor(tokens[-5:])[:, None],
-    )
-    text = Example(torch.tensor(tokens), torch.as_tensor(hidden_states), answer, torch.zeros(5, 1), torch.tensor(True))
-
-    trained, probs_of = [], loss.DraftLoss._probs_of
-    monkeypatch.setattr(loss, "GO_ON_ABOVE", -1)
-    monkeypatch.setattr(loss.DraftLoss, "_probs_of", lambda *args: trained.append(probs_of(*args)) or trained[-1])
-    loss.DraftLoss(head, model, torch.float32, Recipe())([text])
+    tokens, longer = map(engine.runner.tokenizer.encode, ("abcab abcab abc", "another, longer text: abcab abc"))
+    text, hidden_states = example(model, tokens)
+    loss.Loss(head, model, torch.float32, Recipe())([[example(model, longer)[0], text]])
 
     monkeypatch.setattr("specviz.drafters.heads.NUM_CANDIDATES", 1000)
     drafter = evaluate.ready(head, engine.runner.setup.target).drafter(Settings(), tokens[0], len(tokens))
     drafter.observe(hidden_states[:-4], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([tuple(tokens[-4:][:depth])])
-        assert guess.probs[guess.token_ids == truth] == pytest.approx(trained[depth][0, -1].item(), rel=1e-2)
+        _, own_rows = trained_probs[depth].chunk(2)
+        assert guess.probs[guess.token_ids == truth] == pytest.approx(own_rows[0].item(), rel=1e-2)
 
 
-def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(engine, loaded, parallel_heads, monkeypatch):
-    stored, model = store.load(parallel_heads, loaded), engine.runner.model
+def test_parallel_heads_are_trained_on_the_very_drafts_that_they_make(
+    engine, loaded, parallel_heads, trained_probs, monkeypatch
+):
+    head, model = store.load(parallel_heads, loaded).head, engine.runner.model
     tokens = engine.runner.tokenizer.encode("abcab abcab abc")
-    hidden_states, answer = (
-        model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states,
-        torch.tensor(tokens[-5:])[:, None],
-    )
-
-    trained, own_probs = [], ParallelLoss.own_probs
-    monkeypatch.setattr(ParallelLoss, "own_probs", lambda *args: trained.append(own_probs(*args)) or trained[-1])
-    text = Example(torch.tensor(tokens), torch.as_tensor(hidden_states), answer, torch.zeros(5, 1), torch.tensor(True))
-    ParallelLoss(stored.head, model, torch.float32, Recipe())([text])
+    text, hidden_states = example(model, tokens)
+    loss.Loss(head, model, torch.float32, Recipe())([[text]])
 
     monkeypatch.setattr("specviz.drafters.parallel.NUM_CANDIDATES", 1000)
-    drafter = evaluate.ready(stored.head, engine.runner.setup.target).drafter(Settings(), tokens[0], len(tokens))
+    drafter = evaluate.ready(head, engine.runner.setup.target).drafter(Settings(), tokens[0], len(tokens))
     drafter.observe(hidden_states[:-4, 1:], tokens[1:-4])
     for depth, truth in enumerate(tokens[-4:]):
         (guess,) = drafter.guess([(0,) * depth])  # whatever was drafted before
-        assert guess.probs[guess.token_ids == truth] == pytest.approx(trained[depth][0, 0].item(), rel=1e-2)
+        assert guess.probs[guess.token_ids == truth] == pytest.approx(trained_probs[depth][0].item(), rel=1e-2)
+
+
+def test_padding_changes_neither_the_loss_nor_its_gradient(loaded, heads):
+    texts, results = shard(loaded, 0, 4), []
+    texts += Writer(loaded, TAPS).write([[7]], [0.0], 1)  # too short to draft in
+    for groups in ([texts], [[text] for text in texts]):
+        head = store.load(heads, loaded).head.requires_grad_()
+        value = loss.Loss(head, loaded.model, torch.float32, Recipe(state_weight=0))(groups)
+        results.append((value, torch.autograd.grad(value, list(head.parameters()))))
+    assert len({len(text.tokens) for text in texts}) > 2
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
 def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, parallel_heads):
@@ -133,7 +154,7 @@ def test_given_heads_are_the_default_drafter_whatever_their_kind(folder, paralle
 
 
 def test_the_ablations_head_cannot_copy(loaded):
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=4).shard(0, ("short",))
+    texts = shard(loaded, 0, 4)
     tokens = loaded.tokenizer.encode("abc abc abc ab")
     hidden_states, sources = loaded.model.new_kv_cache(len(tokens)).prefill(tokens[:-1], TAPS).hidden_states, []
     for change in (lambda head: head, ablation.without_copying):
@@ -143,18 +164,6 @@ def test_the_ablations_head_cannot_copy(loaded):
         sources.append(drafter.guess([()])[0].source_of(tokens[2]))
     assert sources[0] in (2, 6, 10)
     assert sources[1] is None
-
-
-def test_the_chunked_softmax_has_the_true_gradient():
-    hidden_states, lm_head = torch.randn(150, 9, requires_grad=True), torch.randn(30, 9)
-    columns, weights = torch.randint(30, (150, 4)), torch.randn(150, 4)
-    ours = torch.autograd.grad(
-        (loss._PickedSoftmax.apply(hidden_states, lm_head, columns) * weights).sum(), hidden_states
-    )
-    true = torch.autograd.grad(
-        ((hidden_states @ lm_head.T).softmax(1).gather(1, columns) * weights).sum(), hidden_states
-    )
-    torch.testing.assert_close(ours, true)
 
 
 def test_calibration_finds_an_overconfident_drafter():
@@ -168,29 +177,23 @@ def test_calibration_finds_an_overconfident_drafter():
 @pytest.mark.parametrize("drafter", ["heads", "parallel"])
 def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_path, monkeypatch):
     """The clock ticks once a step, so that a slow machine trains as much as a quick one."""
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, rows=0)
+    writer = Writer(loaded, TAPS)
     prompts = np.random.default_rng(0).integers(256, size=(400, 3)).tolist()
     texts = writer.write(prompts, [0.0] * len(prompts), 16)
     training, held_out = texts[:360], texts[360:]
     head = starting.new_head(loaded.model, training, drafter, Recipe())
     before = evaluate.measure(copy.deepcopy(head), loaded, held_out, TAPS)[1]["tokens_per_pass"]
     monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count().__next__))
-    fit.fit(
-        head,
-        loaded.model,
-        training,
-        Recipe(batch_tokens=400),
-        50,
-        tmp_path / "checkpoint",
-        Team("cpu"),
-        lambda *_: None,
+    losses = list(
+        fit.Fitter(head, loaded.model, Recipe(batch_tokens=256), tmp_path / "checkpoint", Team("cpu")).run(training, 50)
     )
+    assert (len(losses), losses[-1] < losses[0]) == (50, True)
     assert evaluate.measure(head, loaded, held_out, TAPS)[1]["tokens_per_pass"] > before + 0.05
 
 
 def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
     material = Material([], ["zebra one\nzebra two", [{"role": "user", "content": "zebra one\nzebra two"}]])
-    texts = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, material).shard(0, ("short",))[:6]
+    texts = shard(loaded, 0, 8, material)[:6]
     assert {loaded.tokenizer.decode(text.tokens[: text.prompt_length].tolist()) for text in texts} == {
         "zebra one\nzebra two"
     }
@@ -198,12 +201,12 @@ def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
 
 def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
-
+    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count(step=0.01).__next__))
     with pytest.raises(KeyboardInterrupt):
-        train(folder, tmp_path, 0.03, device="cpu", show=interrupt_fitting)
+        train(folder, tmp_path, MOMENT, device="cpu", show=interrupt_fitting)
     assert not (tmp_path / "heads.json").exists()
     shown = []
-    train(folder, tmp_path, 0.06, device="cpu", show=lambda share, text: shown.append(text))
+    train(folder, tmp_path, MOMENT, device="cpu", show=lambda share, text: shown.append(text))
     assert not any(text.startswith("Writing") for text in shown)
     steps = json.loads((tmp_path / "heads.json").read_text())["recipe"]["steps"]
     assert steps == 1 + sum(text.startswith("Fitting") for text in shown)
@@ -212,7 +215,7 @@ def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, m
 @pytest.mark.parametrize(("architecture", "dtype"), [("gpt2", None), ("gemma2", None), ("llama", "bfloat16")])
 def test_other_architectures_and_half_precision_train(tmp_path, architecture, dtype):
     model = tiny.save_model(tmp_path / "model", architecture)
-    train(model, tmp_path / "heads", 0.02, device="cpu", dtype=dtype)
+    train(model, tmp_path / "heads", MOMENT, device="cpu", dtype=dtype)
     weights = store.load(tmp_path / "heads", load_model(model, "cpu")).head.down.weight  # these start at zero
     assert weights.isfinite().all()
     assert weights.any()
@@ -231,33 +234,35 @@ def test_training_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
 
 
 def test_most_prompts_come_from_the_users_text(loaded):
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, TAPS, 8, Material(["zebra one\nzebra two"]))
-    prompts = [text.tokens[: text.prompt_length].tolist() for text in writer.shard(0, ("short",)) if text.is_answer]
+    texts = shard(loaded, 0, 8, Material(["zebra one\nzebra two"]))
+    prompts = [text.tokens[: text.prompt_length].tolist() for text in texts if text.is_answer]
     assert [loaded.tokenizer.decode(prompt).startswith("zebra") for prompt in prompts] == [True] * 6 + [False] * 2
 
 
 def test_unusable_or_changed_text_is_refused(folder, tmp_path):
     notes, out = tmp_path / "notes.txt", tmp_path / "out"
     with pytest.raises(SpecvizError, match="Cannot read"):
-        train(folder, out, 0.01, material=Material.read([notes]))
+        train(folder, out, MOMENT, material=Material.read([notes]))
     notes.write_text(" \n\n")
     with pytest.raises(SpecvizError, match="holds no text"):
-        train(folder, out, 0.01, material=Material.read([notes]))
+        train(folder, out, MOMENT, material=Material.read([notes]))
     notes.write_text("one line")
     with pytest.raises(KeyboardInterrupt):
-        train(folder, out, 0.01, material=Material.read([notes]), device="cpu", show=interrupt_fitting)
+        train(folder, out, MOMENT, material=Material.read([notes]), device="cpu", show=interrupt_fitting)
     with pytest.raises(SpecvizError, match="other --text"):
-        train(folder, out, 0.01, device="cpu")
-    assert train(folder, out, 0.01, material=Material.read([notes]), device="cpu")["held_out_tokens"] > 0
+        train(folder, out, MOMENT, device="cpu")
+    assert train(folder, out, MOMENT, material=Material.read([notes]), device="cpu")["held_out_tokens"] > 0
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_head(folder, heads, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
     # `--multi_gpu` is accelerate's name for starting several processes, whatever they run on.
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
-    command = ["-m", "specviz", "train", folder, "--out", tmp_path, "--minutes", "0.1", "--device", "cpu", "--json"]
+    command = ["-m", "specviz", "train", folder, "--out", tmp_path, "--minutes", "0.03", "--device", "cpu", "--json"]
+    command += ["--recipe", "size=32", "basis_rate=2"]
     printed = subprocess.check_output([*launch, "--main_process_port", port, *command], cwd=ROOT, timeout=600)
     manifest = json.loads((tmp_path / "heads.json").read_text())
     assert json.loads(printed) == manifest["report"]  # once

@@ -22,11 +22,12 @@ from specviz.loading import devices
 from specviz.loading.checkpoint import load_model, quiet
 from specviz.system import machine
 from specviz.training import evaluate
-from specviz.training.data import ExampleWriter
+from specviz.training.data import read
+from specviz.training.writing import Writer
 
 SHAPE, LAYERS, HEADS = LayerShape(width=128, attention_heads=2, mlp_size=320), 19, 8
 CONTEXT, BATCH, STEPS = 256, 8, 3600
-_PROMPT_BYTES = 96
+_PROMPT_BYTES, _REPORT_PROMPTS, _REPORT_BYTES = 96, 64, 64
 
 
 def prompts(count: int, seed: int) -> list[str]:
@@ -49,18 +50,23 @@ def train(steps: int) -> tuple[MultiTokenModel, dict[str, Any]]:
             print(f"step {step} of {steps}, loss by head:", *(f"{loss:.2f}" for loss in losses), flush=True)
     tokens, targets = corpus.windows(corpus.as_bytes(corpus.documents(held_out=True)), 256, CONTEXT, generator)
     with torch.no_grad():
-        state = model.cpu().state(tokens)
-        held_out_losses = [round(model.loss(state, targets, head).item(), 3) for head in range(HEADS)]
+        hidden_states = model.cpu().hidden_states(tokens)
+        held_out_losses = [round(model.loss(hidden_states, targets, head).item(), 3) for head in range(HEADS)]
     return model, {
-        "command": "python -m experiments.multitoken model", "text": corpus.CREDIT,
+        "command": "python -m experiments.multitoken model",
+        "text": corpus.CREDIT,
         "hardware": devices.describe(device),
-        "minutes": round((time.monotonic() - started) / 60, 1), "steps": steps, "batch_tokens": BATCH * CONTEXT,
-        "data_tokens": len(data), "rate": RATE, "held_out_loss_by_head": held_out_losses,
-    }  # fmt: skip
+        "minutes": round((time.monotonic() - started) / 60, 1),
+        "steps": steps,
+        "batch_tokens": BATCH * CONTEXT,
+        "data_tokens": len(data),
+        "rate": RATE,
+        "held_out_loss_by_head": held_out_losses,
+    }
 
 
 def save(model: MultiTokenModel, recipe: dict[str, Any], folder: Path, heads_folder: Path) -> None:
-    """The trunk and the first head are the model. The other heads only draft."""
+    """The shared layers and the first head are the model. The other heads only draft."""
     with quiet():
         _as_llama(model).bfloat16().save_pretrained(folder)
         _byte_tokenizer().save_pretrained(folder)
@@ -69,22 +75,29 @@ def save(model: MultiTokenModel, recipe: dict[str, Any], folder: Path, heads_fol
     stack.load_state_dict({name: torch.stack([head[name] for head in drafting]) for name in drafting[0]})
     loaded = replace(load_model(folder, "cpu"), name=folder.name)
     layer_ids = (loaded.model.middle_layer,)
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, layer_ids, rows=0)
-    texts = writer.write([loaded.tokenizer.prompt(text) for text in prompts(64, seed=1)], [0.0] * 64, 64)
-    stored, report = evaluate.measure(stack, loaded, texts, layer_ids)
+    asked = [loaded.tokenizer.prompt(text) for text in prompts(_REPORT_PROMPTS, seed=1)]
+    writer = Writer(loaded, layer_ids)
+    texts = writer.write(asked, [0.0] * len(asked), _REPORT_BYTES)
+    stored, report = evaluate.measure(stack, loaded, read(loaded.model, texts, layer_ids), layer_ids)
     heads_folder.mkdir(parents=True, exist_ok=True)
     store.save(stored, heads_folder, loaded, recipe, report)
 
 
 def _as_llama(model: MultiTokenModel) -> Any:
-    shape, layers = model.shape, list[Any]([*model.trunk, model.heads[0]])
+    shape, layers = model.shape, list[Any]([*model.shared_layers, model.heads[0]])
     sizes: Any = {
-        "vocab_size": 256, "hidden_size": shape.width, "intermediate_size": shape.mlp_size,
-        "num_attention_heads": shape.attention_heads, "num_hidden_layers": len(layers),
-        "max_position_embeddings": CONTEXT, "rms_norm_eps": EPSILON, "bos_token_id": None, "eos_token_id": None,
+        "vocab_size": 256,
+        "hidden_size": shape.width,
+        "intermediate_size": shape.mlp_size,
+        "num_attention_heads": shape.attention_heads,
+        "num_hidden_layers": len(layers),
+        "max_position_embeddings": CONTEXT,
+        "rms_norm_eps": EPSILON,
+        "bos_token_id": None,
+        "eos_token_id": None,
         "rope_parameters": {"rope_type": "default", "rope_theta": ROTARY_BASE},
-        "specviz_trunk_layers": len(model.trunk),
-    }  # fmt: skip
+        "specviz_trunk_layers": len(model.shared_layers),
+    }
     llama: Any = LlamaForCausalLM(LlamaConfig(**sizes))  # its norms' gains start at 1, and stay there
     pairs = [(llama.model.embed_tokens, model.embedding.weight), (llama.lm_head, model.lm_head.weight)]
     for theirs, ours in zip(llama.model.layers, layers, strict=True):

@@ -46,7 +46,7 @@ def run_trial(trial: Trial) -> tuple[float, float]:
         deque(fit(model, lambda: corpus.windows(training, TEXT_BATCH, TEXT_LENGTH, data), trial.steps), maxlen=0)
         tokens, targets = corpus.windows(held_out, _TEST_WINDOWS, TEXT_LENGTH, test)
         with torch.no_grad():
-            score = model.loss(model.state(tokens), targets, 0).item()
+            score = model.loss(model.hidden_states(tokens), targets, 0).item()
     return round(score, 4), time.process_time() - started
 
 
@@ -62,9 +62,15 @@ def study() -> dict[str, Any]:
         return [[scores[Trial(task, heads, seed, STEPS[task])] for seed in SEEDS] for heads in HEADS]
 
     return {
-        "heads": HEADS, "seeds": SEEDS, "layers": LAYERS, "steps": STEPS,
+        "heads": HEADS,
+        "seeds": SEEDS,
+        "layers": LAYERS,
+        "steps": STEPS,
         "parameters": sum(weight.numel() for weight in MultiTokenModel(256, SHAPE, LAYERS, 1).parameters()),
-        "text_loss": by_heads("text"), "text": corpus.CREDIT,
-        "star_accuracy": by_heads("stars"), "star_chance": 1 / stars.ARMS,
-        "hardware": machine.cpu_name(), "core_minutes": round(core_seconds / 60),
-    }  # fmt: skip
+        "text_loss": by_heads("text"),
+        "text": corpus.CREDIT,
+        "star_accuracy": by_heads("stars"),
+        "star_chance": 1 / stars.ARMS,
+        "hardware": machine.cpu_name(),
+        "core_minutes": round(core_seconds / 60),
+    }

@@ -39,7 +39,7 @@ def _test_stars() -> stars.Stars:
 
 
 def run_trial(num_heads: int, seed: int) -> Outcome:
-    """A seed gives the same graphs and the same first trunk, whatever the number of heads."""
+    """A seed gives the same graphs and the same first shared layers, whatever the number of heads."""
     started = time.process_time()
     torch.manual_seed(seed)
     model = MultiTokenModel(stars.PAIRED_VOCABULARY_SIZE, SHAPE, LAYERS, num_heads, linear_heads=True)
@@ -69,15 +69,21 @@ def study() -> dict[str, Any]:
 def recording(outcomes: list[list[Outcome]]) -> dict[str, Any]:
     """`outcomes` is by number of heads, then by seed, and so are the results."""
     return {
-        "heads": HEADS, "seeds": SEEDS, "layers": LAYERS, "steps": STEPS, "batch": BATCH, "test_graphs": _TEST_GRAPHS,
-        "parameters": [by_seed[0].parameters for by_seed in outcomes], "chance": 1 / stars.ARMS,
+        "heads": HEADS,
+        "seeds": SEEDS,
+        "layers": LAYERS,
+        "steps": STEPS,
+        "batch": BATCH,
+        "test_graphs": _TEST_GRAPHS,
+        "parameters": [by_seed[0].parameters for by_seed in outcomes],
+        "chance": 1 / stars.ARMS,
         "accuracy": [[outcome.curve[-1] for outcome in by_seed] for by_seed in outcomes],
         "curve_steps": list(range(0, STEPS + 1, TEST_EVERY)),
         "curves": [[outcome.curve for outcome in by_seed] for by_seed in outcomes],
         "example": _example([by_seed[0] for by_seed in outcomes]),
         "hardware": machine.cpu_name(),
         "core_minutes": round(sum(outcome.seconds for by_seed in outcomes for outcome in by_seed) / 60),
-    }  # fmt: skip
+    }
 
 
 def _example(first_seed: list[Outcome]) -> dict[str, Any] | None:
@@ -88,7 +94,12 @@ def _example(first_seed: list[Outcome]) -> dict[str, Any] | None:
             path = graphs.paths[index].tolist()
             return {
                 "chosen": "The first test graph on which the first seed's two models wrote different paths.",
-                "index": index, "seed": SEEDS[0], "edges": graphs.edges[index].tolist(),
-                "centre": path[0], "goal": path[-1], "path": path, "written": list(written),
-            }  # fmt: skip
+                "index": index,
+                "seed": SEEDS[0],
+                "edges": graphs.edges[index].tolist(),
+                "centre": path[0],
+                "goal": path[-1],
+                "path": path,
+                "written": list(written),
+            }
     return None

@@ -16,20 +16,22 @@ _PROMPTS = 200
 
 
 def loop_start(tokens: Sequence[int]) -> int:
-    """With no loop found, the last place where one could have been: a loop may begin too near the end to show."""
+    """Where the first loop begins. With none found, the last place where one could have shown."""
     seen = set()
     for start in range(len(tokens) - LOOP + 1):
-        if (stretch := tuple(tokens[start : start + LOOP])) in seen:
+        stretch = tuple(tokens[start : start + LOOP])
+        if stretch in seen:
             return start
         seen.add(stretch)
     return max(len(tokens) - LOOP + 1, 0)
 
 
 def before_the_loop(trace: Trace) -> list[Round]:
-    """The rounds that end before it."""
+    """The rounds that end before the text's first loop."""
     end, written, rounds = loop_start(trace.token_ids), 1, []
     for round_ in trace.rounds:
-        if (written := written + len(round_.token_ids)) > end:
+        written += len(round_.token_ids)
+        if written > end:
             break
         rounds.append(round_)
     return rounds
@@ -56,7 +58,11 @@ def _row(runs: list[list[Round]]) -> dict[str, Any]:
     summary, tokens = summarise(rounds), sum(len(round_.token_ids) for round_ in rounds)
     times = [(each.plain_seconds or 0, each.decode_seconds) for each in map(summarise, runs)]
     return {
-        "prompts": len(runs), "tokens": tokens, "tokens_per_pass": summary.tokens_per_pass,
-        "speedup": summary.speedup, "speedup_error": ranking.standard_error(times),
-        "tokens_per_second": tokens / summary.decode_seconds, "matches_plain": summary.matches_plain,
-    }  # fmt: skip
+        "prompts": len(runs),
+        "tokens": tokens,
+        "tokens_per_pass": summary.tokens_per_pass,
+        "speedup": summary.speedup,
+        "speedup_error": ranking.standard_error(times),
+        "tokens_per_second": tokens / summary.decode_seconds,
+        "matches_plain": summary.matches_plain,
+    }

@@ -61,7 +61,7 @@ def accuracy(model: MultiTokenModel, tokens: Tensor, targets: Tensor) -> float:
 
     Greedy decoding writes the true path exactly when each true prefix leads to the true next step.
     """
-    chosen = model.logits(model.state(tokens), 0).argmax(2)
+    chosen = model.logits(model.hidden_states(tokens), 0).argmax(2)
     return (chosen == targets)[:, -ARM_LENGTH:].all(1).float().mean().item()
 
 
@@ -70,5 +70,5 @@ def written_paths(model: MultiTokenModel, tokens: Tensor) -> Tensor:
     """[graphs, 1 + ARM_LENGTH]: the centre, then what the next-token head writes greedily from there."""
     text = tokens[:, : tokens.shape[1] - (ARM_LENGTH - 1)]  # up to the centre
     for _ in range(ARM_LENGTH):
-        text = torch.cat([text, model.logits(model.state(text), 0)[:, -1:].argmax(2)], 1)
+        text = torch.cat([text, model.logits(model.hidden_states(text), 0)[:, -1:].argmax(2)], 1)
     return text[:, -1 - ARM_LENGTH :]

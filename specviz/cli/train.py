@@ -24,19 +24,28 @@ def run(arguments: argparse.Namespace) -> None:
 
         def show(share: float, text: str) -> None:
             nonlocal logged
-            while unsaid and text.startswith(("Writing", "Fitting")):  # not sooner, so that an error stays one line
+            working = text.startswith(("Writing", "Fitting"))
+            while unsaid and working:  # not sooner, so that an error stays one line
                 messages.print(printable(unsaid.pop(0)))
             progress.update(task, completed=share, description=text)
-            if progress.disable and text.startswith(("Writing", "Fitting")) and share - logged >= _LOG_EVERY:
+            if progress.disable and working and share - logged >= _LOG_EVERY:
                 messages.print(f"{share:4.0%} {text}")
                 logged = share
 
         try:
             report = train(
-                arguments.trained, arguments.out, arguments.minutes, drafter=arguments.drafter, material=material,
-                device=arguments.device, dtype=arguments.dtype, overwrite=arguments.overwrite, show=show,
-                recipe=recipe.parse(arguments.recipe), texts=arguments.keep_texts,
-            )  # fmt: skip
+                arguments.trained,
+                arguments.out,
+                arguments.minutes,
+                drafter=arguments.drafter,
+                material=material,
+                device=arguments.device,
+                dtype=arguments.dtype,
+                overwrite=arguments.overwrite,
+                show=show,
+                recipe=recipe.parse(arguments.recipe),
+                texts=arguments.keep_texts,
+            )
         except KeyboardInterrupt:
             messages.print("Interrupted. Run the same command again to go on from here.")
             raise
@@ -49,6 +58,5 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"On {report['held_out_tokens']:,} held-out tokens, with a chain of {report['draft_length']}:")
     print(f"  {report['tokens_per_pass']:.2f} tokens per pass (lookup: {report['lookup_tokens_per_pass']:.2f})")
     print(f"  acceptance by position: {by_position}")
-    print(
-        printable(f"Try them: {shlex.join(['specviz', '--model', arguments.trained, '--heads', str(arguments.out)])}")
-    )
+    command = shlex.join(["specviz", "--model", arguments.trained, "--heads", str(arguments.out)])
+    print(printable(f"Try them: {command}"))

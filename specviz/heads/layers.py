@@ -1,6 +1,6 @@
 """A transformer layer, or a stack of them that run side by side as one batch.
 
-A stack is the heads of a model trained as in Gloeckle et al. (2024): each is one layer on the trunk's
+A stack is the heads of a model trained as in Gloeckle et al. (2024): each is one layer on the shared layers'
 output, and guesses one fixed distance ahead. The layer is Llama's, with norms that have no gain.
 """
 
@@ -31,7 +31,7 @@ class LayerShape:
 
 
 def rotary_tables(shape: LayerShape, length: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """[length, head_size / 2] each."""
+    """The cosines and sines of the rotary embedding, as [length, head size / 2] each."""
     frequencies = ROTARY_BASE ** -(torch.arange(0, shape.head_size, 2, device=device) / shape.head_size)
     angles = torch.arange(length, device=device)[:, None] * frequencies
     return angles.cos(), angles.sin()
@@ -54,9 +54,8 @@ class Layer(nn.Module):
         # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.
         future = queries.new_full((length, length), -torch.inf).triu(1)
         scores = torch.baddbmm(future, queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=self.shape.head_size**-0.5)
-        return network.finish(
-            x, (scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values).transpose(1, 2).flatten(2)
-        )
+        attended = scores.softmax(-1).unflatten(0, queries.shape[:2]) @ values  # [texts, heads, tokens, head size]
+        return network.finish(x, attended.transpose(1, 2).flatten(2))
 
 
 class Sublayers:
@@ -66,11 +65,8 @@ class Sublayers:
     """
 
     def __init__(self, layer: Layer, ops: Ops, cos: Tensor, sin: Tensor) -> None:
-        self._ops, self._num_heads, self._rotary = (
-            ops,
-            layer.shape.attention_heads,
-            (ops.constant(cos), ops.constant(sin)),
-        )
+        self._ops, self._num_heads = ops, layer.shape.attention_heads
+        self._rotary = ops.constant(cos), ops.constant(sin)
         self._qkv, self._attention_out = ops.matrix(layer.qkv_weight), ops.matrix(layer.attention_out_weight)
         self._gate_up, self._down = ops.matrix(layer.gate_up_weight), ops.matrix(layer.down_weight)
 
@@ -82,6 +78,7 @@ class Sublayers:
         return qkv[:, :heads], qkv[:, heads : 2 * heads], qkv[:, 2 * heads :]
 
     def finish(self, x: Rows, attended: Rows) -> Rows:
+        """Add attention's output, [texts or layers, tokens, width], and then the MLP's to the layer's input."""
         ops = self._ops
         x = x + ops.linear(attended, self._attention_out)
         return x + ops.linear(ops.silu_gate(ops.linear(ops.rms_norm(x), self._gate_up)), self._down)

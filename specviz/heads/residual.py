@@ -1,4 +1,4 @@
-"""Parallel heads for a frozen model, in Medusa's form: each reads the last state and guesses one fixed distance ahead.
+"""Parallel heads in Medusa's form: each reads the last hidden state and guesses one fixed distance ahead.
 
 None of them knows what the others chose, nor the token just committed. That makes them cheap, and weak.
 """
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from specviz.backends.ops import Ops, Rows
 from specviz.heads.terms import GUESS_TEMPERATURE
 
+_MAX_EXPONENT = 30  # keeps the exponential finite
+
 
 @dataclass(frozen=True)
 class ResidualShape:
@@ -22,6 +24,8 @@ class ResidualShape:
 
 
 class ResidualHeads(nn.Module):
+    """The weights: for each head, one residual block and an output matrix."""
+
     vocabulary: Tensor
     mean: Tensor
     spread: Tensor
@@ -48,9 +52,9 @@ class Residual:
         self._gain, self._shift = ops.constant(heads.output_gain), ops.constant(heads.output_shift)
 
     def __call__(self, hidden_states: Rows) -> Rows:
-        """[rows, width] to [heads, rows, width]: states to put through the trunk's unembedding."""
+        """[rows, width] to [heads, rows, width]: hidden states for the target model's lm_head."""
         ops = self._ops
         x = ((ops.rms_norm(hidden_states) - self._mean) / self._spread)[None]
         hidden = ops.linear(x, self._hidden)
-        x = x + hidden / (1 + ops.exp(-hidden, 30))  # SiLU
+        x = x + hidden / (1 + ops.exp(-hidden, _MAX_EXPONENT))  # SiLU
         return (ops.linear(x, self._output) * self._gain + self._shift) / GUESS_TEMPERATURE

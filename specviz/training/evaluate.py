@@ -1,7 +1,5 @@
 """Replay drafters against answers that the head never saw. No pass of the model is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,15 +20,14 @@ from specviz.loading.setup import Setup
 from specviz.training.data import Example
 
 CHAIN = 4
-_CALIBRATED_CANDIDATES = 4
+_CALIBRATED_CANDIDATES, _PRIOR_WEIGHT, _NEWTON_STEPS = 4, 10, 25
+_NEAR_TIE = 0.3  # nats; reading a text again in half precision can swap tokens that are this close
 
 
 @dataclass
 class Replay:
-    accepted: list[int] = field(default_factory=list)
-    """How many drafts each round had accepted."""
-    candidates: list[tuple[float, bool]] = field(default_factory=list)
-    """The probability given to a candidate, and whether it was right."""
+    accepted: list[int] = field(default_factory=list)  # how many drafts, in each round
+    candidates: list[tuple[float, bool]] = field(default_factory=list)  # a probability, and whether it was right
 
     @property
     def tokens_per_pass(self) -> float:
@@ -48,15 +45,16 @@ class Replay:
         inputs = torch.stack([probs.logit(1e-4), torch.ones_like(probs)], 1)
         prior = torch.tensor([1.0, 0.0], dtype=torch.float64)
         weights = torch.zeros_like(prior)
-        for _ in range(25):  # Newton's method
+        for _ in range(_NEWTON_STEPS):
             chances = (inputs @ weights).sigmoid()
-            curvature = inputs.T @ (inputs * (chances * (1 - chances))[:, None]) + 10 * torch.eye(2)
-            weights += torch.linalg.solve(curvature, inputs.T @ (right - chances) + 10 * (prior - weights))
+            curvature = inputs.T @ (inputs * (chances * (1 - chances))[:, None]) + _PRIOR_WEIGHT * torch.eye(2)
+            weights += torch.linalg.solve(curvature, inputs.T @ (right - chances) + _PRIOR_WEIGHT * (prior - weights))
         return Calibration(*(round(weight, 3) for weight in weights.tolist()))
 
 
 def is_greedy(text: Example) -> bool:
-    return torch.equal(text.tokens[text.prompt_length :], text.top_ids[:, 0])
+    near_best = text.top_logits >= text.top_logits[:, :1] - _NEAR_TIE  # [answer length, TOP]
+    return bool((near_best & (text.top_ids == text.answer[:, None])).any(1).all())
 
 
 def ready(head: store.Network, loaded: LoadedModel) -> DrafterFactory:
@@ -79,13 +77,13 @@ def measure(
     }
 
 
-def replay(kind: DrafterFactory, texts: Sequence[Example], layer_ids: LayerIds) -> Replay:
-    """Greedy decoding with a chain of CHAIN drafts. `taps` are those that the texts hold."""
-    result, own = Replay(), [layer_ids.index(layer_id) for layer_id in kind.layer_ids]
+def replay(factory: DrafterFactory, texts: Sequence[Example], layer_ids: LayerIds) -> Replay:
+    """Greedy decoding with a chain of CHAIN drafts. `layer_ids` are those of the texts' hidden states."""
+    result, columns = Replay(), [layer_ids.index(layer_id) for layer_id in factory.layer_ids]
     for text in texts:
         tokens = text.tokens.tolist()
-        drafter = kind.drafter(Settings(), tokens[0], len(tokens))
-        hidden_states = kind.model.ops.constant(text.hidden_states[:, own].float())
+        drafter = factory.drafter(Settings(), tokens[0], len(tokens))
+        hidden_states = factory.model.ops.constant(text.hidden_states[:, columns].float())
         seen, known = 1, text.prompt_length + 1
         while known < len(tokens):
             drafter.observe(hidden_states[seen - 1 : known - 1], tokens[seen:known])

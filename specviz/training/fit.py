@@ -1,10 +1,8 @@
 """Fit a head to the texts for a given time, with checkpoints on the way."""
 
-from __future__ import annotations
-
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -14,17 +12,19 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from safetensors.torch import load_file, save_file
 
 from specviz.backends.base import Model
-from specviz.heads.chained import Head
 from specviz.system.files import replacing
-from specviz.training.data import Example
-from specviz.training.loss import DraftLoss
+from specviz.training.data import Text, group_by_length, has_fast_bfloat16, read
+from specviz.training.loss import Loss
 from specviz.training.muon import Muon
-from specviz.training.parallel_loss import ParallelLoss
 from specviz.training.recipe import Recipe
 from specviz.training.starting import Trainable
 from specviz.training.team import Team
 
 _CHECKPOINT_SECONDS = 30
+_GROUPS_PER_STEP = 2
+_DECAY_SHARE = 0.7  # of the time, over which the learning rate falls to 0
+_MAX_GRADIENT_NORM = 2.0
+_MIN_MATRIX_SIDE = 32  # a thinner weight is left to AdamW
 
 
 @dataclass
@@ -36,85 +36,89 @@ class Headway:
     seconds: float = 0.0
 
 
-def _batches(texts: Sequence[Example], size: int) -> Iterator[list[Example]]:
-    batch: list[Example] = []
-    for epoch in count():
-        for text in random.Random(epoch).sample(texts, len(texts)):
-            batch.append(text)
-            if sum(len(member.top_ids) for member in batch) >= size or len(batch) == len(texts):
-                yield batch
-                batch = []
+class Fitter:
+    """Fits `head` in place. The learning rate follows the clock, not the step count, so any machine ends on time."""
 
+    def __init__(self, head: Trainable, model: Model, recipe: Recipe, checkpoint: Path, team: Team) -> None:
+        self._head, self._model, self._recipe, self._checkpoint, self._team = head, model, recipe, checkpoint, team
+        half = has_fast_bfloat16(model.device)
+        dtype = torch.bfloat16 if half else torch.float32
+        # The buffers never change, and a step in which no draft goes deep leaves weights unused.
+        sharing = DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True)
+        self._accelerator = Accelerator(
+            cpu=model.device.type == "cpu", mixed_precision="bf16" if half else "no", kwargs_handlers=[sharing]
+        )
+        loss = Loss(head, model, dtype, recipe)
+        self._loss = self._accelerator.prepare_model(loss, device_placement=False)
+        matrices = [p for p in head.parameters() if p.ndim >= 2 and min(p.shape[-2:]) >= _MIN_MATRIX_SIDE]
+        others = [p for p in head.parameters() if not any(p is matrix for matrix in matrices)]
+        self._optimizers = [
+            Muon(matrices, recipe.rate, recipe.weight_decay, dtype),
+            torch.optim.AdamW(others, recipe.rate, weight_decay=0),
+        ]
+        if loss.basis is not None:
+            basis_rate = recipe.rate * recipe.basis_rate * float(loss.basis.detach().std())
+            self._optimizers.append(torch.optim.AdamW([loss.basis], basis_rate, weight_decay=0))
+        self.headway = self._restore() if checkpoint.exists() else Headway()
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    def run(self, texts: Sequence[Text], seconds: float, first_texts: Sequence[Text] = ()) -> Iterator[float]:
+        """Yield the loss after each step. `first_texts` stand in for `texts` during the recipe's `first_share`."""
+        headway, recipe, team = self.headway, self._recipe, self._team
+        own_steps, first_steps = self._steps(texts), self._steps(first_texts or texts)
+        saved_at, started = headway.seconds, time.monotonic() - headway.seconds
+        while headway.seconds < seconds:
+            share = headway.seconds / seconds
+            groups = next(first_steps if first_texts and share < recipe.first_share else own_steps)
+            loss = self._loss([read(self._model, group, recipe.layer_ids_of(self._model)) for group in groups])
+            self._accelerator.backward(loss)
+            self._accelerator.clip_grad_norm_(self._head.parameters(), _MAX_GRADIENT_NORM)
+            headway.steps += 1
+            rate_scale = min(headway.steps / recipe.warmup_steps, 1, (1 - share) / _DECAY_SHARE)
+            for optimizer in self._optimizers:
+                optimizer.param_groups[0]["lr"] = rate_scale * optimizer.defaults["lr"]
+                optimizer.step()
+                optimizer.zero_grad()
+            headway.tokens += int(sum(team.gather(sum(len(text.answer) for group in groups for text in group))))
+            headway.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
+            if team.leads and (headway.seconds - saved_at > _CHECKPOINT_SECONDS or headway.seconds >= seconds):
+                self._save()
+                saved_at = headway.seconds
+            yield loss.item()
+        self._head.cpu().eval()
 
+    def _steps(self, texts: Sequence[Text]) -> Iterator[list[list[Text]]]:
+        """This process's groups for each step, from the checkpoint on."""
+        taken = self.headway.steps * _GROUPS_PER_STEP * self._team.size
+        groups = islice(_groups(texts, self._recipe.batch_tokens), taken + self._team.rank, None, self._team.size)
+        return (list(islice(groups, _GROUPS_PER_STEP)) for _ in count())
 
-def fit(
-    head: Trainable, model: Model, texts: Sequence[Example], recipe: Recipe, seconds: float, checkpoint: Path,
-    team: Team, show: Callable[[Headway, float], None],
-) -> Headway:  # fmt: skip
-    """Fit `head` in place. The rate follows the clock, not the step count, so any machine finishes on time."""
-    narrow = has_fast_bfloat16(model.device)
-    dtype = torch.bfloat16 if narrow else torch.float32
-    # The frozen tables are buffers and never change. A batch in which no draft goes deep leaves weights unused.
-    sharing = DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True)
-    accelerator = Accelerator(
-        cpu=model.device.type == "cpu", mixed_precision="bf16" if narrow else "no", kwargs_handlers=[sharing]
-    )
-    loss_of = accelerator.prepare((DraftLoss if isinstance(head, Head) else ParallelLoss)(head, model, dtype, recipe))
-    matrices = [p for p in head.parameters() if p.ndim >= 2 and min(p.shape[-2:]) >= 32]
-    others = [p for p in head.parameters() if not any(p is matrix for matrix in matrices)]
-    optimizers = [
-        Muon(matrices, recipe.rate, recipe.weight_decay, dtype),
-        torch.optim.AdamW(others, recipe.rate, weight_decay=0),
-    ]
-    headway = _restore(checkpoint, head, optimizers) if checkpoint.exists() else Headway()
+    def _save(self) -> None:
+        tensors = {f"head/{name}": tensor for name, tensor in self._head.state_dict().items()}
+        for i, optimizer in enumerate(self._optimizers):
+            for parameter, state in optimizer.state_dict()["state"].items():
+                tensors.update({f"{i}/{parameter}/{name}": tensor for name, tensor in state.items()})
+        tensors["position"] = torch.tensor(list(vars(self.headway).values()), dtype=torch.float64)
+        with replacing(self._checkpoint) as temporary:
+            save_file(tensors, temporary)
 
-    saved_at, started = headway.seconds, time.monotonic() - headway.seconds
-    for batch in islice(_batches(texts, recipe.batch_tokens), headway.steps * team.size + team.rank, None, team.size):
-        if headway.steps and headway.seconds >= seconds:
-            break
-        rate = recipe.rate * min((headway.steps + 1) / 10, 1, max(1 - headway.seconds / seconds, 0) / 0.7)
-        loss = loss_of(batch)
-        accelerator.backward(loss)
-        accelerator.clip_grad_norm_(head.parameters(), 2.0)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
-            optimizer.zero_grad()
-        headway.steps += 1
-        headway.tokens += int(sum(team.gather(sum(len(text.top_ids) for text in batch))))
-        headway.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
-        if team.leads and (headway.seconds - saved_at > _CHECKPOINT_SECONDS or headway.seconds >= seconds):
-            _save(checkpoint, head, optimizers, headway)
-            saved_at = headway.seconds
-        show(headway, loss.item())
-    head.cpu().eval()
-    return headway
-
-
-def _save(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer], headway: Headway) -> None:
-    tensors = {f"head/{name}": tensor for name, tensor in head.state_dict().items()}
-    for i, optimizer in enumerate(optimizers):
-        for parameter, state in optimizer.state_dict()["state"].items():
-            tensors.update({f"{i}/{parameter}/{name}": tensor for name, tensor in state.items()})
-    tensors["position"] = torch.tensor([headway.steps, headway.tokens, headway.seconds], dtype=torch.float64)
-    with replacing(path) as temporary:
-        save_file(tensors, temporary)
-
-
-def _restore(path: Path, head: Trainable, optimizers: Sequence[torch.optim.Optimizer]) -> Headway:
-    tensors = load_file(path)
-    head.load_state_dict({name: tensors[f"head/{name}"] for name in head.state_dict()})
-    for i, optimizer in enumerate(optimizers):
-        saved = optimizer.state_dict()
-        for key in tensors:
-            if key.startswith(f"{i}/"):
+    def _restore(self) -> Headway:
+        tensors = load_file(self._checkpoint)
+        self._head.load_state_dict({name: tensors[f"head/{name}"] for name in self._head.state_dict()})
+        for i, optimizer in enumerate(self._optimizers):
+            saved = optimizer.state_dict()
+            for key in (key for key in tensors if key.startswith(f"{i}/")):
                 _, parameter, name = key.split("/")
                 saved["state"].setdefault(int(parameter), {})[name] = tensors[key].clone()
-        optimizer.load_state_dict(saved)
-    steps, tokens, seconds = tensors["position"].tolist()
-    return Headway(int(steps), int(tokens), seconds)
+            optimizer.load_state_dict(saved)
+        steps, tokens, seconds = tensors["position"].tolist()
+        return Headway(int(steps), int(tokens), seconds)
+
+
+def _groups(texts: Sequence[Text], max_tokens: int) -> Iterator[list[Text]]:
+    """Epoch after epoch of groups of like length, so that little is padding. Jitter changes who meets whom."""
+    lengths = [len(text.tokens) for text in texts]
+    for rng in map(random.Random, count()):
+        jittered = [length * rng.uniform(0.9, 1.1) for length in lengths]
+        groups = group_by_length(lengths, max_tokens, order=sorted(range(len(texts)), key=jittered.__getitem__))
+        for group in rng.sample(groups, len(groups)):
+            yield [texts[index] for index in group]

@@ -1,160 +1,163 @@
-"""What the head is trained towards: the trunk's next probabilities and state, several drafts deep."""
-
-from __future__ import annotations
+"""What heads are trained towards: the target model's next-token probabilities, several drafts deep."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from specviz.backends.base import Model
 from specviz.backends.torch_ops import TorchOps, rms_norm
-from specviz.heads.chained import Chained, Head, View
-from specviz.heads.residual import ResidualHeads
+from specviz.heads.chained import Chained, Head
+from specviz.heads.matching import extend_matches
+from specviz.heads.residual import Residual
 from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
 from specviz.training.data import Example
 from specviz.training.recipe import Recipe
-from specviz.training.starting import narrowing
+from specviz.training.starting import MIN_SPREAD, Trainable, narrowing
 
 GO_ON_ABOVE = 0.1
 """A row goes one draft deeper only if it gave the real token this much: only then would that draft matter."""
+_ONE_HOT_WIDTH = 16  # room for every match length, in a size that a GPU multiplies quickly
 
 
-def suffix_matches(tokens: Tensor) -> Tensor:
-    """[i, j]: the length of the ending that tokens[: i + 1] and tokens[: j + 1] share."""
-    same = tokens[:, None] == tokens
-    lengths = same.to(torch.uint8)
-    for _ in range(MAX_MATCH - 1):
-        lengths = (functional.pad(lengths[:-1, :-1], (1, 0, 1, 0)) + 1) * same
-    return lengths
+class Loss(nn.Module):
+    """A head, with the target model's frozen embedding and lm_head. It is the same on every device."""
 
-
-class HeadLoss(nn.Module):
-    """A head, with the frozen model's tables that it reads and writes through."""
-
-    embedding: Tensor
-    lm_head: Tensor
-    column_of: Tensor
-    narrowing: Tensor | None
-
-    def __init__(self, head: Head | ResidualHeads, model: Model, dtype: torch.dtype, recipe: Recipe) -> None:
+    def __init__(self, head: Trainable, model: Model, dtype: torch.dtype, recipe: Recipe) -> None:
         super().__init__()
         self.head: Any = head
-        self.recipe = recipe
-        column_of = torch.full((len(model.lm_head),), -1)
-        column_of[head.vocabulary] = torch.arange(len(head.vocabulary))
-        self.register_buffer("column_of", column_of)
-        self.register_buffer("embedding", model.embedding)
-        table = (
-            head.lm_head(model.lm_head, head.vocabulary) if isinstance(head, Head) else model.lm_head[head.vocabulary]
-        )
-        self.register_buffer("lm_head", table.to(dtype))
+        self.recipe, self.device, self.embedding = recipe, model.device, model.embedding
         narrow = isinstance(head, Head) and head.size != head.shape.width
-        self.register_buffer("narrowing", narrowing(cast(Head, head), model) if narrow else None)
+        self.narrowing = narrowing(self.head, model).to(model.device) if narrow else None
+        head.to(model.device)
+        self.column_of = torch.full((len(model.lm_head),), -1, device=model.device)
+        self.column_of[head.vocabulary] = torch.arange(len(head.vocabulary), device=model.device)
+        # The parameter shares its storage with the head's buffer, so the head gets what it learns.
+        self.basis = nn.Parameter(self.head.basis_weight) if narrow and recipe.basis_rate else None
+        fixed_basis = narrow and self.basis is None
+        table = self.head.lm_head(model.lm_head, head.vocabulary) if fixed_basis else model.lm_head[head.vocabulary]
+        self.lm_head = table.to(dtype)
 
-    def own_probs(self, wanted: Tensor, guessed: Tensor) -> Tensor:
-        """The softmax's probability of each wanted token: 0 for one outside the head's vocabulary."""
-        columns = self.column_of[wanted]
-        return _PickedSoftmax.apply(guessed, self.lm_head, columns.clamp(min=0)) * (columns >= 0)
+    def forward(self, groups: Sequence[Sequence[Example]]) -> Tensor:
+        """The loss for each token of the answers. The texts of a group should be of like length."""
+        lm_head = self.lm_head if self.basis is None else self.lm_head @ self.basis.T  # [head's vocabulary, size]
+        loss_of = self._chained if isinstance(self.head, Head) else self._parallel
+        total = torch.stack([loss_of(texts, lm_head) for texts in groups]).sum()
+        return total / sum(len(text.top_ids) for texts in groups for text in texts)
 
+    def _parallel(self, texts: Sequence[Example], lm_head: Tensor) -> Tensor:
+        top_ids, top_logits, remaining = self._targets(texts)
+        hidden_states = torch.cat([text.hidden_states[-len(text.top_ids) :, -1] for text in texts])
+        guessed = Residual(self.head, TorchOps(self.device))(hidden_states.to(self.device))  # [heads, rows, width]
+        total = guessed.new_zeros(())
+        for depth, outputs in enumerate(guessed, 1):
+            rows = torch.nonzero(remaining >= depth)[:, 0]
+            probs = self._softmax_at(top_ids[rows + depth], outputs[rows] @ lm_head.T)
+            total = total + self.recipe.depth_weight ** (depth - 1) * _cross_entropy(probs, top_logits[rows + depth])
+        return total
 
-class DraftLoss(HeadLoss):
-    def forward(self, texts: Sequence[Example]) -> Tensor:
-        """The texts' rows are laid end to end: row r holds a state, and the token after it."""
-        device, sizes = self.embedding.device, [len(text.hidden_states) for text in texts]
-        head = Chained(self.head, TorchOps(device), max(sizes) + self.recipe.depth)
-        hidden_states = torch.cat([text.hidden_states for text in texts]).to(device)
-        followers = torch.cat([text.tokens[1:] for text in texts]).to(device)
-        positions = torch.cat([torch.arange(size, device=device) for size in sizes])
-        owner = torch.arange(len(texts), device=device).repeat_interleave(torch.tensor(sizes, device=device))
-        remaining = torch.tensor(sizes, device=device)[owner] - positions - 1
-        # The trunk's candidates exist for answers only; pad them over the prompts to index by row.
-        top_ids = torch.cat([_pad_rows(text.top_ids, len(text.hidden_states)) for text in texts]).to(device)
-        top_logits = torch.cat([_pad_rows(text.top_logits, len(text.hidden_states)) for text in texts]).to(device)
-        matches = [suffix_matches(text.tokens.to(device)) for text in texts]
+    def _chained(self, texts: Sequence[Example], lm_head: Tensor) -> Tensor:
+        """Draft from every token of every answer at once, feeding each further draft the real token."""
+        top_ids, top_logits, remaining = self._targets(texts)
+        tokens = pad_sequence([text.tokens for text in texts], batch_first=True).to(self.device)
+        hidden_states = pad_sequence([text.hidden_states for text in texts], batch_first=True).to(self.device)
+        num_texts, length = hidden_states.shape[:2]  # [texts, positions, layers, width]
+        followers, positions = tokens[:, 1:], torch.arange(length, device=self.device)
+        # For each row: its text, and the position that it drafts from.
+        owner = torch.cat([torch.full_like(text.answer, index) for index, text in enumerate(texts)]).to(self.device)
+        start = torch.cat([torch.arange(text.prompt_length, len(text.tokens)) - 1 for text in texts]).to(self.device)
+        wanted_states = self._wanted_states(hidden_states[owner, start, -1]) if self.recipe.state_weight else None
 
-        x = head.from_target(hidden_states, self.embedding[followers])
-        memories = head.compute_kv(x, positions).split(sizes, 1)
-        answer_lengths = torch.tensor([len(text.top_ids) for text in texts], device=device)
-        rows = torch.nonzero((remaining < answer_lengths[owner]) & (remaining > 0))[:, 0]
-        x, num_first = x[rows], max(len(rows), 1)
-
-        next_states = rms_norm(
-            hidden_states[:, -1] if self.narrowing is None else hidden_states[:, -1].float() @ self.narrowing.T
-        )
-        next_states = (next_states - next_states.mean(0)) / (next_states.std(0, correction=0) + 0.05)
-        total = x.sum() * 0
+        ops = _PaddedOps(self.device)
+        head = Chained(self.head, ops, length + self.recipe.depth)
+        x = head.from_target(hidden_states.flatten(0, 1), self.embedding[followers.flatten()])
+        kv_cache = head.compute_kv(x, positions.repeat(num_texts))  # [entries, texts * positions, head size]
+        rows = torch.nonzero(remaining > 0)[:, 0]
+        x, total = x[owner[rows] * length + start[rows]], x[0].sum().float() * 0
+        matches = _matches_at(tokens[owner[rows], :-1], start[rows])  # [rows, positions]
         for depth in range(1, self.recipe.depth + 1):
             if not len(rows):
                 break
-            starts = positions[rows].split(torch.bincount(owner[rows], minlength=len(texts)).tolist())
-            views = [_view(*own, depth) for own in zip(memories, matches, starts, strict=True)]
-            x, guessed, copy_weights = head.step(x.float(), positions[rows] + depth - 1, views)
-            target = rows + depth
-            wanted = torch.cat([top_ids[target], followers[target, None]], 1)
-            probs = self._probs_of(wanted, guessed, copy_weights, followers.split(sizes))
-            teacher = (top_logits[target] / GUESS_TEMPERATURE).softmax(1) * (probs[:, :-1] > 0)
-            cross_entropy = -(teacher * (probs[:, :-1] + 1e-12).log()).sum()
-            state_error = functional.smooth_l1_loss(x, next_states[target], reduction="sum")
-            total = total + self.recipe.depth_weight ** (depth - 1) * (
-                cross_entropy + self.recipe.state_weight * state_error / x.shape[1]
-            )
+            text, origin, target = owner[rows], start[rows], rows + depth
+            matches = extend_matches(matches, tokens[text, :-1], tokens[text, origin + depth])
+            seen = matches.long().masked_fill(positions > origin[:, None], UNSEEN)  # only what was real at the start
+            ops.lay_out(text, num_texts)
+            x, guessed, (copy_weights,) = head.step(x.float(), origin + depth - 1, [(kv_cache, seen)])
 
-            going_on = (probs[:, -1] > GO_ON_ABOVE) & (remaining[rows] > depth)
-            rows = rows[going_on]
-            x = head.from_guess(x[going_on], self.embedding[followers[rows + depth]])
-        return total / num_first
+            real = followers[text, origin + depth]
+            wanted = torch.cat([top_ids[target], real[:, None]], 1)  # [rows, TOP + 1]
+            copied = ((wanted[:, :, None] == followers[text, None]) * copy_weights[:, None]).sum(2)
+            probs = (self._softmax_at(wanted, guessed @ lm_head.T) + copied) / (1 + copy_weights.sum(1, keepdim=True))
+            loss = _cross_entropy(probs[:, :-1], top_logits[target])
+            if wanted_states is not None:
+                state_error = functional.smooth_l1_loss(x, wanted_states[target], reduction="sum") / x.shape[1]
+                loss = loss + self.recipe.state_weight * state_error
+            total = total + self.recipe.depth_weight ** (depth - 1) * loss
 
-    def _probs_of(
-        self, wanted: Tensor, guessed: Tensor, copy_weights: list[Tensor], followers: Sequence[Tensor]
-    ) -> Tensor:
-        """The head's probability of each wanted token, from its vocabulary and from copying."""
-        copied, all_copied = [], []
-        by_text = wanted.split([len(weights) for weights in copy_weights])
-        for weights, tokens, text_wanted in zip(copy_weights, followers, by_text, strict=True):
-            distinct, index = tokens.unique(return_inverse=True)
-            by_token = weights.new_zeros(len(weights), len(distinct)).scatter_add(1, index.expand_as(weights), weights)
-            place = torch.searchsorted(distinct, text_wanted).clamp(max=len(distinct) - 1)
-            copied.append(by_token.gather(1, place) * (distinct[place] == text_wanted))
-            all_copied.append(weights.sum(1, keepdim=True))
-        return (self.own_probs(wanted, guessed) + torch.cat(copied)) / (1 + torch.cat(all_copied))
+            going_on = torch.nonzero((probs[:, -1] > GO_ON_ABOVE) & (remaining[rows] > depth))[:, 0]
+            rows, matches = rows[going_on], matches[going_on]
+            x = head.from_guess(x[going_on], self.embedding[real[going_on]])
+        return total
 
+    def _targets(self, texts: Sequence[Example]) -> tuple[Tensor, ...]:
+        """A row for each token of the answers: its [TOP] candidates, their logits, and how many tokens follow it."""
+        parts = [(text.top_ids, text.top_logits, torch.arange(len(text.top_ids)).flip(0)) for text in texts]
+        return tuple(torch.cat(column).to(self.device) for column in zip(*parts, strict=True))
 
-class _PickedSoftmax(torch.autograd.Function):
-    """softmax(states @ unembedding.T).gather(columns), a few rows at a time.
+    def _wanted_states(self, hidden_states: Tensor) -> Tensor:
+        """[rows, width] to [rows, size]: the model's last hidden states, standardised, at the head's own width."""
+        x = rms_norm(hidden_states if self.narrowing is None else hidden_states.float() @ self.narrowing.T)
+        return (x - x.mean(0)) / (x.std(0, correction=0) + MIN_SPREAD)
 
-    The logits of a whole batch would be by far its largest tensor. Here they never leave the cache.
-    """
-
-    ROWS = 64
-
-    @staticmethod
-    def forward(ctx: Any, hidden_states: Tensor, lm_head: Tensor, columns: Tensor) -> Tensor:
-        size = len(hidden_states) if hidden_states.is_cuda else _PickedSoftmax.ROWS
-        picked, expected = [], []
-        for rows, own_columns in zip(hidden_states.to(lm_head.dtype).split(size), columns.split(size), strict=True):
-            probs = (rows @ lm_head.T).softmax(1)
-            picked.append(probs.gather(1, own_columns))
-            expected.append(probs @ lm_head)
-        result = torch.cat(picked).float()
-        ctx.save_for_backward(result, torch.cat(expected), lm_head, columns)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        picked, expected, lm_head, columns = ctx.saved_tensors
-        weights = gradient * picked
-        towards = functional.embedding_bag(columns, lm_head, mode="sum", per_sample_weights=weights.to(lm_head.dtype))
-        return towards - weights.sum(1, keepdim=True) * expected, None, None
+    def _softmax_at(self, wanted: Tensor, logits: Tensor) -> Tensor:
+        """The probability of each of [rows, count] tokens: 0 for one outside the head's vocabulary."""
+        columns = self.column_of[wanted]
+        return logits.softmax(1).gather(1, columns.clamp(min=0)).float() * (columns >= 0)
 
 
-def _pad_rows(x: Tensor, length: int) -> Tensor:
-    return functional.pad(x, (0, 0, length - len(x), 0))
+def _cross_entropy(probs: Tensor, top_logits: Tensor) -> Tensor:
+    """Summed over [rows, TOP], leaving out the tokens that the head has no way to give."""
+    target_probs = (top_logits / GUESS_TEMPERATURE).softmax(1) * (probs > 0)
+    return -(target_probs * (probs + 1e-12).log()).sum()
 
 
-def _view(kv_cache: Tensor, matches: Tensor, starts: Tensor, depth: int) -> View:
-    """A draft `depth` tokens past its start still remembers only what was real at the start."""
-    later = torch.arange(kv_cache.shape[1], device=kv_cache.device) > starts[:, None]
-    return kv_cache, matches[starts + depth, :-1].long().masked_fill(later, UNSEEN)
+def _matches_at(tokens: Tensor, ends: Tensor) -> Tensor:
+    """The suffix matches of [rows, positions] tokens, each row's up to its own end. Older tokens cannot count."""
+    places = ends[:, None] + torch.arange(MAX_MATCH, device=ends.device)
+    endings = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).gather(1, places)  # [rows, MAX_MATCH]
+    matches = torch.zeros_like(tokens, dtype=torch.uint8)
+    for token in endings.T:
+        matches = extend_matches(matches, tokens, token)
+    return matches
+
+
+class _PaddedOps(TorchOps):
+    """Lets rows of many texts attend, each to its own, in one product. Only attention pays for padding."""
+
+    def lay_out(self, owners: Tensor, num_texts: int) -> None:
+        """Give each row a slot in a grid of [texts, slots]. `owners` holds the rows' texts, in rising order."""
+        counts = torch.bincount(owners, minlength=num_texts)
+        filled = torch.arange(int(counts.max()), device=self.device) < counts[:, None]
+        self._grid, self._slots = filled.shape, torch.nonzero(filled.flatten())[:, 0]
+
+    def scores(self, queries: Tensor, keys: Tensor, length: int) -> Tensor:
+        scores = self._pad(queries * keys.shape[1] ** -0.5) @ keys.unflatten(0, (-1, length)).mT
+        return scores.flatten(0, 1)[self._slots]
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, kinds: Tensor) -> Tensor:
+        num_heads, _, size = keys.shape
+        keys, values = (x.unflatten(1, (-1, kinds.shape[1])) for x in (keys, values))  # [heads, texts, positions, size]
+        queries = self._pad(queries * size**-0.5).unflatten(2, (num_heads, size)).permute(2, 0, 1, 3)
+        # A product with one-hot rows looks the bias up, since a gather's gradient would pile onto a few addresses.
+        one_hot = self._pad(kinds).flatten()[:, None] == torch.arange(_ONE_HOT_WIDTH, device=self.device)
+        bias = functional.pad(bias, (0, _ONE_HOT_WIDTH - bias.shape[1])) @ one_hot.to(keys.dtype).T
+        weights = (queries @ keys.mT + bias.view(num_heads, *self._grid, -1)).softmax(-1)
+        mixed = weights.to(values.dtype) @ values  # [heads, texts, slots, size]
+        return mixed.flatten(1, 2).transpose(0, 1).flatten(1)[self._slots]
+
+    def _pad(self, x: Tensor) -> Tensor:
+        """[rows, features] to [texts, slots, features]."""
+        return x.new_zeros(self._grid.numel(), x.shape[1]).index_copy(0, self._slots, x).unflatten(0, self._grid)

@@ -3,12 +3,14 @@
 torch's own works in bfloat16 only, which is very slow on a CPU without instructions for it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
 import torch
+
+_MOMENTUM = 0.9
+_ADAMW_SCALE = 0.2  # gives an update the size of AdamW's, so that the two can share a learning rate
+_NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # the coefficients of x, x³ and x⁵
 
 
 class Muon(torch.optim.Optimizer):
@@ -23,11 +25,10 @@ class Muon(torch.optim.Optimizer):
                 if matrix.grad is None:
                     continue
                 momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-                momentum.lerp_(matrix.grad, 0.1)
-                update = _orthogonalise(matrix.grad.lerp(momentum, 0.9).to(self._dtype))
+                momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
+                update = _orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM).to(self._dtype))
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                # This scale gives the update the size of AdamW's, so that the two share a rate.
-                matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape[-2:]) ** 0.5)
+                matrix.add_(update, alpha=-group["lr"] * _ADAMW_SCALE * max(matrix.shape[-2:]) ** 0.5)
 
 
 def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
@@ -35,8 +36,9 @@ def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
     if matrix.ndim == 3:
         return torch.stack([_orthogonalise(member) for member in matrix])
     tall = len(matrix) > matrix.shape[1]
+    linear, cubic, quintic = _NEWTON_SCHULZ
     x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
     for _ in range(5):
         gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
     return x.T if tall else x

@@ -1,9 +1,7 @@
-"""The choices that a training makes. `specviz train --recipe NAME=VALUE` changes one."""
-
-from __future__ import annotations
+"""The choices that a training makes. `specviz train --recipe NAME=VALUE` changes one; docs/training.md has each."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,47 +10,59 @@ from specviz.errors import SpecvizError
 
 _WITH_COMMAS = BeforeValidator(lambda value: list(filter(None, value.split(","))) if isinstance(value, str) else value)
 Sixths = Annotated[tuple[Annotated[int, Field(ge=0, le=5)], ...], _WITH_COMMAS]
-Kinds = Annotated[tuple[Literal["chat", "short", "stubs", "long"], ...], _WITH_COMMAS]
+Kinds = Annotated[tuple[Literal["chat", "free", "short", "stubs", "long"], ...], _WITH_COMMAS]
 """Each is a method of `PromptWriter`."""
+_GPU_DEFAULTS = (
+    "prompts=chat,short,free,long,short,chat,free,stubs,short,chat,free,long,short answer_tokens=160 sampled_share=0.3 "
+    "taps=2,4 mlp_size=1536 vocabulary_size=8192 basis_rate=2 warmup_steps=30 batch_tokens=14000 depth_weight=0.8 "
+    "state_weight=0"
+)
 
 
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    # The texts
     data_share: float = Field(default=0.58, ge=0, lt=1)
-    """Of the time, for writing texts. The default leaves about three epochs."""
     prompts: Kinds = Field(default=("short", "short", "stubs", "long", "short", "short", "short"), min_length=1)
-    """The kind of prompt in each batch of texts, over and over."""
     prompts_by: str | None = None
-    """A smaller model, to write the prompts that the model then answers."""
+    answer_tokens: int = Field(default=144, ge=2)
+    sampled_share: float = Field(default=0.2, ge=0, le=1)
+    first_texts: str | None = None
+    first_share: float = Field(default=0.45, ge=0, le=1)
+    # The head
     start_from: str | None = None
-    """Heads of a model with the same tokenizer. The new head takes their shape and what they have learnt."""
-
     taps: Sixths = (4,)
-    """The states that the head reads beside the last, in sixths of the way up."""
     size: int | None = Field(default=None, ge=16)
-    """The head's own width, if that is less than the model's."""
     attention_heads: int = Field(default=6, ge=1, le=64)
     mlp_size: int = Field(default=1024, ge=1, le=65536)
     vocabulary_size: int = Field(default=4096, ge=16)
-
+    # Fitting
     rate: float = Field(default=4e-3, gt=0)
+    basis_rate: float = Field(default=0, ge=0)
+    warmup_steps: int = Field(default=10, ge=1)
     weight_decay: float = Field(default=0.1, ge=0)
     batch_tokens: int = Field(default=1536, ge=1)
     depth: int = Field(default=4, ge=1, le=16)
-    """How many drafts deep the loss is unrolled."""
     depth_weight: float = Field(default=0.7, gt=0)
     state_weight: float = Field(default=2.0, ge=0)
-    """Of the regression on the model's next state, beside the cross-entropy."""
+
+    def for_gpu(self) -> Self:
+        """This recipe, with a GPU's defaults wherever it gives no value."""
+        return self.model_validate(parse(_GPU_DEFAULTS.split()).model_dump(exclude_unset=True) | self._given())
 
     def layer_ids_of(self, model: Model) -> LayerIds:
+        """The layers of the target model whose hidden states the head reads."""
         layers = (model.middle_layer if sixths == 4 else model.num_layers * sixths // 6 for sixths in self.taps)
         return *sorted(set(layers)), LAST
 
     def changes(self) -> list[str]:
         """What `parse` takes to make this recipe."""
-        changed = self.model_dump(exclude_defaults=True).items()
-        return [f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}" for name, value in changed]
+        given = self._given().items()
+        return [f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}" for name, value in given]
+
+    def _given(self) -> dict[str, object]:
+        return self.model_dump(exclude_unset=True, exclude_none=True)
 
 
 def parse(changes: Sequence[str]) -> Recipe:

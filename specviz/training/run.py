@@ -1,12 +1,10 @@
-"""`specviz train`: write data, fit the head, measure it on unseen text, save it."""
-
-from __future__ import annotations
+"""`specviz train`: write texts, fit the head, measure it on unseen text, save it."""
 
 import math
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -14,35 +12,43 @@ from typing import Any
 import torch
 
 from specviz.backends.base import LAST
+from specviz.backends.transformers import lockstep
 from specviz.errors import SpecvizError
 from specviz.heads import store
 from specviz.loading import devices
-from specviz.loading.checkpoint import LoadedModel, load_model
+from specviz.loading.checkpoint import LoadedModel
 from specviz.system import files, machine
-from specviz.training import evaluate, fit, starting
-from specviz.training.data import ANSWER_TOKENS, Example, ExampleWriter, read
-from specviz.training.library import Library
+from specviz.training import data, evaluate, starting
+from specviz.training.fit import Fitter
+from specviz.training.library import Library, borrow
 from specviz.training.material import Material
 from specviz.training.recipe import Recipe
 from specviz.training.team import Team
 from specviz.training.workspace import Workspace
+from specviz.training.writing import ShardWriter, Writer
 
 Show = Callable[[float, str], None]
 """Takes the share of the time that is spent, and what is going on."""
-
-_MAX_ROWS, _CACHE_BYTES, _MAX_REPLAYED = 96, 6e9, 200
-_HALF_ABOVE = 1e9  # parameters; data need not be exact, and half precision leaves room for more rows
+_MAX_REPLAYED = 250
 
 
 def train(
-    model: str, out: Path, minutes: float, *, drafter: str = "heads", material: Material | None = None,
-    device: str | None = None, dtype: str | None = None, overwrite: bool = False, show: Show = lambda *_: None,
-    recipe: Recipe | None = None, texts: Path | None = None,
-) -> dict[str, Any] | None:  # fmt: skip
-    """Return the report, or None in all but the first of several processes.
+    model: str,
+    out: Path,
+    minutes: float,
+    *,
+    drafter: str = "heads",
+    material: Material | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    overwrite: bool = False,
+    show: Show = lambda *_: None,
+    recipe: Recipe | None = None,
+    texts: Path | None = None,
+) -> dict[str, Any] | None:
+    """Return the report, or None in all but the first of several processes. Run again, it resumes.
 
-    Run again after an interruption, it goes on from where it was. The folder `texts` keeps what the model
-    has written, and what it already holds counts towards the time for writing.
+    The folder `texts` keeps what the model writes, and what it already holds counts towards the time for writing.
     """
     if not (math.isfinite(minutes) and minutes > 0):
         raise SpecvizError(f"minutes must be a number above 0, not {minutes}.")
@@ -50,100 +56,109 @@ def train(
         raise SpecvizError(f"{out} already holds finished heads; choose another --out, or pass --overwrite.")
     team, recipe = Team(device), recipe or Recipe()
     show = show if team.leads else lambda *_: None
-    loaded = load_model(model, team.device, dtype, lambda stage: show(0, stage), half_above=_HALF_ABOVE)
+    loaded = data.load(model, team.device, dtype, lambda stage: show(0, stage))
     if loaded.model.embedding.shape != loaded.model.lm_head.shape:
-        raise SpecvizError(f"{model} embeds and unembeds at different sizes, which heads do not support; use lookup.")
-    digest, seconds, layer_ids = material.digest if material else None, 60 * minutes, recipe.layer_ids_of(loaded.model)
-    loaded = replace(loaded, model=loaded.model.quantized(drafting=False))
+        raise SpecvizError(f"{model}'s embedding and lm_head differ in size, which heads do not support; use lookup.")
+    recipe = recipe.for_gpu() if lockstep.supports(loaded.model) else recipe
+    digest = material.digest if material else None
     workspace = Workspace(out, loaded.name, digest, recipe)
     files.check_output(out / store.MANIFEST)
-    library = Library(texts or workspace.folder, loaded, digest)
+    corpus = Corpus(loaded, Library(texts or workspace.folder, loaded, digest), recipe, team, show)
     donor = starting.load_donor(recipe.start_from, loaded) if recipe.start_from else None
+    first_texts = borrow(Path(recipe.first_texts), loaded) if recipe.first_texts else []
 
+    fit_seconds = 60 * minutes * (1 - recipe.data_share)
     # Once fitting has begun, the texts must not grow under it.
-    budget = 0 if workspace.fitting_has_begun else seconds * recipe.data_share
-    data_seconds = write_texts(
-        loaded, library, recipe, budget, team, lambda share, text: show(share * recipe.data_share, text), material
-    )
-    training, held_out = divide(examples_in(library, loaded, recipe, team, show))
-    data_tokens = sum(len(text.top_ids) for text in training)
-    fit_seconds = seconds * (1 - recipe.data_share)
-
-    def show_fitting(headway: fit.Headway, step_loss: float) -> None:
-        share = recipe.data_share + (1 - recipe.data_share) * min(headway.seconds / fit_seconds, 1)
-        show(share, f"Fitting: epoch {headway.tokens / data_tokens:.2f}, loss {step_loss:.2f}")
-
+    data_seconds = corpus.write(0 if workspace.fitting_has_begun else 60 * minutes * recipe.data_share, material)
+    training, held_out = corpus.divide()
+    data_tokens = sum(len(text.answer) for text in training)
     machine.keep_freed_memory()
     head = starting.new_head(loaded.model, training, drafter, recipe, donor)
-    headway = fit.fit(
-        head, loaded.model, training, recipe, fit_seconds, workspace.checkpoint(drafter), team, show_fitting
-    )
+    fitter = Fitter(head, loaded.model, recipe, workspace.checkpoint(drafter), team)
+    headway = fitter.headway
+    for loss in fitter.run(training, fit_seconds, first_texts):
+        share = recipe.data_share + (1 - recipe.data_share) * min(headway.seconds / fit_seconds, 1)
+        show(share, f"Fitting: epoch {headway.tokens / data_tokens:.2f}, loss {loss:.2f}")
     if not team.leads:
         return None
 
     show(1, "Measuring on unseen text")
-    stored, report = evaluate.measure(head, loaded, held_out, layer_ids)
-    flags = ["--drafter", drafter] * (drafter != "heads") + ["--text", "FILE..."] * bool(material)
-    flags += ["--recipe", *recipe.changes()] * bool(recipe.changes())
+    stored, report = evaluate.measure(head, loaded, held_out, recipe.layer_ids_of(loaded.model))
+    command = ["specviz", "train", loaded.name, "--out", "DIR", "--minutes", f"{minutes:g}"]
+    command += ["--drafter", drafter] if drafter != "heads" else []
+    command += ["--text", "FILE..."] if material else []
+    command += ["--recipe", *recipe.changes()] if recipe.changes() else []
     account = {
-        "command": shlex.join(["specviz", "train", loaded.name, "--out", "DIR", "--minutes", f"{minutes:g}", *flags]),
-        "hardware": devices.describe(loaded.model.device), "processes": team.size,
-        "data_minutes": round(data_seconds / 60, 1), "fit_minutes": round(headway.seconds / 60, 1),
-        "data_tokens": data_tokens, "epochs": round(headway.tokens / data_tokens, 2), "steps": headway.steps,
-        **recipe.model_dump(), "batch_tokens": recipe.batch_tokens * team.size,
-    }  # fmt: skip
+        "command": shlex.join(command),
+        "hardware": devices.describe(loaded.model.device),
+        "processes": team.size,
+        "data_minutes": round(data_seconds / 60, 1),
+        "fit_minutes": round(headway.seconds / 60, 1),
+        "data_tokens": data_tokens,
+        "epochs": round(headway.tokens / data_tokens, 2),
+        "steps": headway.steps,
+        **recipe.model_dump(),
+        "batch_tokens": recipe.batch_tokens * team.size,
+    }
     store.save(stored, out, loaded, account, report)
     workspace.remove(keep_texts=texts is not None and texts.samefile(workspace.folder))
     return report
 
 
-def write_texts(
-    loaded: LoadedModel,
-    library: Library,
-    recipe: Recipe,
-    budget: float,
-    team: Team,
-    show: Show,
-    material: Material | None = None,
-) -> float:
-    """Each process writes a shard at a time, until all have taken `budget` seconds. Return what they took."""
-    shards, layer_ids = library.shards(), recipe.layer_ids_of(loaded.model)
-    spent = max(team.gather(sum(shard.seconds for shard in shards.values())))  # all have looked before any writes
-    if spent >= budget and shards:
+@dataclass(frozen=True)
+class Corpus:
+    """The texts of one training, which its processes make together."""
+
+    loaded: LoadedModel
+    library: Library
+    recipe: Recipe
+    team: Team
+    show: Show
+
+    def write(self, budget: float, material: Material | None = None) -> float:
+        """Each process writes a shard at a time, until all have taken `budget` seconds. Return what they took."""
+        recipe, team, layer_ids = self.recipe, self.team, self.recipe.layer_ids_of(self.loaded.model)
+        seconds_of = {index: shard.seconds for index, shard in self.library.shards().items()}
+        spent = max(team.gather(sum(seconds_of.values())))  # all have looked before any writes
+        if spent >= budget and seconds_of:
+            return spent
+        answerer = Writer(self.loaded, layer_ids)
+        prompter = Writer(data.load(recipe.prompts_by, team.device), (LAST,)) if recipe.prompts_by else answerer
+        writer, size = ShardWriter(answerer, prompter, recipe, material), answerer.shard_size(budget)
+        for index in islice((index for index in count() if index not in seconds_of), team.rank, None, team.size):
+            self.show(recipe.data_share * spent / budget if budget else 0, f"Writing data: batch {index + 1}")
+            started = time.monotonic()
+            texts = writer.write(index, size)
+            seconds = (time.monotonic() - started) / team.size
+            self.library.add(index, texts, layer_ids, seconds)
+            spent += sum(team.gather(seconds))
+            if spent >= budget:
+                break
         return spent
-    # More rows at once are more efficient, but a short training needs several shards to get every kind of prompt.
-    rows = int(max(4, min(_MAX_ROWS, _CACHE_BYTES / (loaded.model.bytes_per_token * 3 * ANSWER_TOKENS), budget / 3)))
-    prompter = None
-    if recipe.prompts_by:
-        small = load_model(recipe.prompts_by, team.device)
-        prompter = ExampleWriter(small.model.quantized(drafting=False), small.tokenizer, (LAST,), rows)
-    writer = ExampleWriter(loaded.model, loaded.tokenizer, layer_ids, rows, material, prompter)
-    for index in islice((index for index in count() if index not in shards), team.rank, None, team.size):
-        show(spent / max(budget, 1e-9), f"Writing data: batch {index + 1}")
-        started, examples = time.monotonic(), writer.shard(index, recipe.prompts)
-        library.add(index, examples, layer_ids, seconds := (time.monotonic() - started) / team.size)
-        if (spent := spent + sum(team.gather(seconds))) >= budget:
-            break
-    return spent
 
+    def divide(self) -> tuple[list[data.Text], list[data.Example]]:
+        """Texts to fit on, and greedy answers to measure on."""
+        model, texts = self.loaded.model, self._texts()
+        layer_ids = self.recipe.layer_ids_of(model)
+        unseen = [text for text in texts if text.held_out][-_MAX_REPLAYED:]
+        held_out = list(filter(evaluate.is_greedy, data.read(model, unseen, layer_ids)))
+        if not held_out:  # so little data that chance held nothing out
+            examples = data.read(model, texts[:_MAX_REPLAYED], layer_ids)
+            held_out = [max(examples, key=lambda text: (evaluate.is_greedy(text), len(text.answer)))]
+        training = [text for text in texts if not text.held_out and not torch.equal(text.tokens, held_out[0].tokens)]
+        if not training:
+            raise SpecvizError("The model wrote too few different texts to train on; give it more --minutes.")
+        return training, held_out
 
-def examples_in(library: Library, loaded: LoadedModel, recipe: Recipe, team: Team, show: Show) -> list[Example]:
-    shards, layer_ids = library.shards(), recipe.layer_ids_of(loaded.model)
-    for index in list(shards)[team.rank :: team.size]:
-        if library.examples(index, layer_ids) is None:
-            show(recipe.data_share, f"Reading batch {index + 1} again")
-            texts = shards[index].texts
-            library.keep_states(
-                index, [read(loaded.model, a + b, len(a), layer_ids, kind) for a, b, kind in texts], layer_ids
-            )
-    team.gather(0)  # wait for the others' shards
-    return [example for index in shards for example in library.examples(index, layer_ids) or ()]
-
-
-def divide(texts: list[Example]) -> tuple[list[Example], list[Example]]:
-    """Texts to train on, and greedy answers to measure on."""
-    held_out = [text for text in texts if text.held_out and evaluate.is_greedy(text)]
-    if not held_out:  # so little data that chance held nothing out
-        held_out = [max(texts, key=lambda text: (evaluate.is_greedy(text), len(text.top_ids)))]
-    training = [text for text in texts if not text.held_out and not torch.equal(text.tokens, held_out[0].tokens)]
-    return training, held_out[-_MAX_REPLAYED:]
+    def _texts(self) -> list[data.Text]:
+        """A GPU reads the texts afresh for each step. Anything slower gets examples, from the library's cache."""
+        model, library, layer_ids = self.loaded.model, self.library, self.recipe.layer_ids_of(self.loaded.model)
+        shards = {index: shard.as_texts() for index, shard in library.shards().items()}
+        if lockstep.supports(model):
+            return [text for texts in shards.values() for text in texts]
+        for index in list(shards)[self.team.rank :: self.team.size]:
+            if not library.examples(index, shards[index], layer_ids):
+                self.show(self.recipe.data_share, f"Reading batch {index + 1} again")
+                library.keep_states(index, data.read(model, shards[index], layer_ids), layer_ids)
+        self.team.gather(0)  # wait for the others' shards
+        return [example for index, texts in shards.items() for example in library.examples(index, texts, layer_ids)]

@@ -1,7 +1,5 @@
 """The processes that train together: one, or as many as `accelerate launch` started."""
 
-from __future__ import annotations
-
 import os
 
 from accelerate import PartialState

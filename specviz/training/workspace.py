@@ -1,7 +1,5 @@
 """The folder in which an unfinished training keeps its checkpoint and, by default, its texts."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -11,16 +9,15 @@ from safetensors import SafetensorError, safe_open
 
 from specviz.errors import SpecvizError
 from specviz.system import files
+from specviz.training.library import STATES, TEXTS
 from specviz.training.recipe import Recipe
 
 _STATE = "state.json"
 _CHECKPOINTS = ("checkpoint-heads.safetensors", "checkpoint-parallel.safetensors")
-_NUMBER = "[0-9]" * 5
-_TEXTS = (f"texts-{_NUMBER}.json", f"states-{_NUMBER}.safetensors")
 
 
 class Workspace:
-    """It never touches a file that training did not make."""
+    """Claims the folder, and checks that a resumed training is the same one. It touches only training's own files."""
 
     def __init__(self, out: Path, model: str, material: str | None, recipe: Recipe) -> None:
         """`material` is a digest of the user's own text, if any."""
@@ -50,7 +47,7 @@ class Workspace:
 
     def remove(self, keep_texts: bool) -> None:
         """Delete training's own files, and the folder if that leaves it empty."""
-        for pattern in (*_CHECKPOINTS, *(() if keep_texts else _TEXTS), _STATE):
+        for pattern in (*_CHECKPOINTS, *(() if keep_texts else (TEXTS, STATES)), _STATE):
             for path in [*self.folder.glob(pattern), *self.folder.glob(f".{pattern}.*.part")]:
                 path.unlink()
         with suppress(OSError):
