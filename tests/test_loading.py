@@ -60,6 +60,7 @@ def test_a_gpu_that_fails_to_load_falls_back_and_says_so(folder, monkeypatch):
 
     monkeypatch.setattr(loading, "read_weights", failing)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
     trace = specviz.load(folder, dtype="float16").generate("abc", max_new_tokens=4)
     assert (trace.device, trace.dtype) == ("cpu", "float32")
     assert "out of memory" in trace.notes[0]

@@ -80,6 +80,8 @@ def last_user_turn(messages: Messages) -> str:
 
 def num_characters(prompt: str | Messages, settings: Settings) -> int:
     """Enough to refuse a huge prompt without tokenising it."""
-    values = [prompt] if isinstance(prompt, str) else [item for each in prompt for item in (*each, *each.values())]
+    values: list[Any] = (
+        [prompt] if isinstance(prompt, str) else [item for each in prompt for item in (*each, *each.values())]
+    )
     values += filter(None, [settings.system, settings.chat_template_kwargs])
     return sum(len(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) for value in values)
