@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from specviz.errors import SpecvizError, shown
-from specviz.inputs.settings import Settings
-from specviz.inputs.settings import _template_kwargs as json_copy
+from specviz.inputs.settings import Settings, json_copy
 
 Messages = list[dict[str, Any]]
 _ROLES = "system", "developer", "user", "assistant", "tool"
