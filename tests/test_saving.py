@@ -10,7 +10,9 @@ from dataclasses import replace
 import pytest
 
 from specviz import SpecvizError
+from specviz.cli import main
 from specviz.player import compact
+from specviz.player.resources import RECORDINGS
 from specviz.traces import reading
 from tests.conftest import FIXTURES, holds
 
@@ -48,11 +50,29 @@ def test_a_trace_is_not_saved_under_a_false_name_or_in_no_folder(tmp_path, name,
     assert not list(tmp_path.iterdir())
 
 
-def test_the_compact_page_is_small_even_when_every_long_draft_is_lost(smol, tmp_path):
-    trace = smol.generate("Write a strange poem.", draft_length=16, temperature=3, seed=0)
-    trace.save(tmp_path / "run.html", compact=True)
-    assert (len(trace.token_ids), len(trace.rounds) > 110) == (128, True)
-    assert (tmp_path / "run.html").stat().st_size < 300_000
+def test_a_tunable_compact_page_is_small_even_when_every_long_draft_is_lost():
+    trace = json.loads((RECORDINGS / "loses.json").read_bytes())
+    bare = len(compact.page({**trace, "rounds": [], "draft_table": None}))
+    for_each_token = (len(compact.page(trace)) - bare) / len(trace["token_ids"])
+    assert trace["draft_table"]
+    assert bare + 128 * for_each_token < 300_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--lesson", "--model", "specviz-bytes"], "--model is for recording prompts"),
+        ([str(FIXTURES / "trace-1.json"), "--prompts", "mine.jsonl"], "give --lesson"),
+        (["--lesson", "--prompts", "mine.jsonl"], "up to 50 prompts, not 51"),
+    ],
+)
+def test_an_export_refuses_prompts_that_it_would_not_use(tmp_path, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.jsonl").write_text("".join(f'{{"prompt": "Hi {number}"}}\n' for number in range(51)))
+    with pytest.raises(SystemExit):
+        main(["export", *flags, "-o", "index.html"])
+    assert message in " ".join(capsys.readouterr().err.split())
+    assert not (tmp_path / "index.html").exists()
 
 
 def test_the_compact_page_keeps_a_system_prompt_and_earlier_turns_to_itself():

@@ -27,7 +27,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise SpecvizError("The lesson needs the whole page; export it as HTML, without --compact.")
     if arguments.prompts and not arguments.lesson:
         raise SpecvizError("--prompts adds examples to the lesson; give --lesson in place of a TRACE.")
-    if not arguments.prompts and (idle := next((name for name in _FOR_PROMPTS if getattr(arguments, name)), None)):
+    if not arguments.prompts and (
+        idle := next((name for name in _FOR_PROMPTS if getattr(arguments, name, None)), None)
+    ):
         raise SpecvizError(f"--{idle.replace('_', '-')} is for recording prompts; give those with --prompts FILE.")
     files.check_output(out, [arguments.trace, arguments.prompts])
     if suffix not in (".gif", *saving.HTML) and (suffix or _holds_something_else(out)):

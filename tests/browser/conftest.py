@@ -1,8 +1,14 @@
+import json
+import re
+from urllib.request import urlopen
+
 import pytest
 from gradio_client import Client
 from playwright.sync_api import expect
 
+from specviz.cli import main
 from specviz.player.film import chromium
+from specviz.player.resources import markup, styles
 from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
 from tests.browser.visitor import SOURCE, Visitor
 from tests.server import serving
@@ -32,6 +38,16 @@ def browser():
         yield started
 
 
+@pytest.fixture(scope="session")
+def bare_page(url):
+    """The live page without Gradio's own front end, which is most of the time that it takes to load."""
+    with urlopen(f"{url}/config") as response:
+        config = {**json.load(response)["components"][0]["props"]["value"], "root": url}
+    script = f'import {{ mount }} from "/specviz/static/main.js"; mount({json.dumps(config)});'
+    head = f'<meta charset="utf-8"><link rel="icon" href="data:,"><style>body {{ margin: 0 }} {styles()}</style>'
+    return f'<!doctype html><html lang="en">{head}<main>{markup()}</main><script type="module">{script}</script>'
+
+
 @pytest.fixture
 def visit(browser, request):
     """Opens pages. Afterwards none may have logged an error or asked another host for anything.
@@ -40,10 +56,15 @@ def visit(browser, request):
     """
     visitors = []
 
-    def open_page(address="", width=1366, height=768, **options):
+    def open_page(address="", width=1366, height=768, bare=False, **options):
         if "://" not in address:
             address = request.getfixturevalue("url") + address
         context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        if bare:
+            page = request.getfixturevalue("bare_page")
+            context.route(
+                re.compile(r":\d+/(\?.*)?$"), lambda route: route.fulfill(body=page, content_type="text/html")
+            )
         visitors.append(Visitor(context.new_page(), address))
         return visitors[-1]
 
@@ -54,5 +75,21 @@ def visit(browser, request):
 
 
 @pytest.fixture
+def export(visit, tmp_path):
+    """Opens what `specviz export` makes of a trace, or of a trace's file. It needs no server, and loads sooner."""
+
+    def export_and_open(trace, *flags, **options):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
+        if isinstance(trace, dict):
+            path.with_suffix(".json").write_text(json.dumps(trace))
+            trace = path.with_suffix(".json")
+        main(["export", str(trace), "-o", str(path), *flags])
+        return visit(path.as_uri(), offline=True, **{"reduced_motion": "reduce", **options})
+
+    return export_and_open
+
+
+@pytest.fixture
 def visitor(visit):
-    return visit()
+    """For what the page does. For how it looks inside Gradio, call `visit`."""
+    return visit(bare=True, reduced_motion="reduce")

@@ -9,11 +9,11 @@ def playhead(visitor):
 
 def test_tab_passes_through_the_text_without_changing_the_view_and_enter_inspects(visitor):
     visitor.scrub(3, beat=2)
-    for _ in range(3):
+    for _ in range(2):
         visitor.page.keyboard.press("Tab")
     expect(visitor.part("play")).to_be_focused()
     expect(visitor.page.locator("#specviz")).to_have_attribute("data-view", "watch")
-    for key in ("Shift+Tab", "Shift+Tab", "End", "Enter"):
+    for key in ("Shift+Tab", "End", "Enter"):
         visitor.page.keyboard.press(key)
     expect(visitor.part("inspector")).to_contain_text("round 3")
     expect(visitor.part("inspector")).to_be_visible()

@@ -59,6 +59,7 @@ def starts_running(page, address):
     return True
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_shows_two_players_and_a_table(browser, addresses):
     with browser.new_context(viewport={"width": 1100, "height": 3200}) as context:
         page, outside = context.new_page(), []
@@ -79,6 +80,7 @@ def test_the_notebook_runs_and_shows_two_players_and_a_table(browser, addresses)
             expect(player.locator("[data-ref=origin]")).to_contain_text(name)
             expect(player.locator("[data-source]")).not_to_have_attribute("data-round", "0")
             player.locator("[data-ref=scrub]").fill("2")
+        players[0].get_by_label("Playback options").click()
         players[0].get_by_label("Speed", exact=True).select_option(label="Real time")
         players[0].get_by_role("button", name="Play", exact=True).click()
         expect(players[0].locator("[data-source]")).to_have_attribute("data-beat", "finish")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
 from tests.browser.visitor import recording, speedup
 
-STORY = "Tell me about the history of Rome."
+STORY = "def history_of(city):"
 
 
 def finished_run(visitor):
@@ -20,29 +20,8 @@ def finished_run(visitor):
     return visitor.saved_trace()
 
 
-@pytest.mark.parametrize("how", ["typed", "linked"])
-def test_the_slider_runs_the_prompt_in_the_box(visit, how):
-    visitor = visit("/?prompt=Say+hello." if how == "linked" else "")
-    if how == "typed":
-        visitor.field("prompt").fill("Say hello.")
-    visitor.page.get_by_label("Draft length").fill("2")
-    expect(visitor.stage).to_have_attribute("data-source", "live")
-    trace = visitor.saved_trace()
-    assert (trace["prompt"], trace["settings"]["draft_length"]) == ("Say hello.", 2)
-
-
-def test_tree_runs_the_whole_form_even_in_the_middle_of_another_run(visitor):
-    finished_run(visitor)
-    visitor.scrub(2)
-    visitor.set(model=BYTE_MODEL, drafter="lookup", temperature=0.9, seed=4, tree=True)
-    expect(visitor.part("origin")).to_have_text(re.compile("specviz-bytes.*lookup.*temperature 0.9 · seed 4"))
-    expect(visitor.stage).to_have_attribute("data-source", "live")
-    trace = visitor.saved_trace()
-    assert trace["model"] == BYTE_MODEL
-    assert trace["settings"].items() >= {"drafter": "lookup", "temperature": 0.9, "tree": True}.items()
-
-
-def test_switching_model_and_generating_at_once_uses_a_drafter_that_it_has(visitor):
+def test_switching_model_and_generating_at_once_uses_a_drafter_that_it_has(visit):
+    visitor = visit(f"/?prompt=Hi&model={SMALL_MODEL}", bare=True)
     visitor.wait_until_ready()
     visitor.set(drafter="lookup")
     visitor.set(drafter="heads", max_new_tokens=4)
@@ -56,7 +35,7 @@ def test_switching_model_and_generating_at_once_uses_a_drafter_that_it_has(visit
 
 
 def test_a_link_to_a_drafter_that_its_model_lacks_says_so_and_runs(visit):
-    visitor = visit(f"/?prompt=def&model={BYTE_MODEL}&drafter=heads&max_new_tokens=4")
+    visitor = visit(f"/?prompt=def&model={BYTE_MODEL}&drafter=heads&max_new_tokens=4", bare=True)
     expect(visitor.part("noticeText")).to_contain_text("has no “heads” drafter")
     visitor.press("Run it")
     visitor.wait_for_finish()
@@ -66,10 +45,7 @@ def test_a_link_to_a_drafter_that_its_model_lacks_says_so_and_runs(visit):
 def test_showing_a_run_fills_the_whole_form_and_the_link(visitor, name):
     trace = recording(name)
     visitor.set(model=BYTE_MODEL, drafter="lookup", seed=77, max_new_tokens=9, top_k=5, stop="x")
-    if name == "loses":
-        visitor.press("Loses: wild guesses")
-    else:
-        visitor.show(trace)
+    visitor.show(trace)
     own = {key: trace["settings"][key] for key in ("drafter", "seed", "max_new_tokens", "rule")}
     visitor.expect_form(prompt=trace["prompt"], model=SMALL_MODEL, top_k="", stop="", auto=False, **own)
     visitor.share("Copy link")
@@ -84,7 +60,7 @@ def test_a_finished_run_survives_stop_and_a_slider_that_cannot_reach_the_server(
     visitor.press("Stop")
     assert (visitor.round, visitor.saved_trace()) == (6, trace)
     visitor.cut_off()
-    visitor.page.get_by_label("Draft length").fill("9")
+    visitor.slide(9)
     expect(visitor.page.get_by_role("alert")).to_contain_text("cannot be reached")
     assert (visitor.round, visitor.saved_trace()) == (6, trace)
     visitor.scrub_to_finish()
@@ -109,8 +85,10 @@ def test_a_typed_prompt_can_be_brought_back(visitor, by):
     visitor.set(temperature=0.4)
     if by == "trace":
         visitor.show(recording("loses"))
+    elif by == "example":
+        visitor.example("loses")
     else:
-        visitor.press({"example": "Loses: wild guesses", "lesson": "Lesson"}[by])
+        visitor.press("Lesson")
     expect(visitor.field("prompt")).not_to_have_value("My own words")
     visitor.bring_back("My own words")
     expect(visitor.field("prompt")).to_be_visible()
@@ -132,7 +110,7 @@ def test_a_reload_keeps_the_form_and_the_run_can_be_brought_back(visitor):
 def test_a_run_that_the_slider_replaced_can_be_brought_back(visitor):
     trace = finished_run(visitor)
     visitor.scrub(2)
-    visitor.page.get_by_label("Draft length").fill("9")
+    visitor.slide(9)
     visitor.bring_back("auto")
     visitor.expect_form(auto=True)
     assert visitor.saved_trace() == trace

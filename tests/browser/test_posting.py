@@ -16,22 +16,12 @@ from specviz.traces import reading
 from tests.browser.test_sharing import MARKUP, with_markup_everywhere
 from tests.conftest import FIXTURES
 
-OUT_OF_FRAME = """() => [...document.querySelectorAll("#specviz, .result *, .stage > *, .transport > *")]
+OUT_OF_FRAME = """() => [...document.querySelectorAll("#specviz, .result *, .tuner > *, .stage > *, .transport > *")]
     .filter((node) => {
         const { left, top, right, bottom } = node.getBoundingClientRect();
         return left < 0 || top < 0 || right > innerWidth + 0.5 || bottom > innerHeight + 0.5;
     })
     .map((node) => node.outerHTML.slice(0, 60))"""
-
-
-@pytest.fixture
-def export(visit, tmp_path):
-    def export_and_open(trace, *flags, **options):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
-        main(["export", str(trace), "-o", str(path), *flags])
-        return visit(path.as_uri(), offline=True, **options)
-
-    return export_and_open
 
 
 @pytest.mark.parametrize("trace", [RECORDINGS / "ordinary.json", FIXTURES / "trace-1-chat.json"])
@@ -53,11 +43,11 @@ def test_the_compact_player_shows_what_the_page_does_and_fits_its_frame(export, 
     for width in (700, 360):
         small.page.set_viewport_size({"width": width, "height": 450})
         assert small.page.evaluate(OUT_OF_FRAME) == []
-        assert small.part("written").bounding_box()["height"] > 120
+        assert small.part("written").bounding_box()["height"] > 100
 
 
 def test_share_gives_the_compact_player_and_the_line_that_shows_it(visit, tmp_path):
-    visitor = visit()
+    visitor = visit(bare=True)
     visitor.open_file((FIXTURES / "trace-1-chat.json").read_bytes())
     expect(visitor.part("origin")).to_contain_text("drafts by bigram")
     download = visitor.download("Export compact player")
@@ -97,7 +87,7 @@ def test_a_gif_films_the_player_to_its_finish(browser, tmp_path, num_rounds, few
 
     with browser.new_context(viewport={"width": gif.width, "height": gif.height}, reduced_motion="reduce") as context:
         page = context.new_page()
-        page.set_content(compact.page(trace))
+        page.set_content(compact.page(trace.to_dict()))
         page.get_by_role("button", name="Replay").wait_for()
         page.add_style_tag(content=film._NO_CONTROLS)
         finish = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)

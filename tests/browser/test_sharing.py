@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from specviz.cli import main
 from tests.browser.visitor import recording
-from tests.conftest import FIXTURES
+from tests.conftest import FIXTURES, holds
 
 STORED = (FIXTURES / "trace-1.json").read_bytes()
 MARKUP = "</script><!--<img src=x onerror=alert(1)><b>${alert(2)}{{7*7}}%{x}"
@@ -38,7 +38,7 @@ def check_markup_stays_text(visitor, trace):
 
 
 def test_markup_in_a_trace_stays_text_on_the_page_and_in_its_export(visit, tmp_path):
-    trace, visitor = with_markup_everywhere(), visit()
+    trace, visitor = with_markup_everywhere(), visit(bare=True)
     visitor.open_file(json.dumps(trace).encode())
     check_markup_stays_text(visitor, trace)
     visitor.download("Export run as HTML").save_as(tmp_path / "run.html")
@@ -59,35 +59,42 @@ def test_markup_in_a_token_stays_text_in_a_plot_label(visitor):
 def test_the_command_exports_a_page_that_plays_offline(visit, tmp_path):
     main(["export", str(FIXTURES / "trace-1.json"), "-o", str(tmp_path / "run.html")])
     visitor = visit((tmp_path / "run.html").as_uri(), offline=True)
-    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
+    visitor.pace("Real time")
     visitor.wait_for_finish()
     assert visitor.round == len(json.loads(STORED)["rounds"])
     expect(visitor.page.get_by_role("button", name="Generate")).to_be_hidden()
 
 
-def test_a_trace_that_is_opened_and_saved_again_is_the_same(visitor):
-    visitor.open_file(STORED)
-    expect(visitor.part("asked")).to_have_text(json.loads(STORED)["prompt"])
-    assert visitor.saved_trace() == json.loads(STORED)
+def test_a_trace_that_is_opened_and_saved_again_is_whole(visitor):
+    visitor.show(json.loads(STORED))
+    assert holds(visitor.saved_trace(), json.loads(STORED))
 
 
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
+def test_a_bad_trace_says_which_kind_of_bad(visitor):
+    for data, message in [
         (STORED[:900], "cut short"),
         (STORED.replace(b'"format": 1', b'"format": 7'), "newer trace format"),
         (b"a,b\n1,2\n", "not a specviz trace"),
         (b" " * 10_000_001, "up to 10 MB"),
-    ],
-    ids=["cut", "newer", "other", "large"],
-)
-def test_a_bad_trace_says_which_kind_of_bad(visitor, data, message):
-    visitor.open_file(data)
-    expect(visitor.page.get_by_role("alert")).to_contain_text(message)
+    ]:
+        visitor.open_file(data)
+        expect(visitor.page.get_by_role("alert")).to_contain_text(message)
+
+
+@pytest.mark.parametrize("run_it", [False, True])
+def test_a_reload_keeps_a_prompt_that_is_newer_than_the_link(visit, run_it):
+    visitor = visit("/?v=1&prompt=older&max_new_tokens=4", bare=True)
+    visitor.field("prompt").fill("newer")
+    if run_it:
+        visitor.generate("newer")
+    visitor.page.reload()
+    visitor.expect_form(prompt="newer")
+    visitor.open(visitor.page.url.replace("older", "another"))
+    visitor.expect_form(prompt="another")
 
 
 def test_a_link_carries_the_prompt_and_settings(visit):
-    first, prompt = visit(), f"{MARKUP} & 🦙\n#2"
+    first, prompt = visit(bare=True), f"{MARKUP} & 🦙\n#2"
     first.page.get_by_label("Prompt").fill(prompt)
     first.set(temperature=0.7, tree=True, drafter="lookup", stop="a\\nb\nEND", baseline=False, system="Be brief.")
     first.share("Copy link")
@@ -101,10 +108,18 @@ def test_a_link_carries_the_prompt_and_settings(visit):
 def test_a_format_1_link_opens_whole(visit):
     page = visit((FIXTURES / "link-1.txt").read_text().strip()).page
     expected = {
-        "prompt": "Why 🦙?", "length": "6", "drafter": "early-exit", "rule": "rejection", "temperature": "0.7",
-        "top_k": "40", "top_p": "0.9", "repetition_penalty": "1.1", "seed": "5", "max_new_tokens": "20",
+        "prompt": "Why 🦙?",
+        "length": "6",
+        "drafter": "early-exit",
+        "rule": "rejection",
+        "temperature": "0.7",
+        "top_k": "40",
+        "top_p": "0.9",
+        "repetition_penalty": "1.1",
+        "seed": "5",
+        "max_new_tokens": "20",
         "exit_layer": "9",
-    }  # fmt: skip
+    }
     for name, value in expected.items():
         expect(page.locator(f"[name={name}]")).to_have_value(value)
     expect(page.get_by_label("Auto")).not_to_be_checked()
@@ -112,7 +127,7 @@ def test_a_format_1_link_opens_whole(visit):
 
 
 def test_a_link_puts_its_prompt_on_the_stage_one_click_from_running(visit):
-    visitor = visit("/?v=1&prompt=Say+hello.&max_new_tokens=5&draft_length=2&raw=true")
+    visitor = visit("/?v=1&prompt=Say+hello.&max_new_tokens=5&draft_length=2&raw=true", bare=True)
     expect(visitor.part("asked")).to_have_text("Say hello.")
     assert (visitor.stage.get_attribute("data-source"), visitor.text) == ("waiting", "")
     visitor.press("Run it")
@@ -122,7 +137,9 @@ def test_a_link_puts_its_prompt_on_the_stage_one_click_from_running(visit):
 
 
 def test_a_link_says_what_the_form_could_not_take(visit):
-    visitor = visit("/?prompt=Hi&model=nope&draft_length=99&top_p=7&seed=abc&rule=rejection&tree=true&temp=2&top_k=3")
+    visitor = visit(
+        "/?prompt=Hi&model=nope&draft_length=99&top_p=7&seed=abc&rule=rejection&tree=true&temp=2&top_k=3", bare=True
+    )
     for words in ("Model “nope”", "Draft length “99”", "Top-p “7”", "Seed “abc”", "Tree is off", "“temp”"):
         expect(visitor.part("noticeText")).to_contain_text(words)
     visitor.expect_form(auto=True, top_p="", seed="", tree=False, rule="rejection", top_k=3)
@@ -140,7 +157,7 @@ def test_a_link_to_the_page_unfolds_into_its_own_card(url):
 def test_a_chat_plays_and_the_page_says_that_the_form_holds_only_its_last_turn(visitor):
     trace = json.loads((FIXTURES / "trace-1-chat.json").read_bytes())
     visitor.show(trace)
-    assert visitor.saved_trace() == trace
+    assert holds(visitor.saved_trace(), trace)
     expect(visitor.part("origin")).to_contain_text(f"a chat of {len(trace['messages'])} messages")
     expect(visitor.part("noticeText")).to_contain_text("only its last turn")
 

@@ -3,14 +3,16 @@
 import os
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from specviz.loading import hub
-from specviz.system.assets import BYTE_MODEL, LARGEST_MODEL
+from specviz.system.assets import BYTE_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.traces import reading
 from tests.browser.visitor import recording
 from tests.server import serving
 
+IDLE = "export const mount = () => {};"
 # The server's stream ends after the second round, as it does when its process is killed.
 BREAK_OFF = """() => {
     const fetch = window.fetch;
@@ -43,19 +45,33 @@ def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(vi
     assert (len(trace.rounds), trace.text) == (2, visitor.text)
 
     visitor.press("Dismiss")
-    visitor.press("Loses: wild guesses")
+    visitor.page.locator("[data-example=loses]").click()
     expect(visitor.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
 
 
 def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visitor):
-    visitor.wait_until_ready()
+    visitor.take_the_clock()
     visitor.cut_off()
+    visitor.page.clock.fast_forward(20_000)
     expect(visitor.part("status")).to_have_text("The server cannot be reached.")
+    visitor.press("Generate")
+    expect(visitor.part("notice")).to_contain_text("cannot be reached")
     visitor.page.unroute_all()
+    visitor.page.clock.fast_forward(5000)
     expect(visitor.part("status")).to_have_text("The server can be reached again.")
+    expect(visitor.part("notice")).to_be_hidden()
 
 
-def test_a_prompt_typed_before_the_page_has_started_stays(visitor):
+def test_before_the_scripts_load_only_watch_shows(visit):
+    visitor = visit()
+    visitor.page.route("**/static/main.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript"))
+    visitor.page.reload()
+    expect(visitor.part("stage")).to_be_visible()
+    expect(visitor.page.locator("[data-in]:not([data-in~=watch]):visible")).to_have_count(0)
+
+
+def test_a_prompt_typed_before_the_page_has_started_stays(visit):
+    visitor = visit()
     held = []
     visitor.page.route("**/opening.json", lambda route: held.append(route))
     with visitor.page.expect_request("**/opening.json"):
@@ -67,11 +83,13 @@ def test_a_prompt_typed_before_the_page_has_started_stays(visitor):
 
 
 def test_a_suspended_server_is_said_not_to_answer_and_the_run_goes_on_when_it_does(visitor, server):
-    visitor.wait_until_ready()
+    visitor.take_the_clock()
     visitor.set(max_new_tokens=4)
     os.kill(server[1].pid, signal.SIGSTOP)
     try:
         visitor.press("Generate")
+        expect(visitor.part("wait")).to_be_visible()
+        visitor.page.clock.fast_forward(7000)
         for part in ("status", "wait"):
             expect(visitor.part(part)).to_have_text("The server is not answering.")
     finally:
@@ -83,7 +101,7 @@ def test_a_suspended_server_is_said_not_to_answer_and_the_run_goes_on_when_it_do
 def test_stop_while_a_model_loads_withdraws_the_run_and_the_promise(visitor):
     visitor.wait_until_ready()
     visitor.allow(ready=0)
-    visitor.set(model=BYTE_MODEL)
+    visitor.set(model=SMALL_MODEL)
     visitor.field("prompt").fill("def main():")
     visitor.press("Generate")
     expect(visitor.part("asked")).to_have_text("def main():")
@@ -92,11 +110,12 @@ def test_stop_while_a_model_loads_withdraws_the_run_and_the_promise(visitor):
     visitor.press("Stop")
     expect(visitor.part("wait")).to_be_hidden()
     visitor.allow()
-    expect(visitor.part("status")).to_contain_text("specviz-bytes is ready")
+    expect(visitor.part("status")).to_contain_text("SmolLM2-135M is ready")
     expect(visitor.part("asked")).to_have_text(recording("opening")["prompt"])
     visitor.expect_form(prompt="def main():")
 
 
+@pytest.mark.slow
 def test_a_large_download_is_announced_and_waits_for_a_run(visit, tmp_path):
     models = ["--model", LARGEST_MODEL, "--model", BYTE_MODEL]
     with serving("--device", "cpu", *models, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1") as (url, _):
@@ -138,7 +157,7 @@ def test_a_download_reports_one_rising_count_against_its_whole_size(monkeypatch,
     def snapshot_download(name, tqdm_class, dry_run=False, **options):
         if dry_run:
             return [File(), File()]
-        received, written = tqdm_class(total=0, rms_norm="B"), tqdm_class(total=0, rms_norm="B")
+        received, written = tqdm_class(total=0, unit="B"), tqdm_class(total=0, unit="B")
         for _ in range(2):
             received.total = written.total = received.total + 500
             for bar, count in [(received, 200), (written, 100), (received, 300), (written, 400)]:
@@ -151,6 +170,7 @@ def test_a_download_reports_one_rising_count_against_its_whole_size(monkeypatch,
     assert reports == [(done, 1000) for done in (200, 200, 500, 500, 700, 700, 1000, 1000)]
 
 
+@pytest.mark.slow
 def test_with_no_hub_and_no_cache_the_lesson_still_plays_and_the_page_says_why(visit, tmp_path):
     with serving(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)) as (address, _):
         visitor = visit(address)

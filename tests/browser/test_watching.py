@@ -5,21 +5,29 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
+from specviz.system.assets import SMALL_MODEL
 from specviz.traces import reading
 from tests.browser.visitor import SOURCE, recording, speedup
+from tests.server import messages
 
 OPENING = recording("opening")
-STORY = "Tell me about the history of Rome."
+STORY = "def history_of(city):"
+
+
+def plain_trace(url, prompt, max_new_tokens, model=None):
+    settings = {"draft_length": 0, "max_new_tokens": max_new_tokens, "baseline": False}
+    *_, last = messages(url, {"kind": "generate", "model": model, "prompt": prompt, "settings": settings})
+    return last["result"]
 
 
 def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "recording")
     expect(visitor.part("hardware")).to_contain_text(OPENING["hardware"])
-    expect(visitor.part("origin")).to_have_text(re.compile("1.7B · drafts by the model’s heads · greedy · seed 1"))
+    expect(visitor.part("origin")).to_have_text(re.compile("SmolLM2.* · drafts by the model’s heads · greedy · seed 1"))
     expect(visitor.page.get_by_role("heading", level=1)).to_have_text("Speculative decoding")
     expect(visitor.page.get_by_role("link", name="Source")).to_have_attribute("href", SOURCE)
     expect(visitor.page.get_by_role("link", name="Leviathan")).to_be_visible()
-    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
+    visitor.pace("Real time")
     visitor.wait_for_finish()
     summary = OPENING["summary"]
     assert visitor.text == OPENING["text"]
@@ -33,15 +41,18 @@ def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     ) == pytest.approx(summary["speedup"])
 
 
-def test_the_speedup_names_its_model_while_the_settings_above_it_hold_another(visitor):
-    expect(visitor.part("settingsSummary")).to_contain_text("SmolLM2-135M")
-    expect(visitor.part("speedup")).to_have_attribute("data-other", "on SmolLM2-1.7B")
-    visitor.press("Ordinary: a question")
-    expect(visitor.part("origin")).to_contain_text("135M, a tiny model")
-    expect(visitor.part("speedup")).to_have_attribute("data-other", "")
+def test_while_a_recording_plays_no_other_model_is_named_beside_its_speedup(visitor):
+    visitor.wait_until_ready()
+    expect(visitor.part("speedup")).to_have_attribute("data-model", re.compile("on SmolLM2"))
+    expect(visitor.part("settingsSummary")).to_be_hidden()
+    status, result = visitor.part("status").bounding_box(), visitor.part("result").bounding_box()
+    assert status["x"] + status["width"] < result["x"]
+    visitor.generate(STORY)
+    expect(visitor.part("settingsSummary")).to_contain_text("specviz-bytes", use_inner_text=True)
 
 
-def test_a_laptop_shows_everything_without_scrolling(visitor):
+def test_a_laptop_shows_everything_without_scrolling(visit):
+    visitor = visit()
     page = visitor.page
     for part in (
         page.get_by_label("Prompt"),
@@ -57,6 +68,9 @@ def test_a_phone_shows_the_stage_and_its_result_first_and_generate_returns_there
     visitor = visit(width=390, height=664, is_mobile=True, has_touch=True)
     for part in (visitor.page.get_by_text("Try your own prompt"), visitor.part("prompt"), visitor.part("result")):
         expect(part).to_be_in_viewport(ratio=1)
+    expect(visitor.part("tuner")).to_be_in_viewport(ratio=1)
+    expect(visitor.part("match")).to_contain_text("Same text", use_inner_text=True)
+    expect(visitor.part("match")).to_be_in_viewport(ratio=1)
     expect(visitor.stage).to_be_in_viewport(ratio=1)
     assert visitor.page.evaluate("document.documentElement.scrollWidth") <= 390
     visitor.page.locator("footer").scroll_into_view_if_needed()
@@ -79,57 +93,56 @@ def test_step_scrub_and_the_keyboard_move_the_playhead(visitor):
     expect(visitor.part("play")).to_have_text("Pause")
 
 
-def test_a_live_run_writes_the_engines_text(visitor, smol):
-    visitor.set(max_new_tokens=24)
+def test_a_live_run_writes_the_engines_text(visitor, url):
+    visitor.set(model=SMALL_MODEL, max_new_tokens=24)
     visitor.generate("Repeat: 🦙日本語 שלום")
     visitor.wait_for_finish()
-    assert visitor.text == smol.generate("Repeat: 🦙日本語 שלום", max_new_tokens=24, baseline=False).text.rstrip(
-        "\ufffd"
-    )
+    assert visitor.text == plain_trace(url, "Repeat: 🦙日本語 שלום", 24, SMALL_MODEL)["text"].rstrip("\ufffd")
     expect(visitor.part("status")).to_have_text(re.compile("is ready on .*CPU core"))
     expect(visitor.part("match")).to_contain_text("Same text")
 
 
-def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, smol):
+def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, url):
     slider = visitor.page.get_by_label("Draft length")
     visitor.set(max_new_tokens=48)
     visitor.generate(STORY, pace="Teaching pace")
-    expect(visitor.part("counter")).to_have_text(re.compile(r"of \d+$"))
+    visitor.wait_for_every_round()
     visitor.scrub(5)
     before = visitor.text
     visitor.allow(header=0)
     for length in ("9", "1", "7"):  # dragged about: only the last counts
         slider.fill(length)
     assert visitor.text == before
-    assert visitor.requests[-1].items() >= {"paid": True, "tuning": True}.items()
+    assert visitor.requests[-1].items() >= {"paid": True, "prompt": STORY}.items()
     visitor.allow()
     expect(visitor.stage).to_have_attribute("data-round", "6")
     expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(7)
-    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
+    visitor.pace("Real time")
     visitor.wait_for_finish()
 
     trace = visitor.saved_trace()
     assert [round_["draft_length"] for round_ in trace["rounds"]] == ["auto"] * 5 + [7] * (len(trace["rounds"]) - 5)
-    assert visitor.text == trace["text"] == smol.generate(STORY, max_new_tokens=48, baseline=False).text
+    assert visitor.text == trace["text"] == plain_trace(url, STORY, 48)["text"]
     labels = [f"auto: {speedup(trace['rounds'][:5])}", f"length 7: {speedup(trace['rounds'][5:])}"]
-    expect(visitor.part("speedupPlot").locator(".annotation-text")).to_have_text(labels)
+    expect(visitor.part("stretches").locator("li")).to_have_text(labels)
 
 
 def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_had_not_run(visitor):
     visitor.set(max_new_tokens=12)
-    visitor.page.get_by_label("Draft length").fill("0")
-    expect(visitor.stage).to_have_attribute("data-source", "live")
+    visitor.slide(0)
+    visitor.generate(STORY, pace="Teaching pace")
     expect(visitor.part("counter")).to_have_text(re.compile(r"of 11$"))
     visitor.scrub(8)
     visitor.allow()
     visitor.page.get_by_label("Auto").check()
     expect(visitor.stage).to_have_attribute("data-round", "9")
-    expect(visitor.part("counter")).to_have_text(re.compile(r"of \d+$"))
+    visitor.wait_for_every_round()
     assert visitor.requests[-1]["paid"] is False
     visitor.scrub(7)
+    visitor.pace("Real time")
     visitor.set(tree=True)
     visitor.wait_for_finish()
-    labels = visitor.part("speedupPlot").locator(".annotation-text")
+    labels = visitor.part("stretches").locator("li")
     expect(labels).to_have_text(["plain decoding", re.compile(r"tree: \d")])
     label, plot = labels.last.bounding_box(), visitor.part("speedupPlot").bounding_box()
     assert label["x"] + label["width"] <= plot["x"] + plot["width"]
@@ -154,24 +167,20 @@ def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
     assert saved["summary"] == {name: pytest.approx(value) for name, value in summary.items()}
 
 
-@pytest.mark.parametrize(
-    ("prompt", "settings", "message"),
-    [
+def test_bad_input_gets_a_message_and_stays_in_its_box(visitor):
+    for prompt, settings, message in [
         (" ", {}, "prompt is empty"),
-        ("word " * 3000, {}, "2,048 tokens"),
+        ("word " * 3000, {"model": SMALL_MODEL}, "2,048 tokens"),
         ("Hi", {"top_p": 3}, "Top-p must be"),
         ("Hi", {"temperature": -1}, "Temperature must be"),
         ("Hi", {"max_new_tokens": 9999}, "New tokens"),
-    ],
-    ids=["empty", "long", "setting", "one word", "limit"],
-)
-def test_bad_input_gets_a_message_and_stays_in_its_box(visitor, prompt, settings, message):
-    visitor.set(**settings)
-    visitor.page.get_by_label("Prompt").fill(prompt)
-    visitor.press("Generate")
-    expect(visitor.page.get_by_role("alert")).to_contain_text(message)
-    expect(visitor.page.get_by_label("Prompt")).to_have_value(prompt)
-    expect(visitor.part("asked")).to_have_text(OPENING["prompt"])
+    ]:
+        visitor.set(**{"top_p": "", "temperature": "", **settings})
+        visitor.page.get_by_label("Prompt", exact=True).fill(prompt)
+        visitor.press("Generate")
+        expect(visitor.page.get_by_role("alert")).to_contain_text(message)
+        visitor.expect_form(prompt=prompt)
+        expect(visitor.part("asked")).to_have_text(OPENING["prompt"])
 
 
 def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):
@@ -180,12 +189,14 @@ def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):
     visitor.press("Generate")
     expect(visitor.page.get_by_role("alert")).to_have_text("Top-k must be a number; retype it, or clear it.")
     expect(visitor.field("top_k")).to_have_attribute("aria-invalid", "true")
+    visitor.set(top_k=5)
+    expect(visitor.part("notice")).to_be_hidden()
 
 
-def test_the_generate_route_returns_a_trace_or_the_cause(url, smol):
+def test_the_generate_route_returns_a_trace_or_the_cause(url):
     client = Client(url, verbose=False, analytics_enabled=False)
     trace = client.predict(prompt=STORY, draft_length=3, max_new_tokens=12, api_name="/generate")
-    assert reading.from_dict(trace, "trace").token_ids == smol.generate(STORY, max_new_tokens=12).token_ids
+    assert reading.from_dict(trace, "trace").token_ids == plain_trace(url, STORY, 12)["token_ids"]
     assert client.predict(STORY, "auto", 2, api_name="/generate")["settings"]["draft_length"] == "auto"
     with pytest.raises(AppError, match="draft_length must be"):
         client.predict(STORY, 99, 12, api_name="/generate")

@@ -1,4 +1,5 @@
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -9,9 +10,10 @@ SOURCE = "https://example.org/specviz"
 TAP = """async () => {
     const { Server } = await import("/specviz/static/server.js");
     const work = Server.prototype.work;
-    window.tap = { requests: [], allowance: {} };
+    window.tap = { requests: [], allowance: {}, settings: {} };
     Server.prototype.work = async function* (request, signal, route) {
         tap.requests.push(request);
+        if (request.settings) request = { ...request, settings: { ...request.settings, ...tap.settings } };
         for await (const message of work.call(this, request, signal, route)) {
             while (tap.allowance[message.type] <= 0) {
                 await new Promise((resolve) => setTimeout(resolve, 20));
@@ -65,6 +67,12 @@ class Visitor:
     def requests(self):
         """Those made since the first call of `allow`."""
         return self.page.evaluate("tap.requests")
+
+    def take_the_clock(self):
+        """Reload with a clock that `page.clock.fast_forward` can move, so that no test waits out a timer."""
+        self.page.clock.install()
+        self.page.reload()
+        self.wait_until_ready()
 
     def cut_off(self):
         self.network_may_fail = True
@@ -153,6 +161,13 @@ class Visitor:
     @property
     def round(self):
         return int(self.stage.get_attribute("data-round"))
+
+    @property
+    def num_rounds(self):
+        return int(self.stage.get_attribute("data-rounds"))
+
+    def wait_for_every_round(self):
+        expect(self.part("counter")).to_have_text(re.compile(r"of \d+$"))
 
     @property
     def text(self):

@@ -24,6 +24,7 @@ export const shorten = (text, size) => ([...text].length > size ? `${[...text].s
 /** A token on its own, with its white space made visible. */
 export function spell(text) {
   if (text === "") return "…";
+  if (/^‹[0-9A-F ]+›$/.test(text)) return text; // the bytes of part of a character
   return text
     .replace(/\r?\n/g, "↵")
     .replace(/\t/g, "⇥")

@@ -83,7 +83,10 @@ const choice = {
 const text = {
   control(field) {
     const input = el("textarea", { name: field.name, rows: 1, dir: "auto", placeholder: field.blank });
-    return { ...labelled(field, input), get: () => input.value || null, set: (value) => (input.value = value ?? "") };
+    // Named by a title, since scripts find the prompt box as the one label with "prompt" in it.
+    input.title = field.label;
+    const node = el("div", { class: "field" }, field.label, input);
+    return { input, node, get: () => input.value || null, set: (value) => (input.value = value ?? "") };
   },
   parse: choice.parse,
   accepts: (value) => typeof value === "string",
