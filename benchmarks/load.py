@@ -3,8 +3,10 @@
 It makes about 280 runs and then stops by itself. Run it on a quiet machine; docs/deploy.md has its figures.
 """
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -18,8 +20,10 @@ PROMPTS = [shape.format(topic) for shape in ("Tell me about {}.", "Give three fa
 
 
 def run(url, prompt, resume=None, **settings):
+    """One run, by a visitor whose tab is named after the prompt."""
     started, first, rounds = time.monotonic(), None, []
-    for message in messages(url, {"kind": "run", "prompt": prompt, "settings": settings, "resume": resume}):
+    request = {"kind": "run", "prompt": prompt, "settings": settings, "resume": resume, "visitor": prompt[:64]}
+    for message in messages(url, request):
         assert message["type"] != "error", message
         if message["type"] == "round":
             first = first or time.monotonic() - started
@@ -34,8 +38,9 @@ def main():
 
         def gigabytes(field="VmRSS"):
             """Of all the server's processes. VmHWM is each one's peak."""
-            lines = [line for each in (server, *server.children(True)) for line in open(f"/proc/{each.pid}/status")]  # noqa: SIM115
-            return f"{sum(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e9:.2f} GB"
+            statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in (server, *server.children(True)))
+            kilobytes = sum(int(size) for text in statuses for size in re.findall(rf"{field}:\s*(\d+)", text))
+            return f"{kilobytes * 1024 / 1e9:.2f} GB"
 
         def together(**settings):
             results = list(pool.map(lambda prompt: run(url, prompt, **settings), PROMPTS))

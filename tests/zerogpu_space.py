@@ -71,7 +71,11 @@ def zerogpu(model, *arguments, scratch, at_launch="lend", **environment):
             "LEASE_LOG": str(platform.log),
         }
         try:
-            with serving("--model", model, *arguments, script=__file__, **environment) as (platform.url, _):
+            platform.stderr = scratch / "stderr"
+            with (
+                platform.stderr.open("w") as log,
+                serving("--model", model, *arguments, script=__file__, log=log, **environment) as (platform.url, _),
+            ):
                 yield platform
         finally:
             platform.shutdown()

@@ -84,15 +84,24 @@ def test_generating_and_ten_moves_of_the_slider_spend_one_run(enter, space):
     visitor = enter()
     visitor.generate("abc", pace="Teaching pace")
     expect(visitor.part("hardware")).to_contain_text(GPU)
-    expect(visitor.part("where")).to_contain_text("This run is on the GPU.")
-    visitor.scrub(3)
-    for length in range(1, 11):
-        with visitor.window.expect_response(lambda response: "queue/join" in response.url):
-            visitor.page.get_by_label("Draft length").fill(str(length))
-    expect(visitor.part("where")).to_contain_text("This run is on the CPU.")
-    trace = visitor.saved_trace()
-    assert (len(space.asked), trace["device"]) == (1, "cpu")
-    assert "auto" not in {round_["draft_length"] for round_ in trace["rounds"]}  # none of the GPU's rounds
+    for length in range(1, 11):  # before the table has come
+        visitor.page.get_by_label("Draft length").fill(str(length))
+    while "draft_table" not in (trace := visitor.saved_trace()):
+        visitor.window.wait_for_timeout(500)
+    assert (len(space.asked), trace["hardware"]) == (1, GPU)
+    assert (trace["rounds"][-1]["draft_length"], trace["rounds"][-1]["replanned"]) == (10, True)
+
+
+def test_quick_moves_of_the_slider_on_the_cpu_leave_no_traceback(enter, space):
+    visitor = enter()
+    space.answers.append("no-runs")
+    visitor.generate("abc", pace="Teaching pace")
+    for move in range(60):
+        visitor.page.get_by_label("Draft length").fill(str(1 + move % 16))
+        visitor.window.wait_for_timeout(15 * (move % 20))
+    visitor.generate("cab")
+    visitor.wait_for_finish()
+    assert "Traceback" not in space.stderr.read_text()
 
 
 def test_the_wait_for_a_gpu_shows_and_stop_leaves_the_queue(enter, space):
