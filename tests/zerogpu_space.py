@@ -23,6 +23,8 @@ TOKEN = {"X-IP-Token": "e30.e30.e30"}
 class Platform(BaseHTTPRequestHandler):
     """Each request for a GPU gets the next of the server's `answers`, and with none left, a GPU."""
 
+    protocol_version = "HTTP/1.1"
+
     def do_POST(self):
         url, platform = urlsplit(self.path), self.server
         query = dict(parse_qsl(url.query))
@@ -34,23 +36,33 @@ class Platform(BaseHTTPRequestHandler):
         answer = platform.answers.pop(0) if platform.answers else "lend"
         lease = {"idle": answer == "idle", "nvidiaIndex": 0, "nvidiaUUID": answer, "allowToken": "lease"}
         if answer in ("queue", "queue-in-vain"):
-            self.reply(200, kind="text/event-stream")
+            self.begin(200, "text/event-stream")
             with suppress(OSError):
                 for _ in range(600):
                     if platform.turn.wait(0.2):
                         break
-                    self.wfile.write(b"event: ping\n\n")
+                    self.chunk("event: ping\n\n")
                 end = f"succeeded\ndata: {json.dumps(lease)}" if answer == "queue" else "failed"
-                return self.wfile.write(f"event: {end}\n\n".encode())
+                self.chunk(f"event: {end}\n\n")
+                return self.chunk("")
             return platform.left_queue.set()
         refusals = {"no-runs": (429, {"left": 90, "wait": 0}), "no-time": (429, {"left": 1, "wait": 3600})}
         self.reply(*{**refusals, "no-gpu": (503, {})}.get(answer, (200, lease)))
 
-    def reply(self, status, body=None, kind="application/json"):
+    def reply(self, status, body=None):
+        self.begin(status, "application/json")
+        self.chunk(json.dumps(body))
+        self.chunk("")
+
+    def begin(self, status, kind):
         self.send_response(status)
-        self.send_header("Content-Type", kind)
+        for header in (("Content-Type", kind), ("Transfer-Encoding", "chunked"), ("Connection", "close")):
+            self.send_header(*header)
         self.end_headers()
-        self.wfile.write(b"" if body is None else json.dumps(body).encode())
+
+    def chunk(self, text):
+        """`spaces` reads one event from each chunk. An empty one ends the answer."""
+        self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
 
     def log_message(self, *_):
         pass

@@ -143,9 +143,8 @@ class Parked:
             spec = replace(spec, backend=findings.backend) if findings else spec
             setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
             # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
-            self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
-            if findings:
-                self._runners[name].notes = list(findings.notes)
+            runner = self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
+            runner.notes += [note for note in findings.notes if note not in runner.notes] if findings else []
         return self._runners[name]
 
     def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:

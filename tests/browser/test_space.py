@@ -96,11 +96,12 @@ def test_quick_moves_of_the_slider_on_the_cpu_leave_no_traceback(enter, space):
     visitor = enter()
     space.answers.append("no-runs")
     visitor.generate("abc", pace="Teaching pace")
-    for move in range(60):
+    for move in range(20):
         visitor.page.get_by_label("Draft length").fill(str(1 + move % 16))
-        visitor.window.wait_for_timeout(15 * (move % 20))
-    visitor.generate("cab")
+        visitor.window.wait_for_timeout(15 * move)
+    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
     visitor.wait_for_finish()
+    assert len(space.asked) == 1
     assert "Traceback" not in space.stderr.read_text()
 
 
