@@ -135,7 +135,7 @@ def test_text_that_is_templated_twice_says_so(chatting, smol):
         (CALL[:3], {}, "leaves out a message's 'reasoning'"),
         ([CALL[3], CHAT[1]], {}, "leaves out a message's 'reasoning_content'"),
         ([{**CHAT[1], "name": {1}}], {}, "Message 1 holds a value that is not JSON"),
-        ("a", {"chat_template_kwargs": {"tools": [{}]}}, "'tools', which this model's template does not take"),
+        ("a", {"chat_template_kwargs": {"tools": [{}]}}, "'tools', which the chat template does not take"),
         ("a", {"chat_template_kwargs": {"tools": ["a" * 10**6]}}, "160-token context"),
     ],
     ids=range(19),

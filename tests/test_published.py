@@ -73,7 +73,7 @@ def test_deepspecs_eagle3_reads_five_layers_counted_from_the_first_layers_output
     assert_drafts_as_the_makers(load(folder), "eagle3-original")
 
 
-@pytest.mark.parametrize("backend", ["transformers"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @torch.no_grad()
 def test_ids_that_end_at_the_models_depth_read_its_last_layer_before_the_norm(edited, backend):
     factory = load(edited("eagle3-original", **nested(4, 6, 8)), backend=backend).runner.drafters["eagle3"]

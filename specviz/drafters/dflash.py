@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +12,6 @@ from specviz.drafters.base import Guess
 from specviz.drafters.published import PublishedFactory, guesses, likeliest
 from specviz.inputs.settings import Settings
 
-if TYPE_CHECKING:
-    from specviz.heads.published import Published
-
 
 class DFlash(PublishedFactory):
     name = "dflash"
@@ -24,11 +20,6 @@ class DFlash(PublishedFactory):
     rank = 36
     typical_cost = 0.25
     at_once = True
-
-    def readings(self, heads: Published) -> list[Any]:
-        from specviz.heads import dflash
-
-        return dflash.readings(heads)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> DFlashDrafter:
         return DFlashDrafter(self, max_length)

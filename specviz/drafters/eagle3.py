@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from specviz.backends.ops import Array, Rows
 from specviz.drafters.base import Guess
 from specviz.drafters.published import PublishedFactory, guesses, likeliest
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
-
-if TYPE_CHECKING:
-    from specviz.heads.published import Published
 
 _MAX_PENDING = 4 * MAX_DRAFT_LENGTH  # the most branches that one round asks about
 
@@ -25,11 +21,6 @@ class Eagle3(PublishedFactory):
     explanation = "One extra layer reads a few of the model’s layers, and guesses each next token from the one before."
     rank = 33
     typical_cost = 0.08
-
-    def readings(self, heads: Published) -> list[Any]:
-        from specviz.heads import eagle3
-
-        return eagle3.readings(heads)
 
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> Eagle3Drafter:
         return Eagle3Drafter(self, max_length)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from specviz.backends.base import MAX_PASS_TOKENS
@@ -12,7 +12,6 @@ from specviz.heads.terms import GUESS_TEMPERATURE, Calibration
 from specviz.inputs.settings import Settings
 
 if TYPE_CHECKING:
-    from specviz.heads.published import Published
     from specviz.loading.setup import Setup
 
 _TRIAL_TEXTS = (
@@ -25,6 +24,8 @@ _CLEAR_LEAD = 0.01  # in chance of acceptance; any less is no evidence against t
 
 
 class PublishedFactory(DrafterFactory):
+    """Its module in `heads` gives the head, or two where the configuration can be read in two ways."""
+
     uses_given_heads = True
 
     def __init__(self, setup: Setup) -> None:
@@ -36,17 +37,13 @@ class PublishedFactory(DrafterFactory):
                 f"The {self.name} drafter needs {self.label} made for {setup.target.name}; load them with heads."
             )
         with published.opened(setup.heads, setup.target) as heads:
-            readings = self.readings(heads)
+            readings = import_module(f"specviz.heads.{self.name}").readings(heads)
         self.head = readings[0]
         if len(readings) > 1:
             texts = [setup.target.tokenizer.source.encode(text)[:MAX_PASS_TOKENS] for text in _TRIAL_TEXTS]
             usual, other = (self._acceptance(head, texts) for head in readings)
             self.head = readings[1] if other > usual + _CLEAR_LEAD else readings[0]
         self.layer_ids = self.head.layer_ids
-
-    @abstractmethod
-    def readings(self, heads: Published) -> list[Any]:
-        """The head, in the target model's backend. Where its configuration can be read in two ways, one for each."""
 
     def _acceptance(self, head: Any, texts: list[list[int]]) -> float:
         """The mean chance that this head's first guess gives to the target model's own choice, along these texts."""

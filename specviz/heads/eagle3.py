@@ -17,12 +17,11 @@ _LAYERS = "eagle_aux_hidden_state_layer_ids"
 
 def readings(heads: Published) -> list[Eagle3Head]:
     """The head under each numbering of layers that its configuration may mean, the likeliest first."""
-    first, *others = _numberings(heads)
-    found = [Eagle3Head(heads, first)]
-    for layer_ids in others:
-        found.append(copy.copy(found[0]))
-        found[-1].layer_ids = layer_ids
-    return found
+    numberings = _numberings(heads)
+    head = Eagle3Head(heads, numberings[0])
+    other = copy.copy(head)
+    other.layer_ids = numberings[-1]
+    return [head, other][: len(numberings)]
 
 
 def _numberings(heads: Published) -> list[LayerIds]:

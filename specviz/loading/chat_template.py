@@ -42,16 +42,17 @@ def apply(tokenizer: Any, turns: Messages, template_kwargs: Mapping[str, Any], t
 def check(tokenizer: Any, turns: Messages, template_kwargs: Mapping[str, Any]) -> None:
     """Refuse, by name, a setting, a role or a field of a message that the template has no use for."""
     template = tokenizer.get_chat_template(tools=template_kwargs.get("tools"))
-    if template_kwargs:
-        _check_kwargs(tokenizer, template, template_kwargs)
+    # A stranger may send these, so none may reach the parameters of `apply_chat_template` itself.
+    reserved = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters} - {"tools", "documents"}
+    if unused := sorted(template_kwargs.keys() - (_get_template_variables(template) - reserved)):
+        raise SettingError("chat_template_kwargs", f"has {shown(unused[0])}, which the chat template does not take.")
 
     def is_same_prompt(changed: Messages) -> bool:
         return bool(apply(tokenizer, changed, template_kwargs) == apply(tokenizer, turns, template_kwargs))
 
     for role in sorted({turn["role"] for turn in turns} - {"user", "assistant"}):
-        if is_same_prompt(
-            [{**turn, "content": turn["content"] + "?"} if turn["role"] == role else turn for turn in turns]
-        ):
+        marked = [{**turn, "content": turn["content"] + "?"} if turn["role"] == role else turn for turn in turns]
+        if is_same_prompt(marked):
             raise SpecvizError(f"The model's chat template leaves out {role} turns; put their text in a user turn.")
     # A field that the template names is its to drop, as Qwen3 does with the reasoning of earlier turns.
     words = {"role", "content", *re.findall(r"\w+", template)}
@@ -61,16 +62,6 @@ def check(tokenizer: Any, turns: Messages, template_kwargs: Mapping[str, Any]) -
     without = [{field: turn[field] for field in turn if field not in unnamed} for turn in turns]
     if unnamed and is_same_prompt(without):
         raise SpecvizError(f"The model's chat template leaves out a message's {shown(min(unnamed))}; remove it.")
-
-
-def _check_kwargs(tokenizer: Any, template: str, template_kwargs: Mapping[str, Any]) -> None:
-    """A stranger may send these, so none may reach the parameters of `apply_chat_template` itself."""
-    reserved = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters} - {"tools", "documents"}
-    usable = _get_template_variables(template) - reserved
-    if unused := [key for key in template_kwargs if key not in usable]:
-        raise SettingError(
-            "chat_template_kwargs", f"has {shown(unused[0])}, which this model's template does not take."
-        )
 
 
 def _stated_fields(turn: Mapping[str, Any]) -> list[str]:
