@@ -30,7 +30,7 @@ def _ours(data: bytes, name: str) -> Acceptance | None:
     """Our own files come first, since a trace's prompt could quote a server's log."""
     text = data.decode(json.detect_encoding(data), errors="replace")
     try:
-        value = json.loads(text) if untrusted.shape(text, _MAX_CONTAINERS) else None
+        value: Any = json.loads(text) if untrusted.shape(text, _MAX_CONTAINERS) else None
     except (ValueError, RecursionError):
         value = None
     keys = value.keys() if isinstance(value, dict) else set()

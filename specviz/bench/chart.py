@@ -16,14 +16,15 @@ def chart(report: dict[str, Any]) -> str:
 
 def figure(report: dict[str, Any]) -> graph_objects.Figure:
     """Each run's speedup is over the plain decoding that was timed beside it."""
-    plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.12)
+    plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.08)
     drafters = dict.fromkeys(run["name"].rpartition(", ")[0] for run in report["runs"])
     palette = dict(zip(drafters, cycle(colors.qualitative.D3)))
     lengths = [run["settings"]["draft_length"] for run in report["runs"]]
     longest = max((length for length in lengths if length != "auto"), default=0)
-    places = {f"length {k}": k for k in range(longest + 1)} | {"auto": longest + 1, "auto tree": longest + 2}
+    gap = 1 + longest / 8  # room for the labels of auto, which stands to the right of the lengths
+    places = {f"length {k}": k for k in range(longest + 1)} | {"auto": longest + gap, "auto tree": longest + 2 * gap}
+    own = {run["name"]: run["groups"][ALL] for run in report["runs"]}
     for drafter, colour in palette.items():
-        own = {run["name"]: run["groups"][ALL] for run in report["runs"]}
         rows = {shape: own[f"{drafter}, {shape}"] for shape in places if f"{drafter}, {shape}" in own}
         style = {"name": html.escape(drafter), "legendgroup": drafter, "marker_color": colour, "line_color": colour}
         fixed = [shape for shape in rows if shape.startswith("length")]
@@ -31,19 +32,19 @@ def figure(report: dict[str, Any]) -> graph_objects.Figure:
             x, y = [places[shape] for shape in shapes], [rows[shape]["speedup"] for shape in shapes]
             errors = {"array": [rows[shape]["speedup_error"] for shape in shapes]}
             plots.add_scatter(x=x, y=y, error_y=errors, mode=mode, showlegend=False, row=1, col=1, **style)
-        shape = (fixed or list(rows))[-1]
+        shape = (fixed if longest else list(rows))[-1]
         style["name"] = html.escape(f"{drafter} (acceptance at {shape})")
         plots.add_scatter(x0=1, y=rows[shape]["acceptance_by_position"], mode="lines+markers", row=1, col=2, **style)
     plots.add_hline(1, line_dash="dot", line_width=1, row=1, col=1)
-    shown = {shape: x for shape, x in places.items() if any(run["name"].endswith(shape) for run in report["runs"])}
-    ticks = {"tickvals": list(shown.values()), "ticktext": [shape.removeprefix("length ") for shape in shown]}
+    shown = [shape for shape in places if any(name.endswith(shape) for name in own)]
+    labels = [shape.removeprefix("length ").replace(" ", "<br>") for shape in shown]
     plots.update_layout(
         title=html.escape(f"{report['model']} on {report['hardware']}", quote=False),
         template="simple_white",
         height=480,
         legend={"orientation": "h", "y": -0.25},
-        xaxis={"title": "draft length", **ticks},
-        yaxis={"title": "speedup over plain decoding (± standard error)", "rangemode": "tozero"},
+        xaxis={"title": "draft length", "tickvals": [places[shape] for shape in shown], "ticktext": labels},
+        yaxis={"title": "speedup (± standard error)", "rangemode": "tozero"},
         xaxis2={"title": "position in the draft", "dtick": 1},
         yaxis2={"title": "rounds accepted this far", "range": [0, 1.02], "tickformat": ".0%"},
     )

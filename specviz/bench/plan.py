@@ -80,7 +80,7 @@ def _is_list(value: Any) -> bool:
 
 
 def _several(given: Mapping[str, Any], name: str) -> list[Any]:
-    value = given.get(name)
+    value: Any = given.get(name)
     if values := list(value) if _is_list(value) else [value]:
         return values
     raise SettingError(name, "is an empty list; give at least one.")

@@ -25,7 +25,8 @@ def messages(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _message(turn: dict[str, Any]) -> dict[str, Any]:
-    role, content = fields.normal(turn.get("role", turn.get("from"))), turn.get("content", turn.get("value"))
+    role = fields.normal(turn.get("role", turn.get("from")))
+    content: Any = turn.get("content", turn.get("value"))
     extras = {key: turn[key] for key in _FOR_TEMPLATE if turn.get(key)}
     if fields.is_list_of(dict, content) and all(isinstance(part.get("text"), str) for part in content):
         content = "\n".join(part["text"] for part in content)

@@ -97,8 +97,9 @@ def _take_history(values: dict[str, Any]) -> list[dict[str, Any]]:
 def _take_texts(values: dict[str, Any], *names: str) -> list[str]:
     """Take the first of these fields that holds a text, or a list of them."""
     for name in names:
-        for texts in (fields.nested(values.get(name)), [values.get(name)]):
-            if fields.is_list_of(str, texts) and not fields.is_empty(values[name]):
+        value: Any = values.get(name)
+        for texts in (fields.nested(value), [value]):
+            if fields.is_list_of(str, texts) and not fields.is_empty(value):
                 del values[name]
                 return texts
     return []
