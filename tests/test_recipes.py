@@ -135,7 +135,12 @@ def test_a_narrow_heads_basis_learns_if_asked_and_is_in_the_checkpoint(examples,
     head, resumed = (starting.new_head(loaded.model, texts, "heads", narrow) for _ in range(2))
     list(Fitter(head, loaded.model, narrow, tmp_path / "checkpoint", Team("cpu")).run(texts, seconds=1e-9))
     assert torch.equal(head.basis_weight, resumed.basis_weight) != learns
-    assert Fitter(resumed, loaded.model, narrow, tmp_path / "checkpoint", Team("cpu")).headway.steps == 1
+    resumed.basis_weight.neg_()  # another device may find the same directions with other signs
+    again = Fitter(resumed, loaded.model, narrow, tmp_path / "checkpoint", Team("cpu"))
+    assert again.headway.steps == 1
+    table = loaded.model.lm_head
+    expected = table[head.vocabulary] if learns else head.lm_head(table, head.vocabulary)
+    torch.testing.assert_close(again._loss.lm_head.float(), expected.float())
     torch.testing.assert_close(resumed.state_dict(), head.state_dict(), atol=0, rtol=0)
 
 

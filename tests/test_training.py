@@ -18,7 +18,7 @@ import specviz
 from experiments import ablation
 from specviz import SpecvizError
 from specviz.drafters.matching import SuffixMatches
-from specviz.heads import store
+from specviz.heads import matching, store
 from specviz.inputs.settings import Settings
 from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate, fit, loss, starting
@@ -81,10 +81,13 @@ def test_written_data_is_the_models_own(engine, naive):
 
 
 def matches_at(tokens, end):
-    return loss._matches_at(torch.tensor([tokens]), torch.tensor([end]))[0].tolist()
+    tokens, ends = torch.tensor(tokens), torch.tensor([end])
+    (lengths,) = matching.match_lengths_by_row(tokens[None], ends).tolist()
+    assert [lengths] == matching.match_lengths(tokens, ends).tolist()
+    return lengths
 
 
-def test_the_two_suffix_matchers_agree():
+def test_the_suffix_matchers_agree():
     tokens = [1, 2, 3, 1, 2, 3, 1, 2, 4, *[5] * 12]
     matches = SuffixMatches(tokens[0])
     for end in range(1, len(tokens) - 2):
@@ -201,7 +204,7 @@ def test_whole_prompts_of_the_users_are_trained_on_as_they_are(loaded):
 
 def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count(step=0.01).__next__))
+    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=count(step=0.02).__next__))
     with pytest.raises(KeyboardInterrupt):
         train(folder, tmp_path, MOMENT, device="cpu", show=interrupt_fitting)
     assert not (tmp_path / "heads.json").exists()
@@ -215,11 +218,13 @@ def test_an_interrupted_training_goes_on_from_its_checkpoint(folder, tmp_path, m
 @pytest.mark.parametrize(("architecture", "dtype"), [("gpt2", None), ("gemma2", None), ("llama", "bfloat16")])
 def test_other_architectures_and_half_precision_train(tmp_path, architecture, dtype):
     model = tiny.save_model(tmp_path / "model", architecture)
-    train(model, tmp_path / "heads", MOMENT, device="cpu", dtype=dtype)
+    train(model, tmp_path / "heads", MOMENT, device="cpu", dtype=dtype, recipe=Recipe(answer_tokens=16))
     weights = store.load(tmp_path / "heads", load_model(model, "cpu")).head.down.weight  # these start at zero
     assert weights.isfinite().all()
     assert weights.any()
-    trace = specviz.load(model, device="cpu", heads=tmp_path / "heads").generate("abc abc", draft_length=3)
+    trace = specviz.load(model, device="cpu", heads=tmp_path / "heads").generate(
+        "abc abc", draft_length=3, max_new_tokens=24
+    )
     assert (trace.settings["drafter"], trace.summary.matches_plain) == ("heads", True)
 
 
@@ -298,7 +303,7 @@ def test_large_heads_are_split_and_come_back_whole(heads, loaded, tmp_path, monk
         ("*.json", lambda data: b"[]", "damaged"),
         ("*.json", lambda data: data.replace(b'"width": 48', b'"width": 64'), "damaged"),
         ("*.json", lambda data: data.replace(b'"attention_heads": 6', b'"attention_heads": 0'), "above 0"),
-        ("*.json", lambda data: data.replace(b'"taps": [', b'"taps": [7,'), "tap a layer"),
+        ("*.json", lambda data: data.replace(b'"taps": [', b'"taps": [7,'), "read a layer"),
         ("*.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "newer format"),
     ],
 )

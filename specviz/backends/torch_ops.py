@@ -58,12 +58,6 @@ class TorchOps(Ops):
     def exp(self, x: Tensor, limit: float) -> Tensor:
         return x.float().clamp(max=limit).exp()
 
-    def gather(self, x: Tensor, columns: Tensor) -> Tensor:
-        return x.gather(1, columns)
-
-    def add_at(self, x: Tensor, columns: Tensor, values: Tensor) -> None:
-        x.index_add_(1, columns, values)
-
     def top(self, x: Tensor, count: int) -> Tensor:
         best = x.topk(count)
         return torch.stack([best.indices.float(), best.values])
@@ -74,9 +68,6 @@ class TorchOps(Ops):
         cos, sin = cos[positions, None].to(x.dtype), sin[positions, None].to(x.dtype)
         turned = torch.cat([first * cos - second * sin, second * cos + first * sin], -1).flatten(-2)
         return torch.cat([turned, still], -1) if still.shape[-1] else turned
-
-    def scores(self, queries: Tensor, keys: Tensor, length: int) -> Tensor:
-        return queries * keys.shape[1] ** -0.5 @ keys[:length].T
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, kinds: Tensor) -> Tensor:
         # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.

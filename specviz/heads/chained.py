@@ -1,15 +1,12 @@
-"""The chained head: one small transformer block on the frozen trunk, with a pointer that can copy.
+"""The chained head: one small transformer block on the frozen target model, with a pointer that can copy.
 
-As in EAGLE and DeepSeek-V3, the first draft starts from the trunk's state, and each further one from
-the head's own output. It attends only to real (state, next token) pairs, its *memory*, so a wrong
-guess leaves nothing behind and the branches of a tree are independent rows.
+As in EAGLE and DeepSeek-V3, the first draft starts from the target model's hidden states, and each further one from
+the head's own output. Its KV cache holds only real pairs of a hidden state and the token after it, so a wrong guess
+leaves nothing behind and the branches of a tree are independent rows.
 
-`Head` holds the weights. `Chained` is the mathematics, which training and every backend share.
+This is the plain form, which training differentiates. `chained_torch.py` and `chained_tuned.py` draft with it, faster.
 """
 
-from __future__ import annotations
-
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,11 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from specviz.backends.base import LAST, LayerIds
-from specviz.backends.ops import Ops, Rows
-from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN, MAX_MATCH
+from specviz.backends.torch_ops import rms_norm
+from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN, MAX_MATCH, rotary_frequencies
 
 HEAD_SIZE = 64
 _MAX_COPY_SCORE = 30.0  # keeps its exponential finite
+_ONE_HOT_WIDTH = 16  # room for every match length, in a size that a GPU multiplies quickly
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,9 @@ class Shape:
     attention_heads: int = 6
     mlp_size: int = 1024
     size: int | None = None
-    """The head's own width. Format 1 had none: it was the model's."""
+    """The head's own width. None, as in format 1, is the model's."""
     taps: LayerIds | None = None
-    """Format 1 had none: they were the model's middle layer and its last."""
+    """The layers whose hidden states it reads. None, as in format 1, is the model's middle layer and its last."""
 
 
 class Head(nn.Module):
@@ -46,17 +44,13 @@ class Head(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape, self.size = shape, shape.size or shape.width
-        width, size, attention, num_layers_read = (
-            shape.width,
-            self.size,
-            shape.attention_heads * HEAD_SIZE,
-            len(self.layer_ids(0)),
-        )
+        width, size, attention = shape.width, self.size, shape.attention_heads * HEAD_SIZE
+        num_layers_read = len(self.layer_ids(0))
         self.register_buffer("vocabulary", torch.arange(shape.vocabulary_size))
-        # Per-feature statistics of the inputs: each tapped state, then the token's embedding.
+        # Per-feature statistics of the inputs: each layer's hidden state, then the token's embedding.
         self.register_buffer("mean", torch.zeros(num_layers_read + 1, width))
         self.register_buffer("spread", torch.ones(num_layers_read + 1, width))
-        if size != width:  # the model's unembedding is narrowed through this, once
+        if size != width:  # the model's lm_head is narrowed through this, once
             self.register_buffer("basis_weight", torch.eye(size, width))
         self.read_state = nn.Linear(num_layers_read * width, size, bias=False)
         self.read_guess = nn.Linear(size, size, bias=False)
@@ -82,87 +76,87 @@ class Head(nn.Module):
         return tuple(self.shape.taps or (middle_layer, LAST))
 
     def lm_head(self, table: Tensor, tokens: Tensor) -> Tensor:
-        """These tokens' rows of the model's unembedding, at the head's own width."""
+        """[tokens, size]: these tokens' rows of the target model's lm_head, at the head's own width."""
         if self.size == self.shape.width:
             return table[tokens]
         return (table[tokens].float() @ self.basis_weight.to(table.device).T).bfloat16()
 
+    def standardise_states(self, hidden_states: Tensor) -> Tensor:
+        """[..., layers, width] to [..., layers * width]."""
+        return ((rms_norm(hidden_states) - self.mean[:-1]) / self.spread[:-1]).flatten(-2)
 
-View = tuple[Rows, Rows]
-"""What some consecutive rows see of their text: its memory, and [rows, positions] match lengths or UNSEEN."""
+    def standardise_token(self, embeddings: Tensor) -> Tensor:
+        return (rms_norm(embeddings) - self.mean[-1]) / self.spread[-1]
 
+    def from_target(self, hidden_states: Tensor, embeddings: Tensor) -> Tensor:
+        """The [..., size] input for a first draft: the target model's hidden states and the token that came next."""
+        token_part = self.read_token(self.standardise_token(embeddings))
+        return self.read_state(self.standardise_states(hidden_states)) + token_part
 
-class Chained:
-    """A head's weights laid out for one backend's ops, for texts of up to `context` tokens."""
+    def from_guess(self, outputs: Tensor, embeddings: Tensor) -> Tensor:
+        """The [rows, size] input for a further draft: the head's last output and the token drafted from it."""
+        return self.read_guess(rms_norm(outputs)) + self.read_token(self.standardise_token(embeddings))
 
-    def __init__(self, head: Head, ops: Ops, context: int) -> None:
-        self.ops, self._num_heads = ops, head.shape.attention_heads
-        self._mean, self._spread = ops.constant(head.mean), ops.constant(head.spread)
-        self._from_target = ops.matrix(torch.cat([head.read_state.weight, head.read_token.weight], 1))
-        self._from_guess = ops.matrix(torch.cat([head.read_guess.weight, head.read_token.weight], 1))
-        self._to_memory, self._query = ops.matrix(head.to_memory.weight), ops.matrix(head.query.weight)
-        self._attention_out = ops.matrix(head.attention_out.weight)
-        self._gate_up, self._down = ops.matrix(head.gate_up.weight), ops.matrix(head.down.weight)
-        self._gain = ops.constant(head.output_gain / GUESS_TEMPERATURE)
-        self._shift = ops.constant(head.output_shift / GUESS_TEMPERATURE)
-        # Each table by match length gains an entry for UNSEEN.
-        gate = functional.pad(head.pointer_gate.weight, (0, 0, 0, 1))
-        self._pointer = ops.matrix(torch.cat([head.pointer_query.weight, gate]))
-        self._gate_bias = ops.constant(functional.pad(head.pointer_gate.bias, (0, 1), value=HIDDEN))
-        self._match_bias = ops.constant(functional.pad(head.match_bias.T, (0, 1), value=HIDDEN))
-        # Half the features turn with position. The rest stay still, to match by content at any distance.
-        steps, positions = torch.arange(HEAD_SIZE // 2, device="cpu"), torch.arange(context, device="cpu")
-        angles = positions[:, None] * 2000.0 ** (-steps / (HEAD_SIZE // 4)) * (steps < HEAD_SIZE // 4)
-        self._rotary = ops.constant(angles.cos()), ops.constant(angles.sin())
+    def compute_kv(self, x: Tensor) -> tuple[Tensor, ...]:
+        """Whole texts' inputs to the keys, the pointer's key and the values: [texts, heads, positions, HEAD_SIZE]."""
+        heads, positions = self.shape.attention_heads, torch.arange(x.shape[1], device=x.device)
+        keys, values = self.to_memory(rms_norm(x)).unflatten(2, (-1, HEAD_SIZE)).split([heads + 1, heads], 2)
+        parts = *_rotate(keys, positions).split([heads, 1], 2), values
+        return tuple(part.transpose(1, 2).contiguous() for part in parts)
 
-    def new_kv_cache(self, room: int) -> Rows:
-        """[keys, the pointer's key, values; positions; HEAD_SIZE]"""
-        return self.ops.zeros(2 * self._num_heads + 1, room, HEAD_SIZE)
+    def step(
+        self, x: Tensor, owners: Tensor, positions: Tensor, kv_cache: tuple[Tensor, ...], matches: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One draft for each of [rows, size] inputs. `owners` has the rows' texts, in rising order.
 
-    def standardise(self, x: Rows, which: int | slice) -> Rows:
-        return (self.ops.rms_norm(x) - self._mean[which]) / self._spread[which]
-
-    def from_target(self, hidden_states: Rows, embeddings: Rows) -> Rows:
-        """The input for a first draft: the trunk's states and the token that came next."""
-        inputs = self.standardise(self.ops.join([hidden_states, embeddings[:, None]], 1), slice(None))
-        return self.ops.linear(inputs.reshape(len(inputs), -1), self._from_target)
-
-    def from_guess(self, outputs: Rows, embeddings: Rows) -> Rows:
-        """The input for a further draft: the head's last output and the token drafted from it."""
-        ops = self.ops
-        return ops.linear(ops.join([ops.rms_norm(outputs), self.standardise(embeddings, -1)]), self._from_guess)
-
-    def compute_kv(self, x: Rows, positions: Rows) -> Rows:
-        """The memory's entries for these inputs."""
-        ops = self.ops
-        entries = ops.rotate(
-            ops.linear(ops.rms_norm(x), self._to_memory), self._num_heads + 1, positions, *self._rotary
-        )
-        return entries.reshape(len(x), -1, HEAD_SIZE).swapaxes(0, 1)
-
-    def step(self, x: Rows, positions: Rows, views: Sequence[View]) -> tuple[Rows, Rows, list[Rows]]:
-        """Return the outputs, the states to put through the head's unembedding, and each view's copy weights.
-
-        A token's probability is (softmax + copy) / (1 + all copy), where `copy` sums the weights of
-        the positions that it followed.
+        `matches` is [rows, positions] match lengths, or UNSEEN. Return the outputs, the hidden states for the lm_head,
+        and [rows, positions] copy weights. A token's probability is (softmax + copy) / (1 + all copy), where `copy`
+        sums the weights of the positions that it followed.
         """
-        ops, heads, stop, parts = self.ops, self._num_heads, 0, []
-        for kv_cache, matches in views:
-            parts.append((slice(stop, stop := stop + len(matches)), kv_cache, matches))
+        keys, pointer_keys, values = kv_cache
+        grid = _Grid(owners, num_texts=len(keys))
 
-        queries = ops.rotate(ops.linear(ops.rms_norm(x), self._query), heads, positions, *self._rotary)
-        mixed = [
-            ops.attend(queries[rows], kv_cache[:heads], kv_cache[heads + 1 :], self._match_bias, matches)
-            for rows, kv_cache, matches in parts
-        ]
-        x = x + ops.linear(ops.join(mixed, 0), self._attention_out)
-        x = x + ops.linear(ops.silu_gate(ops.linear(ops.rms_norm(x), self._gate_up)), self._down)
+        def scores(queries: Tensor, keys: Tensor) -> Tensor:
+            """[rows, heads * HEAD_SIZE] to [texts, heads, slots, positions]."""
+            turned = _rotate(queries.unflatten(1, (-1, HEAD_SIZE)), positions) * HEAD_SIZE**-0.5
+            return grid.pad(turned).transpose(1, 2) @ keys.mT
 
-        normed = ops.rms_norm(x)
-        pointer = ops.rotate(ops.linear(normed, self._pointer), 1, positions, *self._rotary)
-        queries, gates = pointer[:, :HEAD_SIZE], pointer[:, HEAD_SIZE:] + self._gate_bias
-        scores = [
-            ops.scores(queries[rows], kv_cache[heads], matches.shape[1]) + ops.gather(gates[rows], matches)
-            for rows, kv_cache, matches in parts
-        ]
-        return x, normed * self._gain + self._shift, [ops.exp(own, _MAX_COPY_SCORE) for own in scores]
+        # A product with one-hot rows looks the bias up, since a gather's gradient would pile onto a few addresses.
+        one_hot = grid.pad(matches)[..., None] == torch.arange(_ONE_HOT_WIDTH, device=x.device)
+        bias_table = functional.pad(self.match_bias.T, (0, _ONE_HOT_WIDTH - len(self.match_bias)), value=HIDDEN)
+        bias = (bias_table @ one_hot.flatten(0, 2).to(keys.dtype).T).unflatten(1, one_hot.shape[:3]).transpose(0, 1)
+        # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.
+        weights = (scores(self.query(rms_norm(x)), keys) + bias).softmax(-1)
+        x = x.float() + self.attention_out(grid.unpad((weights.to(values.dtype) @ values).transpose(1, 2)).flatten(1))
+        gate, up = self.gate_up(rms_norm(x)).chunk(2, 1)
+        x = x + self.down(functional.silu(gate) * up)
+
+        normed = rms_norm(x)
+        gates = functional.pad(self.pointer_gate(normed).float(), (0, 1), value=HIDDEN)  # the last is UNSEEN's
+        copy_scores = grid.unpad(scores(self.pointer_query(normed), pointer_keys)[:, 0]) + gates.gather(1, matches)
+        guessed = (normed * self.output_gain + self.output_shift) / GUESS_TEMPERATURE
+        return x, guessed, copy_scores.clamp(max=_MAX_COPY_SCORE).exp()
+
+
+def _rotate(x: Tensor, positions: Tensor) -> Tensor:
+    """Apply rotary positions to [..., positions, heads, HEAD_SIZE]."""
+    angles = positions[:, None, None] * torch.from_numpy(rotary_frequencies(HEAD_SIZE)).to(x.device)
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+class _Grid:
+    """Lays rows out by text, so that each attends to its own in one product. Only attention pays for padding."""
+
+    def __init__(self, owners: Tensor, num_texts: int) -> None:
+        counts = torch.bincount(owners, minlength=num_texts)
+        filled = torch.arange(int(counts.max()), device=owners.device) < counts[:, None]
+        self._shape, self._slots = filled.shape, torch.nonzero(filled.flatten())[:, 0]
+
+    def pad(self, x: Tensor) -> Tensor:
+        """[rows, ...] to [texts, slots, ...]."""
+        return x.new_zeros(self._shape.numel(), *x.shape[1:]).index_copy(0, self._slots, x).unflatten(0, self._shape)
+
+    def unpad(self, x: Tensor) -> Tensor:
+        return x.flatten(0, 1).index_select(0, self._slots)

@@ -15,6 +15,16 @@ def match_lengths(tokens: Tensor, ends: Tensor) -> Tensor:
     return same.cumprod(2).sum(2)
 
 
+def match_lengths_by_row(tokens: Tensor, ends: Tensor) -> Tensor:
+    """`match_lengths` for [rows, positions] tokens, where each row has a text of its own. It is in uint8."""
+    places = ends[:, None] + torch.arange(MAX_MATCH, device=ends.device)
+    endings = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).gather(1, places)  # older tokens cannot count
+    lengths = torch.zeros_like(tokens, dtype=torch.uint8)
+    for token in endings.T:
+        lengths = extend_matches(lengths, tokens, token)
+    return lengths
+
+
 def extend_matches(lengths: Tensor, tokens: Tensor, drafted: Tensor) -> Tensor:
     """The [rows, positions] lengths once each row has gone on with its `drafted` token."""
     longer = functional.pad(lengths, (1, -1)) + 1

@@ -15,8 +15,7 @@ from specviz.backends.transformers.model import TransformersModel
 from specviz.loading import devices
 from specviz.loading.checkpoint import LoadedModel, Progress, load_model
 
-TOP = 16
-"""How many of the model's likeliest tokens a head learns at each position."""
+TOP = 16  # how many of the model's likeliest tokens a head learns at each position
 MAX_LOGITS = 2**29  # in one pass on a GPU, where they take about 5 GB
 _HOLD_OUT_ONE_IN = 24
 _HALF_ABOVE = 1e9  # parameters

@@ -21,9 +21,8 @@ from specviz.training.starting import Trainable
 from specviz.training.team import Team
 
 _CHECKPOINT_SECONDS = 30
-_GROUPS_PER_STEP = 2
+_GROUPS_PER_STEP, _MAX_GRADIENT_NORM = 2, 2.0
 _DECAY_SHARE = 0.7  # of the time, over which the learning rate falls to 0
-_MAX_GRADIENT_NORM = 2.0
 _MIN_MATRIX_SIDE = 32  # a thinner weight is left to AdamW
 
 
@@ -48,6 +47,9 @@ class Fitter:
         self._accelerator = Accelerator(
             cpu=model.device.type == "cpu", mixed_precision="bf16" if half else "no", kwargs_handlers=[sharing]
         )
+        saved = load_file(checkpoint) if checkpoint.exists() else None
+        if saved:  # first, since the loss depends on the head's vocabulary and basis
+            head.load_state_dict({name: saved[f"head/{name}"] for name in head.state_dict()})
         loss = Loss(head, model, dtype, recipe)
         self._loss = self._accelerator.prepare_model(loss, device_placement=False)
         matrices = [p for p in head.parameters() if p.ndim >= 2 and min(p.shape[-2:]) >= _MIN_MATRIX_SIDE]
@@ -59,7 +61,7 @@ class Fitter:
         if loss.basis is not None:
             basis_rate = recipe.rate * recipe.basis_rate * float(loss.basis.detach().std())
             self._optimizers.append(torch.optim.AdamW([loss.basis], basis_rate, weight_decay=0))
-        self.headway = self._restore() if checkpoint.exists() else Headway()
+        self.headway = self._restore(saved) if saved else Headway()
 
     def run(self, texts: Sequence[Text], seconds: float, first_texts: Sequence[Text] = ()) -> Iterator[float]:
         """Yield the loss after each step. `first_texts` stand in for `texts` during the recipe's `first_share`."""
@@ -101,9 +103,7 @@ class Fitter:
         with replacing(self._checkpoint) as temporary:
             save_file(tensors, temporary)
 
-    def _restore(self) -> Headway:
-        tensors = load_file(self._checkpoint)
-        self._head.load_state_dict({name: tensors[f"head/{name}"] for name in self._head.state_dict()})
+    def _restore(self, tensors: dict[str, torch.Tensor]) -> Headway:
         for i, optimizer in enumerate(self._optimizers):
             saved = optimizer.state_dict()
             for key in (key for key in tensors if key.startswith(f"{i}/")):

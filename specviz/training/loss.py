@@ -1,7 +1,7 @@
 """What heads are trained towards: the target model's next-token probabilities, several drafts deep."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,17 +10,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from specviz.backends.base import Model
 from specviz.backends.torch_ops import TorchOps, rms_norm
-from specviz.heads.chained import Chained, Head
-from specviz.heads.matching import extend_matches
+from specviz.heads.chained import Head
+from specviz.heads.matching import extend_matches, match_lengths_by_row
 from specviz.heads.residual import Residual
-from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
+from specviz.heads.terms import GUESS_TEMPERATURE, UNSEEN
 from specviz.training.data import Example
 from specviz.training.recipe import Recipe
 from specviz.training.starting import MIN_SPREAD, Trainable, narrowing
 
 GO_ON_ABOVE = 0.1
 """A row goes one draft deeper only if it gave the real token this much: only then would that draft matter."""
-_ONE_HOT_WIDTH = 16  # room for every match length, in a size that a GPU multiplies quickly
 
 
 class Loss(nn.Module):
@@ -28,7 +27,7 @@ class Loss(nn.Module):
 
     def __init__(self, head: Trainable, model: Model, dtype: torch.dtype, recipe: Recipe) -> None:
         super().__init__()
-        self.head: Any = head
+        self.head = cast(Any, head)
         self.recipe, self.device, self.embedding = recipe, model.device, model.embedding
         narrow = isinstance(head, Head) and head.size != head.shape.width
         self.narrowing = narrowing(self.head, model).to(model.device) if narrow else None
@@ -64,28 +63,25 @@ class Loss(nn.Module):
         top_ids, top_logits, remaining = self._targets(texts)
         tokens = pad_sequence([text.tokens for text in texts], batch_first=True).to(self.device)
         hidden_states = pad_sequence([text.hidden_states for text in texts], batch_first=True).to(self.device)
-        num_texts, length = hidden_states.shape[:2]  # [texts, positions, layers, width]
-        followers, positions = tokens[:, 1:], torch.arange(length, device=self.device)
+        head, followers = self.head, tokens[:, 1:]  # [texts, positions], as hidden_states' first two axes are
+        positions = torch.arange(followers.shape[1], device=self.device)
         # For each row: its text, and the position that it drafts from.
         owner = torch.cat([torch.full_like(text.answer, index) for index, text in enumerate(texts)]).to(self.device)
         start = torch.cat([torch.arange(text.prompt_length, len(text.tokens)) - 1 for text in texts]).to(self.device)
         wanted_states = self._wanted_states(hidden_states[owner, start, -1]) if self.recipe.state_weight else None
 
-        ops = _PaddedOps(self.device)
-        head = Chained(self.head, ops, length + self.recipe.depth)
-        x = head.from_target(hidden_states.flatten(0, 1), self.embedding[followers.flatten()])
-        kv_cache = head.compute_kv(x, positions.repeat(num_texts))  # [entries, texts * positions, head size]
-        rows = torch.nonzero(remaining > 0)[:, 0]
-        x, total = x[owner[rows] * length + start[rows]], x[0].sum().float() * 0
-        matches = _matches_at(tokens[owner[rows], :-1], start[rows])  # [rows, positions]
+        x = head.from_target(hidden_states, self.embedding[followers])  # [texts, positions, size]
+        kv_cache, rows = head.compute_kv(x), torch.nonzero(remaining > 0)[:, 0]
+        total = x[0, 0, 0].float() * 0  # has a gradient even if no answer is long enough to draft in
+        x = x[owner[rows], start[rows]]
+        matches = match_lengths_by_row(tokens[owner[rows], :-1], start[rows])  # [rows, positions]
         for depth in range(1, self.recipe.depth + 1):
             if not len(rows):
                 break
             text, origin, target = owner[rows], start[rows], rows + depth
             matches = extend_matches(matches, tokens[text, :-1], tokens[text, origin + depth])
             seen = matches.long().masked_fill(positions > origin[:, None], UNSEEN)  # only what was real at the start
-            ops.lay_out(text, num_texts)
-            x, guessed, (copy_weights,) = head.step(x.float(), origin + depth - 1, [(kv_cache, seen)])
+            x, guessed, copy_weights = head.step(x, text, origin + depth - 1, kv_cache, seen)
 
             real = followers[text, origin + depth]
             wanted = torch.cat([top_ids[target], real[:, None]], 1)  # [rows, TOP + 1]
@@ -122,42 +118,3 @@ def _cross_entropy(probs: Tensor, top_logits: Tensor) -> Tensor:
     """Summed over [rows, TOP], leaving out the tokens that the head has no way to give."""
     target_probs = (top_logits / GUESS_TEMPERATURE).softmax(1) * (probs > 0)
     return -(target_probs * (probs + 1e-12).log()).sum()
-
-
-def _matches_at(tokens: Tensor, ends: Tensor) -> Tensor:
-    """The suffix matches of [rows, positions] tokens, each row's up to its own end. Older tokens cannot count."""
-    places = ends[:, None] + torch.arange(MAX_MATCH, device=ends.device)
-    endings = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).gather(1, places)  # [rows, MAX_MATCH]
-    matches = torch.zeros_like(tokens, dtype=torch.uint8)
-    for token in endings.T:
-        matches = extend_matches(matches, tokens, token)
-    return matches
-
-
-class _PaddedOps(TorchOps):
-    """Lets rows of many texts attend, each to its own, in one product. Only attention pays for padding."""
-
-    def lay_out(self, owners: Tensor, num_texts: int) -> None:
-        """Give each row a slot in a grid of [texts, slots]. `owners` holds the rows' texts, in rising order."""
-        counts = torch.bincount(owners, minlength=num_texts)
-        filled = torch.arange(int(counts.max()), device=self.device) < counts[:, None]
-        self._grid, self._slots = filled.shape, torch.nonzero(filled.flatten())[:, 0]
-
-    def scores(self, queries: Tensor, keys: Tensor, length: int) -> Tensor:
-        scores = self._pad(queries * keys.shape[1] ** -0.5) @ keys.unflatten(0, (-1, length)).mT
-        return scores.flatten(0, 1)[self._slots]
-
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, kinds: Tensor) -> Tensor:
-        num_heads, _, size = keys.shape
-        keys, values = (x.unflatten(1, (-1, kinds.shape[1])) for x in (keys, values))  # [heads, texts, positions, size]
-        queries = self._pad(queries * size**-0.5).unflatten(2, (num_heads, size)).permute(2, 0, 1, 3)
-        # A product with one-hot rows looks the bias up, since a gather's gradient would pile onto a few addresses.
-        one_hot = self._pad(kinds).flatten()[:, None] == torch.arange(_ONE_HOT_WIDTH, device=self.device)
-        bias = functional.pad(bias, (0, _ONE_HOT_WIDTH - bias.shape[1])) @ one_hot.to(keys.dtype).T
-        weights = (queries @ keys.mT + bias.view(num_heads, *self._grid, -1)).softmax(-1)
-        mixed = weights.to(values.dtype) @ values  # [heads, texts, slots, size]
-        return mixed.flatten(1, 2).transpose(0, 1).flatten(1)[self._slots]
-
-    def _pad(self, x: Tensor) -> Tensor:
-        """[rows, features] to [texts, slots, features]."""
-        return x.new_zeros(self._grid.numel(), x.shape[1]).index_copy(0, self._slots, x).unflatten(0, self._grid)

@@ -15,18 +15,15 @@ _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # the coefficients of x, x³ and x⁵
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, matrices: Iterable[torch.Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
-        self._dtype = dtype
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "dtype": dtype})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for matrix in group["params"]:
-                if matrix.grad is None:
-                    continue
+            for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
                 momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
                 momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
-                update = _orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM).to(self._dtype))
+                update = _orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM).to(group["dtype"]))
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 matrix.add_(update, alpha=-group["lr"] * _ADAMW_SCALE * max(matrix.shape[-2:]) ** 0.5)
 

@@ -10,8 +10,7 @@ from specviz.inputs.prompt_files import Asked
 from specviz.loading.tokenizer import Tokenizer
 from specviz.training.material import Material
 
-Continue = Callable[[Sequence[str], int], list[str]]
-"""Samples a continuation of each text, of at most so many tokens."""
+Continue = Callable[[Sequence[str], int], list[str]]  # samples a continuation of each text, of at most so many tokens
 
 _WORDS = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 # How often each choice is made, relative to the others in its table.

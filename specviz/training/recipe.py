@@ -1,7 +1,7 @@
 """The choices that a training makes. `specviz train --recipe NAME=VALUE` changes one; docs/training.md has each."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -22,7 +22,6 @@ _GPU_DEFAULTS = (
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    # The texts
     data_share: float = Field(default=0.58, ge=0, lt=1)
     prompts: Kinds = Field(default=("short", "short", "stubs", "long", "short", "short", "short"), min_length=1)
     prompts_by: str | None = None
@@ -30,14 +29,12 @@ class Recipe(BaseModel):
     sampled_share: float = Field(default=0.2, ge=0, le=1)
     first_texts: str | None = None
     first_share: float = Field(default=0.45, ge=0, le=1)
-    # The head
     start_from: str | None = None
     taps: Sixths = (4,)
     size: int | None = Field(default=None, ge=16)
     attention_heads: int = Field(default=6, ge=1, le=64)
     mlp_size: int = Field(default=1024, ge=1, le=65536)
     vocabulary_size: int = Field(default=4096, ge=16)
-    # Fitting
     rate: float = Field(default=4e-3, gt=0)
     basis_rate: float = Field(default=0, ge=0)
     warmup_steps: int = Field(default=10, ge=1)
@@ -47,9 +44,9 @@ class Recipe(BaseModel):
     depth_weight: float = Field(default=0.7, gt=0)
     state_weight: float = Field(default=2.0, ge=0)
 
-    def for_gpu(self) -> Self:
+    def for_gpu(self) -> "Recipe":
         """This recipe, with a GPU's defaults wherever it gives no value."""
-        return self.model_validate(parse(_GPU_DEFAULTS.split()).model_dump(exclude_unset=True) | self._given())
+        return parse([*_GPU_DEFAULTS.split(), *self.changes()])
 
     def layer_ids_of(self, model: Model) -> LayerIds:
         """The layers of the target model whose hidden states the head reads."""
@@ -58,11 +55,8 @@ class Recipe(BaseModel):
 
     def changes(self) -> list[str]:
         """What `parse` takes to make this recipe."""
-        given = self._given().items()
+        given = self.model_dump(exclude_unset=True, exclude_none=True).items()
         return [f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}" for name, value in given]
-
-    def _given(self) -> dict[str, object]:
-        return self.model_dump(exclude_unset=True, exclude_none=True)
 
 
 def parse(changes: Sequence[str]) -> Recipe:

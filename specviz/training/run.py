@@ -27,8 +27,7 @@ from specviz.training.team import Team
 from specviz.training.workspace import Workspace
 from specviz.training.writing import ShardWriter, Writer
 
-Show = Callable[[float, str], None]
-"""Takes the share of the time that is spent, and what is going on."""
+Show = Callable[[float, str], None]  # takes the share of the time that is spent, and what is going on
 _MAX_REPLAYED = 250
 
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from specviz.backends.base import Model
-from specviz.backends.torch_ops import TorchOps, rms_norm
+from specviz.backends.torch_ops import rms_norm
 from specviz.errors import SpecvizError
 from specviz.heads import store
-from specviz.heads.chained import Chained, Head, Shape
+from specviz.heads.chained import Head, Shape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.loading import hub
 from specviz.loading.checkpoint import LoadedModel
@@ -17,10 +17,8 @@ from specviz.training.data import Text, load, read
 from specviz.training.recipe import Recipe
 
 Trainable = Head | ResidualHeads
-Donor = tuple[Head, Model]
-"""A trained head, with its own target model."""
-MIN_SPREAD = 0.05
-"""Added to a feature's standard deviation, so that a constant feature is not blown up."""
+Donor = tuple[Head, Model]  # a trained head, with its own target model
+MIN_SPREAD = 0.05  # added to a feature's standard deviation, so that a constant feature is not blown up
 _COUNTED_TEXTS, _SAMPLED_TEXTS, _PAIRED_TOKENS = 16_000, 200, 60_000
 
 
@@ -104,18 +102,17 @@ def _take_over(head: Head, model: Model, donor: Donor, texts: Sequence[Text]) ->
     given, its_model = donor
     inputs = "read_state.weight", "read_token.weight"
     head.load_state_dict({name: value for name, value in given.named_parameters() if name not in inputs}, strict=False)
-    ours, theirs = (Chained(each, TorchOps(torch.device("cpu")), 1) for each in (head, given))
 
     tokens = torch.cat([text.tokens for text in texts]).unique()
-    wanted = given.read_token(theirs.standardise(its_model.embedding[tokens].cpu(), -1))
-    head.read_token.weight.copy_(least_squares(ours.standardise(model.embedding[tokens].cpu(), -1), wanted, ridge=0.01))
+    wanted = given.read_token(given.standardise_token(its_model.embedding[tokens].cpu()))
+    head.read_token.weight.copy_(
+        least_squares(head.standardise_token(model.embedding[tokens].cpu()), wanted, ridge=0.01)
+    )
 
     sample = texts[:: sum(len(text.tokens) for text in texts) // _PAIRED_TOKENS + 1]
     unread = [Text(text.tokens, len(text.tokens) - 1, text.is_answer) for text in sample]
     their_examples = read(its_model, unread, given.layer_ids(its_model.middle_layer))
     our_examples = read(model, sample, head.layer_ids(model.middle_layer))
-    their_inputs, our_inputs = (
-        torch.cat([own.standardise(text.hidden_states.cpu(), slice(-1)).flatten(1) for text in examples])
-        for own, examples in ((theirs, their_examples), (ours, our_examples))
-    )  # [rows, layers * width] each
+    their_inputs = given.standardise_states(torch.cat([text.hidden_states.cpu() for text in their_examples]))
+    our_inputs = head.standardise_states(torch.cat([text.hidden_states.cpu() for text in our_examples]))
     head.read_state.weight.copy_(least_squares(our_inputs, given.read_state(their_inputs), ridge=0.03))

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ class Workspace:
         if began["material"] != material:
             raise SpecvizError(f"{out} holds an unfinished training on other --text; give that, or another --out.")
         for checkpoint in self._checkpoints():
-            if not _is_whole(checkpoint):  # fitting starts again, on the same texts
+            try:
+                safe_open(checkpoint, "pt")
+            except (SafetensorError, OSError):  # fitting starts again, on the same texts
                 checkpoint.unlink(missing_ok=True)
         if began["recipe"] != state["recipe"] and self.fitting_has_begun:
             raise SpecvizError(f"{out} holds an unfinished training by another --recipe; give that, or another --out.")
@@ -59,10 +62,9 @@ class Workspace:
 
 def _claim(out: Path) -> tuple[Path, dict[str, Any]]:
     """The first of `unfinished`, `unfinished-2`, ... that is empty or a training's, and how that training began."""
-    number = 0
+    numbers = count(1)
     while True:
-        number += 1
-        folder = out / ("unfinished" if number == 1 else f"unfinished-{number}")
+        folder = out / f"unfinished-{next(numbers)}".removesuffix("-1")
         if folder.exists() and not folder.is_dir():
             continue
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,11 +74,3 @@ def _claim(out: Path) -> tuple[Path, dict[str, Any]]:
             began = dict(json.loads((folder / _STATE).read_bytes()))
             if {"model", "material"} <= began.keys() <= {"model", "material", "recipe"}:
                 return folder, began
-
-
-def _is_whole(checkpoint: Path) -> bool:
-    try:
-        with safe_open(checkpoint, "pt"):
-            return True
-    except (SafetensorError, OSError):
-        return False

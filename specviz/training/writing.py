@@ -21,6 +21,7 @@ _SAMPLED_TEMPERATURE, _SAMPLED_AMONG = 0.7, 32
 _OWN_SHARE = 0.75  # the other prompts stay general, so that a short file cannot be all that the head has seen
 _MIN_ROWS, _TYPICAL_LENGTH = 4, 400
 _CPU_ROWS, _CPU_CACHE_BYTES, _CPU_ROWS_PER_SECOND = 96, 6e9, 1 / 3
+_CPU_LONG_SHARE = 2 / 3  # of the rows, when all prompts are passages, which need more memory
 _GPU_ROWS, _GPU_BATCHES_PER_SHARD, _GPU_ROWS_PER_SECOND = 4096, 4, 25
 _GPU_SPREAD = 96  # tokens between the shortest and the longest prompt of a batch
 _GPU_DROP_AT = 0.75  # finished rows are dropped once only this share is still writing
@@ -111,9 +112,10 @@ class ShardWriter:
         # A GPU's shard is large enough to hold every kind of prompt. A CPU's take turns.
         kinds = recipe.prompts if lockstep.supports(answerer.model) else [recipe.prompts[index % len(recipe.prompts)]]
         size_of_each = (size - len(prompts)) / len(kinds)
+        if kinds == ["long"]:
+            size_of_each *= _CPU_LONG_SHARE
         for kind, repeats in Counter(kinds).items():
-            written = getattr(self._prompts, kind)(max(2, round(repeats * size_of_each)))
-            prompts += dict.fromkeys(written)
+            prompts += dict.fromkeys(getattr(self._prompts, kind)(max(2, round(repeats * size_of_each))))
         temperatures = [_SAMPLED_TEMPERATURE if self._rng.random() < recipe.sampled_share else 0.0 for _ in prompts]
         tokens = [answerer.tokenizer.prompt(prompt) for prompt in prompts]
         return answerer.write(tokens, temperatures, recipe.answer_tokens) + self._sampled
