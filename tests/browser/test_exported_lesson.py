@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -23,7 +22,7 @@ def lesson_file(tmp_path_factory):
 
 @pytest.fixture
 def visitor(visit, lesson_file):
-    return visit(lesson_file.as_uri())
+    return visit(lesson_file.as_uri(), reduced_motion="reduce")
 
 
 @pytest.fixture
@@ -31,13 +30,12 @@ def lesson(visit, tmp_path):
     """Opens the exported lesson, with some fields of its recordings replaced."""
 
     def open_page(**changes):
-        folder = shutil.copytree(resources.RECORDINGS, tmp_path / "recordings")
-        for name, fields in changes.items():
-            (folder / f"{name}.json").write_text(json.dumps(recording(name) | fields))
+        changed = {name: export.pack(recording(name) | fields) for name, fields in changes.items()}
+        packed = export._recordings() | changed
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(resources, "RECORDINGS", folder)
+            patch.setattr(export, "_recordings", lambda: packed)
             (tmp_path / "lesson.html").write_text(export.lesson_page(), encoding="utf-8")
-        return visit((tmp_path / "lesson.html").as_uri())
+        return visit((tmp_path / "lesson.html").as_uri(), reduced_motion="reduce")
 
     return open_page
 

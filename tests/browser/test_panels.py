@@ -15,7 +15,7 @@ def shown(visit, tmp_path):
 
     def open_page(trace, **options):
         (tmp_path / "run.html").write_text(export.trace_page(trace), encoding="utf-8")
-        visitor = visit((tmp_path / "run.html").as_uri(), **options)
+        visitor = visit((tmp_path / "run.html").as_uri(), reduced_motion="reduce", **options)
         visitor.scrub_to_finish()
         return visitor
 

@@ -130,7 +130,7 @@ def test_the_lossless_check_passes_the_engine_and_not_the_wrong_rule(visitor):
 
 
 def test_sampling_again_on_the_sampling_card_gives_a_fresh_sample(visit):
-    visitor, samples = visit("/#card=sampling"), []
+    visitor, samples = visit("/#card=sampling", bare=True), []
     expect(visitor.part("lessonTitle")).to_have_text("Sampling is unchanged too")
     visitor.tab("Lossless?")
     for _ in range(2):
@@ -178,6 +178,7 @@ def test_the_training_tab_plots_every_seed_and_runs_the_byte_model(visitor):
 
 
 def walk_through_the_lesson(visitor):
+    visitor.press("Lesson")
     views = []
     for number in range(1, NUM_CARDS + 1):
         expect(visitor.part("lessonCount")).to_have_text(f"{number} of {NUM_CARDS}")
@@ -205,9 +206,7 @@ def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
             expect(visitor.part("lessonText")).to_contain_text(visitor.part(part).text_content())
 
 
-def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visit, tmp_path):
-    visitor = visit()
-    visitor.press("Lesson")
+def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, visit, tmp_path):
     views = walk_through_the_lesson(visitor)
     assert (
         " ".join(views)
@@ -230,5 +229,8 @@ def test_axe_finds_nothing_serious(visit, scheme):
     for name in ("Inside", "Why drafts fail", "Race", "Tune", "Lossless?", "Training", "Watch"):
         visitor.tab(name)
         assert visitor.page.evaluate(script) == []
+    go_to_card(visitor, "drafting")
+    assert visitor.page.evaluate(script) == []
+    visitor.press("Lesson")
     visitor.page.locator("summary", has_text="Settings").click()
     assert visitor.page.evaluate(script) == []
