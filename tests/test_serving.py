@@ -218,9 +218,14 @@ def test_a_tunable_run_says_how_it_ended_before_its_table_is_made(service):
 
 def test_a_finished_run_gets_its_table_alone_while_others_take_their_turns(service, tuned):
     whole, order = tuned.generate("abc", max_new_tokens=12).token_ids, queue.Queue()
-    service.start(Request("run", prompt="abc", settings=BRIEF.changed(tunable=True), resume=whole), order.put)
-    assert order.get(timeout=300)["type"] == "ready"
-    service.start(Request("generate", prompt="cab", settings=BRIEF.changed(max_new_tokens=2)), order.put)
+
+    def listen(message):
+        if message and message["type"] == "ready":
+            service.start(Request("generate", prompt="cab", settings=BRIEF.changed(max_new_tokens=2)), order.put)
+        else:
+            order.put(message)
+
+    service.start(Request("run", prompt="abc", settings=BRIEF.changed(tunable=True), resume=whole), listen)
     received = [order.get(timeout=300) for _ in range(5)]
     assert [message and message["type"] for message in received] == ["ready", "result", None, "header", None]
     assert len(received[3]["trace"]["draft_table"]["chains"]) == len(whole) - 1

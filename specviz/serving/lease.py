@@ -144,7 +144,8 @@ class Parked:
             setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
             # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
             runner = self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
-            runner.notes += [note for note in findings.notes if note not in runner.notes] if findings else []
+            if findings:
+                runner.notes += [note for note in findings.notes if note not in runner.notes]
         return self._runners[name]
 
     def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:

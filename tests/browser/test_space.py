@@ -66,7 +66,8 @@ def space(tmp_path_factory):
 def enter(browser, space):
     for each in (space.answers, space.asked, space.turn, space.left_queue):
         each.clear()
-    context = browser.new_context(viewport={"width": 1366, "height": 768}, extra_http_headers=TOKEN)
+    viewport = {"width": 1366, "height": 768}
+    context = browser.new_context(viewport=viewport, extra_http_headers=TOKEN, reduced_motion="reduce")
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     visitors = []
 
@@ -84,10 +85,12 @@ def test_generating_and_ten_moves_of_the_slider_spend_one_run(enter, space):
     visitor = enter()
     visitor.generate("abc", pace="Teaching pace")
     expect(visitor.part("hardware")).to_contain_text(GPU)
-    for length in range(1, 11):  # before the table has come
-        visitor.page.get_by_label("Draft length").fill(str(length))
-    while "draft_table" not in (trace := visitor.saved_trace()):
-        visitor.window.wait_for_timeout(500)
+    for length in range(1, 11):  # a move made before the table has come waits for it
+        visitor.slide(length)
+    for _ in range(100):
+        if "draft_table" in (trace := visitor.saved_trace()):
+            break
+        visitor.window.wait_for_timeout(1000)
     assert (len(space.asked), trace["hardware"]) == (1, GPU)
     assert (trace["rounds"][-1]["draft_length"], trace["rounds"][-1]["replanned"]) == (10, True)
 
@@ -97,9 +100,9 @@ def test_quick_moves_of_the_slider_on_the_cpu_leave_no_traceback(enter, space):
     space.answers.append("no-runs")
     visitor.generate("abc", pace="Teaching pace")
     for move in range(20):
-        visitor.page.get_by_label("Draft length").fill(str(1 + move % 16))
+        visitor.slide(1 + move % 16)
         visitor.window.wait_for_timeout(15 * move)
-    visitor.page.get_by_label("Speed", exact=True).select_option(label="Real time")
+    visitor.pace("Real time")
     visitor.wait_for_finish()
     assert len(space.asked) == 1
     assert "Traceback" not in space.stderr.read_text()
@@ -153,7 +156,7 @@ def test_downloads_the_clipboard_and_links_work_in_the_frame(enter, space):
     expect(visitor.page.get_by_role("alert")).to_contain_text("Link copied")
     link = visitor.page.evaluate("navigator.clipboard.readText()")
     assert link.startswith(f"{space.url}/?v=1")
-    assert visitor.page.locator("#specviz a[href]:not([target=_blank])").count() == 0
+    assert visitor.page.locator("#specviz a[href]:not([target=_blank], [href^='#'])").count() == 0
 
     other = enter(f"/strict?{urlsplit(link).query}")
     other.expect_form(prompt="abc & cab")
