@@ -2,11 +2,19 @@
 
 from playwright.sync_api import expect
 
+from specviz.inputs.settings import MAX_DRAFT_LENGTH
 from specviz.player.film import chromium, film, stop_clock, write_gif
 from specviz.player.resources import RECORDINGS, STATIC
 from specviz.traces import reading
 from tests.browser.visitor import Visitor
 from tests.server import ROOT, serving
+
+_MOVES_FROM = 70  # frames: by then a visitor has seen a few rounds
+_FRAMES_A_MOVE = 2
+_MOVE = """(slider, length) => {
+    slider.value = length;
+    slider.dispatchEvent(new Event("input"));
+}"""
 
 
 def fair_round():
@@ -28,6 +36,17 @@ def photograph(browser, url):
     page.close()
 
 
+def film_with_moves(visitor):
+    """The opening, during which the slider goes down to 1, up to the longest, and back to the best length."""
+    slider = visitor.part("length")
+    start, best = int(slider.input_value()), int(visitor.part("dial").locator(".best").text_content().split()[-1])
+    lengths = iter([*range(start, 1, -1), *range(1, MAX_DRAFT_LENGTH), *range(MAX_DRAFT_LENGTH, best - 1, -1)])
+    for number, frame in enumerate(film(visitor.page)):
+        yield frame
+        if number >= _MOVES_FROM and number % _FRAMES_A_MOVE == 0 and (length := next(lengths, None)) is not None:
+            slider.evaluate(_MOVE, length)
+
+
 def main():
     with serving() as (url, _), chromium() as browser:
         photograph(browser, url)
@@ -39,7 +58,7 @@ def main():
         stop_clock(page)
         visitor.part("play").dispatch_event("click")
         expect(visitor.part("play")).to_have_text("Pause")
-        write_gif(film(page), ROOT / "assets/demo.gif")
+        write_gif(list(film_with_moves(visitor)), ROOT / "assets/demo.gif")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def test_a_tunable_compact_page_is_small_even_when_every_long_draft_is_lost():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--lesson", "--model", "specviz-bytes"], "--model is for recording prompts"),
+        (["--lesson", "--model", "specviz-bytes"], "are for recording prompts"),
         ([str(FIXTURES / "trace-1.json"), "--prompts", "mine.jsonl"], "give --lesson"),
         (["--lesson", "--prompts", "mine.jsonl"], "up to 50 prompts, not 51"),
     ],

@@ -15,7 +15,6 @@ from specviz.system import files
 from specviz.system.printing import console, printable
 from specviz.traces import reading
 
-_FOR_PROMPTS = ("column", "model", "device", "dtype", "heads", "draft_model", "backend")
 _MAX_PROMPTS = 50  # each is a button on the first screen
 
 
@@ -27,10 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise SpecvizError("The lesson needs the whole page; export it as HTML, without --compact.")
     if arguments.prompts and not arguments.lesson:
         raise SpecvizError("--prompts adds examples to the lesson; give --lesson in place of a TRACE.")
-    if not arguments.prompts and (
-        idle := next((name for name in _FOR_PROMPTS if getattr(arguments, name, None)), None)
-    ):
-        raise SpecvizError(f"--{idle.replace('_', '-')} is for recording prompts; give those with --prompts FILE.")
+    if (arguments.model or arguments.column) and not arguments.prompts:
+        raise SpecvizError("--model and --column are for recording prompts; give those with --prompts FILE.")
     files.check_output(out, [arguments.trace, arguments.prompts])
     if suffix not in (".gif", *saving.HTML) and (suffix or _holds_something_else(out)):
         raise SpecvizError(f"An export is a page or a film, which {out} is not; end the name in .html or .gif.")

@@ -1,7 +1,5 @@
 """The compact player: the stage, the result and the slider, in one small HTML file that works with no network."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

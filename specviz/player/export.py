@@ -1,7 +1,5 @@
 """One HTML file that holds the player, Plotly and its data, and works with no network."""
 
-from __future__ import annotations
-
 import base64
 import gzip
 import json
@@ -13,8 +11,6 @@ from typing import Any
 
 from specviz.player import resources
 
-_TITLE_CHARACTERS = 28
-
 
 def trace_page(trace: dict[str, Any]) -> str:
     return _page({"trace": trace})
@@ -23,7 +19,7 @@ def trace_page(trace: dict[str, Any]) -> str:
 def lesson_page(own: Sequence[dict[str, Any]] = ()) -> str:
     """The page that needs no server. A teacher's `own` traces come first among its examples."""
     added = {f"own-{number}": trace for number, trace in enumerate(own, 1)}
-    examples = [{"name": name, "title": _title(trace["prompt"])} for name, trace in added.items()]
+    examples = [{"name": name, "title": trace["prompt"]} for name, trace in added.items()]
     examples += json.loads((resources.RECORDINGS / "examples.json").read_bytes())
     packed = {name: pack(value) for name, value in {**added, "examples": examples}.items()}
     return _page({"recordings": _recordings() | packed})
@@ -37,11 +33,6 @@ def pack(value: Any) -> str:
 @cache
 def _recordings() -> dict[str, str]:
     return {path.stem: pack(json.loads(path.read_bytes())) for path in sorted(resources.RECORDINGS.glob("*.json"))}
-
-
-def _title(prompt: str) -> str:
-    line = " ".join(prompt.split())
-    return line if len(line) <= _TITLE_CHARACTERS else line[:_TITLE_CHARACTERS].rstrip() + "…"
 
 
 def _page(config: dict[str, Any]) -> str:

@@ -3,8 +3,6 @@
 The page's clock is stopped and then moved on a frame at a time, so a slow machine makes the same film as a fast one.
 """
 
-from __future__ import annotations
-
 import io
 import shutil
 from collections.abc import Iterator, Sequence
@@ -12,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +20,12 @@ from specviz.system import files
 
 try:
     from PIL import Image
+    from playwright.sync_api import Browser, Page, ViewportSize, sync_playwright
     from playwright.sync_api import Error as BrowserError
-    from playwright.sync_api import sync_playwright
 except ImportError as error:
     raise SpecvizError('A GIF needs the gif extra; install it with `pip install ".[gif]"`.') from error
 
-if TYPE_CHECKING:
-    from playwright.sync_api import Browser, Page, ViewportSize
-
-FRAME_MS, _HOLD_MS = 100, 4000
+_FRAME_MS, _HOLD_MS = 100, 4000
 _SIZE: ViewportSize = {"width": compact.WIDTH * 3 // 2, "height": compact.HEIGHT * 3 // 2}
 _LONGEST_SECONDS = 90  # of decoding; the player never shows a round faster than it ran
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -90,16 +85,16 @@ def film(page: Page) -> Iterator[bytes]:
     """PNG frames of a page whose clock is stopped and whose stage is playing, until that has finished."""
     frame, finished = b"", False
     while not finished:
-        page.clock.run_for(FRAME_MS)
+        page.clock.run_for(_FRAME_MS)
         finished = page.locator("[data-beat=finish]").count() > 0
-        if page.evaluate(_ADVANCE, 2 * _HOLD_MS if finished else FRAME_MS) or not frame:
+        if page.evaluate(_ADVANCE, 2 * _HOLD_MS if finished else _FRAME_MS) or not frame:
             frame = page.screenshot()
         yield frame
 
 
 def write_gif(frames: Sequence[bytes], path: Path) -> None:
     """It loops, and rests on the last frame. All share one palette, so that only what changes need be stored."""
-    stills, durations = zip(*((frame, FRAME_MS * len(list(same))) for frame, same in groupby(frames)), strict=True)
+    stills, durations = zip(*((frame, _FRAME_MS * len(list(same))) for frame, same in groupby(frames)), strict=True)
     palette = _palette([_image(still) for still in stills[:: -(len(stills) // 12 + 1)]])
     images = (_in_palette(_image(still), palette) for still in stills)
     next(images).save(path, "GIF", save_all=True, append_images=images, duration=[*durations[:-1], _HOLD_MS], loop=0)

@@ -1,7 +1,5 @@
 """Writing a trace to a file, in the format that the file's name asks for."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

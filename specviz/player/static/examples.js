@@ -2,8 +2,10 @@
 
 import { el, ref } from "./dom.js";
 import { linkExample } from "./form/link.js";
+import { shorten } from "./format.js";
 import { reporting } from "./notice.js";
 
+const TITLE_CHARACTERS = 28; // a teacher's example is named by its prompt
 const NUM_UNFOLDED = 4; // beside a prompt box; an export has none, and shows them all
 
 /** `examples` is a list of {name, title}. `play` puts a trace on the stage. */
@@ -22,7 +24,7 @@ export function setUpExamples({ player, recording, server }, examples, play) {
     return el(
       "button",
       { type: "button", dir: "auto", "data-example": name, hidden, onclick: () => choose(name) },
-      title,
+      shorten(title, TITLE_CHARACTERS),
     );
   });
   const more = ref("moreExamples");

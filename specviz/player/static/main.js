@@ -64,6 +64,7 @@ export async function mount(config) {
   };
   setUpSharing(page, (trace) => play(trace, { own: true }));
   if (server) connect(page);
+  if (player.run.started) player.play();
   if (recording) {
     setUpExamples(page, examples, play);
     setUpLossless(page);
@@ -71,8 +72,7 @@ export async function mount(config) {
     setUpAdvice(page);
     setUpLesson({ ...page, sweep: setUpSweep(page) });
   }
-  if (player.run.started) player.play();
-  else player.changed();
+  player.changed();
 }
 
 /** What a visitor finds first: an export's trace, a link's request or example, or else the first example. */

@@ -89,7 +89,6 @@ export function replan(player, length) {
   const settings = { ...run.trace.settings, draft_length: length, tree: Boolean(planned.at(-1).tree) };
   const next = new Run({ ...run, trace: { ...run.trace, settings, rounds: [] }, recorded: run.recorded });
   next.rounds = planned;
-  next.request = run.request && { ...run.request, settings: { ...run.request.settings, draft_length: length } };
   player.load(next, isOver ? Number.POSITIVE_INFINITY : Math.max(beat, 3 * committed + 1));
   if (playing && !isOver) player.play();
 }

@@ -108,8 +108,9 @@ export class Run {
    * `request` is the form that would run it again. `own` is whether the visitor made it or brought it.
    * A change of draft length keeps the `id`, the name of the `example`, and the rounds as they were `recorded`.
    */
-  constructor({ trace, source, request = null, own = false, id = trace.prefill_seconds, example = null, recorded }) {
-    Object.assign(this, { trace, source, request, own, id, example });
+  constructor({ trace, source, request = null, own = false, id, example = null, recorded }) {
+    Object.assign(this, { trace, source, request, own, example });
+    this.id = id ?? trace.rounds.at(-1)?.seconds ?? Math.random(); // a trace that is shown twice is one run
     this.rounds = [...trace.rounds];
     this.recorded = recorded ?? this.rounds;
   }

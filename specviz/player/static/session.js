@@ -94,12 +94,12 @@ export class Session {
 
     const model = this.#modelOf(run);
     if (model === undefined) return;
-    const { draft_length: length, tree: wanted } = this.#form.request.settings;
-    const drafting = { draft_length: length, tree: run.trace.settings.rule === "coupled" && wanted };
+    const request = this.#withDrafting({ ...run.request, model });
+    if (run.trace.settings.rule !== "coupled") request.settings.tree = null;
+    const drafting = { draft_length: request.settings.draft_length, tree: request.settings.tree };
     const branches = ({ draft_length, tree }) => tree ?? (draft_length === "auto" && !!this.#engine.about(model)?.tree);
     const now = this.#asked ?? run.trace.settings;
-    if (now.draft_length === length && branches(now) === branches(drafting)) return;
-    const request = { ...run.request, model, settings: { ...run.request.settings, ...drafting } };
+    if (now.draft_length === drafting.draft_length && branches(now) === branches(drafting)) return;
     return run.started ? this.#resume(run, request, drafting) : this.#start(request);
   }
 
@@ -134,7 +134,14 @@ export class Session {
   }
 
   #replan() {
-    if (this.#player.run.table) replan(this.#player, this.#slider.length);
+    const { run } = this.#player;
+    if (run.table) replan(this.#player, this.#slider.length);
+    if (this.#form && this.#player.run !== run) this.#player.run.request = this.#withDrafting(run.request);
+  }
+
+  #withDrafting(request) {
+    const { draft_length, tree } = this.#form.request.settings;
+    return { ...request, settings: { ...request.settings, draft_length, tree } };
   }
 
   #whatAMoveDoes(run) {

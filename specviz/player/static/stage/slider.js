@@ -36,7 +36,7 @@ export class Slider extends Observable {
     };
     this.#input.addEventListener("input", () => move(false));
     this.#input.addEventListener("change", settle);
-    this.#input.addEventListener("pointerup", choose);
+    this.#input.addEventListener("click", choose);
     this.#input.addEventListener("keyup", ({ key, shiftKey }) => MOVING_KEYS.test(key) && !shiftKey && choose());
     this.#auto.addEventListener("change", () => {
       move(this.#auto.checked);
@@ -68,10 +68,10 @@ export class Slider extends Observable {
     const [{ run }, { length }, at] = [this.#player, this, this.#input.valueAsNumber];
     if (!run) return;
     const note = this.#curve ? replanning(run.trace) : this.otherwise(run);
-    const auto = run.trace.settings.tree ? "a tree, chosen each round" : "chosen each round";
+    const auto = run.trace.settings.tree ? "auto, as a tree" : "auto";
     const speedup = this.#curve && length !== "auto" && length > 0 ? times(this.#curve[at]) : "";
     ref("tuner").classList.toggle("resting", length === "auto");
-    ref("lengthValue").textContent = { auto, 0: "0, plain decoding" }[length] ?? length;
+    ref("lengthValue").textContent = { auto, 0: "0, plain" }[length] ?? length;
     ref("tunerNote").textContent = note ?? "This run was not recorded at every length, so it cannot be tuned here.";
     ref("knob").style.cssText = this.#place(at);
     ref("knob").firstElementChild.textContent = length === "auto" ? "drag" : speedup;

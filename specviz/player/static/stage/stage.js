@@ -66,7 +66,7 @@ function reveal(token) {
 
 export function setUpStage(player) {
   const [stage, words] = [ref("stage"), new Words(ref("words"))];
-  let [described, benched, layout] = [null, null, null];
+  let [described, benched, layout, drawnAt] = [null, null, null, null];
   let chosen = null; // a token of the text that the visitor went to. It stays in sight until the playhead moves.
 
   function render() {
@@ -89,6 +89,10 @@ export function setUpStage(player) {
     [ref("caption").textContent, ref("gloss").textContent] = captions(player);
 
     words.show(run, player.committed);
+    // Drafts that the slider has only lengthened or cut do not arrive anew.
+    const moment = `${run.id} ${player.beat}`;
+    if (round !== benched || moment !== drawnAt) ref("bench").classList.toggle("redrawn", moment === drawnAt);
+    drawnAt = moment;
     if (round !== benched) {
       benched = round;
       layout = round && (isChain(round) ? chain : tree)(tokensOf(round), number - 1);
