@@ -133,6 +133,6 @@ def test_generating_from_the_race_races_the_new_run_as_it_arrives(visitor):
     visitor.allow(round=3)
     visitor.field("prompt").fill(STORY)
     visitor.press("Generate")
-    expect(visitor.part("raceOrigin")).to_contain_text(re.compile(f"live.*{STORY}"))
+    expect(visitor.part("raceOrigin")).to_contain_text(re.compile(f"live.*{re.escape(STORY)}"))
     expect(visitor.page.locator(".lane h3").first).to_contain_text(re.compile(r"[1-9]\d* pass(es)? so far"))
     assert visitor.saved_trace()["text"].startswith(visitor.page.locator(".lane > div").last.text_content())

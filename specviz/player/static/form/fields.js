@@ -48,7 +48,12 @@ export const usual = ({ kind, standard }) => (["number", "lines"].includes(kind)
 export const valuesOf = ({ model, settings }) => ({ ...settings, model });
 export const requestFrom = (prompt, { model, ...settings }) => ({ model, prompt, settings });
 
-export const requestOf = ({ model, prompt, settings }) => ({ model, prompt, settings });
+/** The request of a trace. That it had no tree may have been its hardware's choice, so that is left to this one's. */
+export const requestOf = ({ model, prompt, settings }) => ({
+  model,
+  prompt,
+  settings: { ...settings, tree: settings.tree || null },
+});
 
 export function differs(a, b) {
   const spelled = (request, name) => JSON.stringify(valuesOf(request)[name]);
