@@ -280,8 +280,8 @@ def test_the_best_length_falls_with_more_requests_at_once(lesson):
         "In theory: for 1 request, 1.46× at length 2; for 4 requests, 1.15× at length 1."
     )
     expect(visitor.part("busyBasis")).to_contain_text("over 20 tokens (2.90 plain passes), against plain decoding’s")
-    visitor.part("busyReadAt").press("ArrowLeft")
-    expect(visitor.part("busyReading")).to_have_text("Length 3: 1 request 1.44× 4 requests 0.97×")
+    visitor.part("busyReadAt").press("ArrowRight")
+    expect(visitor.part("busyReading")).to_have_text("Length 5: 1 request 1.31× 4 requests 0.78×")
     drawn = visitor.plot("busyPlot", "plot.data[1].name === '4 requests' && plot.data[1].y[1]")
     assert drawn == pytest.approx(1.5 * 1.3 / 1.7)
     slider.press("End")
