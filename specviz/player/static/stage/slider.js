@@ -95,12 +95,14 @@ export class Slider extends Observable {
     const longest = Number(this.#input.max);
     const lengths = Array.from({ length: longest + 1 }, (_, length) => length);
     const mark = (kind, style, text) => el("i", { class: kind, style }, text);
-    const ticks = lengths.filter((length) => length % TICK === 0).map((at) => mark("tick", this.#place(at, 0), at));
+    const best = this.#curve?.indexOf(Math.max(...this.#curve));
+    const hasRoom = (length) => best === undefined || Math.abs(length - best) > TICK / 2;
+    const ticked = lengths.filter((length) => length % TICK === 0 && hasRoom(length));
+    const ticks = ticked.map((length) => mark("tick", this.#place(length, 0), length));
     ref("tuner").classList.toggle("tunable", Boolean(this.#curve));
     ref("dial").replaceChildren(...ticks);
     if (this.#curve) {
       const points = lengths.map((length) => `${length},${1 - this.#height(this.#curve[length])}`).join(" ");
-      const best = this.#curve.indexOf(Math.max(...this.#curve));
       const plot = svg(
         "svg",
         { viewBox: `0 0 ${longest} 1`, preserveAspectRatio: "none" },
@@ -114,7 +116,8 @@ export class Slider extends Observable {
           this.#place(0, 1),
           el("span", {}, "plain decoding"),
         ),
-        mark("best", this.#place(best), el("span", {}, `best: ${best}`)),
+        mark("peak", this.#place(best)),
+        mark("tick best", this.#place(best, 0), `best: ${best}`),
       );
     }
     this.render();
