@@ -269,6 +269,8 @@ def test_the_live_page_fetches_an_example_only_when_it_is_chosen(visitor):
     visitor.wait_until_ready()
     assert set(re.findall(r"recordings/(\w+)", visitor.page.evaluate(fetched))) == {"examples", "opening"}
     visitor.example(EXAMPLES[-1])
+    visitor.expect_form(model=BYTE_MODEL)  # and the example's own model is not loaded for it
+    expect(visitor.part("notice")).to_be_hidden()
     visitor.page.reload()
     expect(visitor.part("asked")).to_have_text(recording(EXAMPLES[-1])["prompt"])
 

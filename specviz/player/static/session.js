@@ -47,12 +47,12 @@ export class Session {
   }
 
   /** Put a stored trace on the stage, paused. `quiet` is for when the form is not in question. The rest is a `Run`'s. */
-  show(trace, { request = requestOf(trace), quiet = false, ...about } = {}) {
+  show(trace, { request, quiet = false, ...about } = {}) {
     this.#cancel();
     const run = new Run({ trace, source: "recording", ...about });
     if (this.#form) {
       if (this.#player.run) for (const kind of ["prompt", "run"]) this.#keeper.keep(kind);
-      const changes = this.#form.fill(request);
+      const changes = this.#form.fill(request ?? this.#requestOf(run));
       if (trace.messages) changes.push("This run is a chat, and the form holds only its last turn.");
       if (trace.settings.chat_template_kwargs) changes.push("The form has no place for its chat template arguments.");
       if (!quiet) this.#tell(changes);
@@ -137,6 +137,13 @@ export class Session {
     const { run } = this.#player;
     if (run.table) replan(this.#player, this.#slider.length);
     if (this.#form && this.#player.run !== run) this.#player.run.request = this.#withDrafting(run.request);
+  }
+
+  /** Watching an example is no reason to load its model, which may be large. The form then keeps its own. */
+  #requestOf({ trace, example }) {
+    const [request, own] = [requestOf(trace), this.#form.request];
+    if (!example || this.#engine.about(trace.model)) return request;
+    return { ...request, model: own.model, settings: { ...request.settings, drafter: own.settings.drafter } };
   }
 
   #withDrafting(request) {
