@@ -1,6 +1,5 @@
 """The lesson and the recorded panels, in the exported file, which needs no server."""
 
-import json
 import re
 
 import pytest
