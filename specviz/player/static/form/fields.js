@@ -18,7 +18,7 @@ const LAYOUT = [
   { name: "seed", label: "Seed", kind: "number", blank: "random" },
   { name: "max_new_tokens", label: "New tokens", kind: "number" },
   { name: "exit_layer", label: "Exit layer", kind: "number", blank: "half" },
-  { name: "system", label: "System prompt", kind: "text", blank: "the chat template’s own", span: 2 },
+  { name: "system", label: "System prompt", short: "System", kind: "text", blank: "the chat template’s own", span: 2 },
   { name: "stop", label: "End the text at", kind: "lines", blank: "one a line; \\n is a line break", span: 2 },
   { name: "raw", label: "Raw", kind: "flag", note: "no chat template", span: 2 },
   { name: "baseline", label: "Baseline", kind: "flag", note: "time plain decoding too", span: 2 },

@@ -83,9 +83,9 @@ const choice = {
 const text = {
   control(field) {
     const input = el("textarea", { name: field.name, rows: 1, dir: "auto", placeholder: field.blank });
-    // Named by a title, since scripts find the prompt box as the one label with "prompt" in it.
-    input.title = field.label;
-    const node = el("div", { class: "field" }, field.label, input);
+    // Scripts find the prompt box as the one label with "prompt" in it, so another such name is a group's legend.
+    input.ariaLabel = field.short ?? field.label;
+    const node = el("fieldset", {}, el("legend", {}, field.label), input);
     return { input, node, get: () => input.value || null, set: (value) => (input.value = value ?? "") };
   },
   parse: choice.parse,
