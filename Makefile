@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# A process for each core, with one thread each.
+PYTEST = OMP_NUM_THREADS=1 CPU_CORES=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint gpu recordings capture ablation experiment byte-model
+.PHONY: run test test-all lint gpu recordings capture ablation experiment byte-model
 
 run: $(VENV)/.app  ## Set up, and serve the page
 	$(BIN)/python app.py
 
-test: $(VENV)/.dev  ## Set up, and run every test
-	$(BIN)/pytest
+test: $(VENV)/.dev  ## Set up, and run all but the slow tests
+	$(PYTEST) -m "not slow"
+
+test-all: test  ## Those too
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -47,6 +47,7 @@ def test_each_offered_model_has_whole_heads(model):
     assert manifest["files"] == {path.name: sha256(path.read_bytes()).hexdigest() for path in folder.glob("heads-*")}
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
@@ -62,5 +63,7 @@ def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
     assert json.loads(trace)["settings"]["drafter"] == "heads"
     trace = specviz("-m", "specviz", "generate", "def", "--json", "--model", BYTE_MODEL, "--dtype", "bfloat16")
     assert json.loads(trace)["settings"]["drafter"] == "parallel"
+    peers = "import importlib.util as u, specviz.system.assets as a; print(u.find_spec(a.PEERS + '.llama_cpp'))"
+    assert "specviz/shipped/peers/llama_cpp.py" in specviz("-c", peers)
     specviz("-m", "specviz", "export", "--lesson", "-o", "lesson.html")
     assert '"lossless":' in (tmp_path / "lesson.html").read_text(encoding="utf-8")

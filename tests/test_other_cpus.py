@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # Numba writes `linear` as a CPU without AVX-512 would have it, and LLVM then fits that to each target.
 SCRIPT = """
 import sys, llvmlite.binding as llvm, numba, numpy, torch

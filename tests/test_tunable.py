@@ -7,6 +7,8 @@ import pytest
 
 import specviz
 from specviz import SpecvizError
+from specviz.decoding.resuming import Resume
+from specviz.decoding.run import Run
 from specviz.traces import reading
 
 PROMPT = "abc abc cab"
@@ -103,3 +105,9 @@ def test_under_coupled_a_draft_is_drawn_from_the_probabilities_that_the_trace_sh
     ]
     assert len(shown) > 50
     assert min(shown) > 0
+
+
+def test_a_text_that_the_model_would_not_write_gets_no_table(tuned):
+    run = tuned.run(PROMPT, {"max_new_tokens": 4, "tunable": True})
+    trace = Run(tuned.runner, run.prompt, run.settings, Resume([1, 2, 3, 4])).finish()
+    assert (trace.draft_table, "not tunable" in trace.notes[0]) == (None, True)

@@ -108,7 +108,7 @@ class Ops(ABC):
         """How many slots to allocate."""
         return capacity
 
-    def span(self, length: int, room: int) -> int:
+    def span(self, length: int, num_slots: int) -> int:
         """How many of those slots attention looks at, when `length` are filled."""
         return length
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from specviz.decoding import resuming, tunable
@@ -60,7 +61,7 @@ class Run:
         self._draft_table: DraftTable | None = None
         self._resume(resume or Resume())
         self.capacity = self._text.capacity
-        num_kv_caches = 2 + self.factory.has_kv_cache + self.settings.tunable
+        num_kv_caches = 2 + self.factory.has_kv_cache + 2 * self.settings.tunable
         self.cache_bytes = num_kv_caches * runner.model.cache_bytes(self.capacity)
 
     @classmethod
@@ -144,22 +145,28 @@ class Run:
         return replace(more, chunks=prefix.chunks + more.chunks, seconds=prefix.seconds + more.seconds)
 
     def _tabulate(self) -> Iterator[None]:
-        """Time rounds of every length on this text, and draft from every position in it. Neither clock runs."""
+        """Draft from every position of the text, and time rounds of every length on it. Neither clock runs."""
         settings = self.settings.changed(draft_length=MAX_DRAFT_LENGTH, tree=False, baseline=True, tunable=False)
-        prefix_cache, timed = PrefixCache(max_bytes=math.inf), list[Round]()
-        while len(timed) < tunable.NUM_TIMED_ROUNDS:
-            again = Run(self.runner, self.prompt, settings, None, self._function, prefix_cache)
+        start, prefix_cache = Resume(self._text.new_tokens[:1]), PrefixCache(max_bytes=math.inf)
+        from_the_start = partial(Run, self.runner, self.prompt, settings, start, self._function, prefix_cache)
+
+        again = from_the_start()
+        prefix = yield from again._prefill(again._text)
+        chains = yield from tunable.draft_everywhere(self.runner, self.factory, settings, prefix, self._text)
+        if chains is None:
+            self._notes.append("The model chose another token on a second reading of the text, so it is not tunable.")
+            return
+        timed: list[Round] = []
+        while len(timed) < tunable.NUM_TIMED_ROUNDS:  # a short text is written several times
+            again = from_the_start()
             for round_ in again._decode_rounds():
                 timed += [round_] if round_ else []
+                if len(timed) == tunable.NUM_TIMED_ROUNDS:
+                    break
                 if again._speculation:
                     again._speculation.set_length(tunable.length_to_time(len(timed)))
                 yield
-                if len(timed) == tunable.NUM_TIMED_ROUNDS:
-                    break
-        again = Run(self.runner, self.prompt, settings, Resume(self._text.new_tokens[:1]), self._function, prefix_cache)
-        prefix = yield from again._prefill(again._text)
-        rows = yield from tunable.draft_everywhere(again.runner, again.factory, settings, prefix, self._text)
-        self._draft_table = tunable.table(rows, timed)
+        self._draft_table = tunable.table(chains, timed)
 
     def _resume(self, resume: Resume) -> None:
         """Take these tokens and rounds as the run so far."""

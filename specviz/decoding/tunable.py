@@ -12,7 +12,6 @@ from statistics import median
 import numpy as np
 
 from specviz.backends.base import Branch, shared_length
-from specviz.backends.ops import Rows
 from specviz.decoding.draft import ROOT, Draft
 from specviz.decoding.policy import AutoChain, FixedChain
 from specviz.decoding.prefill import Prefix
@@ -21,29 +20,25 @@ from specviz.decoding.round import Outcome
 from specviz.decoding.rules import Choice, rule_for
 from specviz.decoding.runner import Runner
 from specviz.decoding.text import Text
-from specviz.drafters.base import DrafterFactory, Guess
+from specviz.drafters.base import DrafterFactory, Guess, NoDrafter
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 from specviz.traces.trace import Chain, DraftTable, Round
 
+_STRIDE = 7
 _LENGTHS = range(MAX_DRAFT_LENGTH + 1)
 NUM_TIMED_ROUNDS = 5 * len(_LENGTHS)
 
 
 def length_to_time(num_timed: int) -> int:
     """Long and short lengths take turns, so that a slow spell or a late position favours none."""
-    return (MAX_DRAFT_LENGTH + 7 * num_timed) % len(_LENGTHS)
+    return (MAX_DRAFT_LENGTH + _STRIDE * num_timed) % len(_LENGTHS)
 
 
-class _Replayed:
+class _Replayed(NoDrafter):
     """A drafter that repeats a chain's guesses, so that `auto` can be asked how many of them it would check."""
-
-    layer_ids = ()
 
     def __init__(self, drafts: Sequence[Draft]) -> None:
         self._drafts = drafts
-
-    def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
-        raise NotImplementedError
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         return [self._drafts[len(branch)].guess for branch in branches]
@@ -51,8 +46,11 @@ class _Replayed:
 
 def draft_everywhere(
     runner: Runner, factory: DrafterFactory, settings: Settings, prefix: Prefix, whole: Text
-) -> Generator[None, None, list[Chain]]:
-    """The longest chain after each new token but the last, checked in one pass each. `prefix` holds the prompt."""
+) -> Generator[None, None, list[Chain] | None]:
+    """The longest chain after each new token but the last, checked in one pass each. `prefix` holds the prompt.
+
+    None if the model would not write this text, as when it was resumed from another machine's across a near-tie.
+    """
     text, kv_cache = Text(whole.prompt, runner.tokenizer, settings, runner.model.context), prefix.kv_cache
     sampler = runner.setup.target.sampler(settings, len(text.prompt))
     rule, auto = rule_for(sampler, len(text.prompt)), AutoChain(runner.cost_model.of(factory, settings)[0])
@@ -68,6 +66,8 @@ def draft_everywhere(
         drafts = FixedChain(MAX_DRAFT_LENGTH).draft(drafter, rule, position, max_depth)
         tokens = [draft.token for draft in drafts]
         verified = kv_cache.forward([text.tokens[-1], *tokens], range(ROOT, len(drafts)), factory.layer_ids)
+        if rule.choose(verified.logits, text.tokens, drafts)(0).token != upcoming[0]:
+            return None
         num_right = shared_length(tokens, upcoming)
         choices = [Choice(token) for token in upcoming[: num_right + 1]]
         checked = auto.draft(_Replayed(drafts), rule, position, len(drafts))

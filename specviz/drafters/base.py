@@ -1,4 +1,4 @@
-"""What the decoding round needs from a drafter, and how a kind of drafter describes itself."""
+"""What the decoding round needs from a drafter, and the factory that describes a drafter and makes one for each text."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Drafter(Protocol):
         """The layers of the target model whose hidden states this drafter reads."""
 
     def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
-        """The text grew by `tokens`; `hidden_states[i]` holds the tapped states just before `tokens[i]`.
+        """The text grew by `tokens`; `hidden_states[i]` holds the hidden states just before `tokens[i]`.
 
         Everything drafted so far is forgotten.
         """
@@ -60,11 +60,11 @@ class NoDrafter:
 
 
 class Unfit(SpecvizError):
-    """This kind cannot draft for this model. The message is shown to whoever asks for it."""
+    """This drafter cannot draft for this model. The message is shown to whoever asks for it."""
 
 
 class DrafterFactory(ABC):
-    """A kind of drafter. The class describes it, and an instance is ready to draft for one model.
+    """The class describes a drafter. An instance holds its weights for one model, and makes a `Drafter` for each text.
 
     Settings, the command line and the page all learn of it from `catalogue`, which finds it in this folder.
     """
@@ -84,10 +84,10 @@ class DrafterFactory(ABC):
     """How many wrong first guesses suggest that it was trained for another model."""
     timed_at_load: ClassVar[bool] = True
     has_kv_cache: ClassVar[bool] = False
-    """Whether its memory of a text can be as large as the model's own."""
+    """Whether it keeps a KV cache that can be as large as the target model's."""
 
     layer_ids: LayerIds = ()
-    """The states of the model that it reads."""
+    """The layers of the target model whose hidden states it reads."""
     uses_given_heads = False
 
     def __init__(self, setup: Setup) -> None:

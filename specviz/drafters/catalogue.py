@@ -1,4 +1,4 @@
-"""Every kind of drafter in this folder. A new one is a new file here, with a subclass of `DrafterFactory`."""
+"""Every drafter in this folder. A new one is a new file here, with a subclass of `DrafterFactory`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ FACTORIES = _discover()
 
 
 def parse(given: Mapping[str, Any]) -> tuple[Settings, Function | None]:
-    """Settings whose drafter is one of these kinds, or else a user's function, which is returned beside its name."""
+    """Settings whose drafter is one of these, or else a user's function, which is returned beside its name."""
     if not callable(function := given.get("drafter")):
         return settings.parse(given, FACTORIES), None
     if (name := name_of(function)) in FACTORIES:
@@ -40,7 +40,7 @@ def parse(given: Mapping[str, Any]) -> tuple[Settings, Function | None]:
 
 
 def equip(setup: Setup) -> tuple[dict[str, DrafterFactory], dict[str, str]]:
-    """The kinds that fit, the default first, and why each of the others does not."""
+    """The factories that fit the model, the default first, and why each of the others does not."""
     ready, unfit = [], {}
     for name, factory in FACTORIES.items():
         try:

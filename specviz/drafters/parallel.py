@@ -1,4 +1,4 @@
-"""Independent heads on one trunk state make all of a round's drafts at once (Gloeckle et al., 2024; Medusa)."""
+"""Independent heads on one hidden state make all of a round's drafts at once (Gloeckle et al., 2024; Medusa)."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ class Parallel(TrainedFactory):
         from specviz.heads.residual import Residual
 
         model, ops = self.model, self.model.ops
-        self.new_kv_cache: Callable[[int], _ResidualMemory | _LayerMemory]
+        self.new_text: Callable[[int], _ResidualText | _LayerText]
         if isinstance(head, Layer):
             network = Sublayers(head, ops, *rotary_tables(head.shape, model.context, model.device))
-            self.layer_ids, self.new_kv_cache = (model.middle_layer,), partial(_LayerMemory, self, network, head.shape)
+            self.layer_ids, self.new_text = (model.middle_layer,), partial(_LayerText, self, network, head.shape)
             self.vocabulary = np.arange(len(model.lm_head))
         else:
-            self.layer_ids, self.new_kv_cache = (LAST,), partial(_ResidualMemory, self, Residual(head, ops))
+            self.layer_ids, self.new_text = (LAST,), partial(_ResidualText, self, Residual(head, ops))
             self.vocabulary = head.vocabulary.numpy()
         self._lm_head = ops.matrix(model.lm_head[self.vocabulary])
 
@@ -54,28 +54,30 @@ class Parallel(TrainedFactory):
         return ParallelDrafter(self, max_length)
 
 
-class _ResidualMemory:
-    """Medusa's heads read the newest state alone."""
+class _ResidualText:
+    """Medusa's heads read the newest hidden state alone."""
 
-    def __init__(self, heads: Parallel, network: Residual, room: int) -> None:
-        self._heads, self._maths, self._replay = heads, network, heads.model.ops.replay()
+    def __init__(self, heads: Parallel, network: Residual, num_slots: int) -> None:
+        self._heads, self._network, self._replay = heads, network, heads.model.ops.replay()
 
     def observe(self, hidden_states: Rows, start: int) -> None:
-        self._state = hidden_states[-1:, 0]
+        self._newest = hidden_states[-1:, 0]
 
     def likeliest(self, length: int) -> Rows:
-        return self._replay(self._guess, self._state)[0]
+        return self._replay(self._guess, self._newest)[0]
 
-    def _guess(self, state: Rows) -> tuple[Rows]:
-        return (self._heads.likeliest(self._maths(state)[:, 0]),)
+    def _guess(self, hidden_state: Rows) -> tuple[Rows]:
+        return (self._heads.likeliest(self._network(hidden_state)[:, 0]),)
 
 
-class _LayerMemory:
+class _LayerText:
     """Every token gets keys and values in every head, but only the newest goes through the rest of the layer."""
 
-    def __init__(self, heads: Parallel, network: Sublayers, shape: LayerShape, room: int) -> None:
-        self._heads, self._maths, self._ops, self._room = heads, network, heads.model.ops, room
-        self._keys, self._values = self._ops.zeros(2, shape.count or 1, shape.attention_heads, room, shape.head_size)
+    def __init__(self, heads: Parallel, network: Sublayers, shape: LayerShape, num_slots: int) -> None:
+        self._heads, self._network, self._ops, self._num_slots = heads, network, heads.model.ops, num_slots
+        self._keys, self._values = self._ops.zeros(
+            2, shape.count or 1, shape.attention_heads, num_slots, shape.head_size
+        )
         self._bias, self._replay = self._ops.zeros(len(self._keys) * shape.attention_heads, 2), self._ops.replay()
         self._bias[:, 1] = HIDDEN
 
@@ -84,35 +86,35 @@ class _LayerMemory:
         self._newest = self._replay(self._compute_kv, self._ops.padded(hidden_states), self._ops.padded(positions))
 
     def likeliest(self, length: int) -> Rows:
-        unfilled = np.arange(self._ops.span(length, self._room))[None] >= length
+        unfilled = np.arange(self._ops.span(length, self._num_slots))[None] >= length
         return self._replay(self._guess, *self._newest, unfilled.astype(int))[0]
 
     def _compute_kv(self, hidden_states: Rows, positions: Rows) -> tuple[Rows, Rows]:
         x = hidden_states[None, :, 0]
-        queries, self._keys[:, :, positions], self._values[:, :, positions] = self._maths.project(x, positions)
+        queries, self._keys[:, :, positions], self._values[:, :, positions] = self._network.project(x, positions)
         return x[:, -1:], queries[:, :, -1].reshape(1, -1)
 
     def _guess(self, x: Rows, query: Rows, unfilled: Rows) -> tuple[Rows]:
         keys, values = (each.reshape(-1, *each.shape[2:]) for each in (self._keys, self._values))
         attended = self._ops.attend(query, keys, values, self._bias, unfilled).reshape(len(self._keys), 1, -1)
-        return (self._heads.likeliest(self._ops.rms_norm(self._maths.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
+        return (self._heads.likeliest(self._ops.rms_norm(self._network.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
 
 
 class ParallelDrafter:
     def __init__(self, heads: Parallel, max_length: int) -> None:
         self.layer_ids, self._heads, self._length = heads.layer_ids, heads, 0
-        room = heads.model.ops.room_for(max_length)
-        self._kv_cache = heads.model.ops.borrow(self, (heads, room), lambda: heads.new_kv_cache(room))
+        num_slots = heads.model.ops.room_for(max_length)
+        self._text = heads.model.ops.borrow(self, (heads, num_slots), lambda: heads.new_text(num_slots))
         self._guesses: list[Guess] = []
 
     def observe(self, hidden_states: Rows, tokens: Sequence[int]) -> None:
-        self._kv_cache.observe(hidden_states, self._length)
+        self._text.observe(hidden_states, self._length)
         self._length, self._guesses = self._length + len(hidden_states), []
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """Only a branch's length matters: a head never hears what was drafted before it."""
         if not self._guesses:
-            columns, probs = unpack_top(self._heads.model.ops.fetch(self._kv_cache.likeliest(self._length)))
+            columns, probs = unpack_top(self._heads.model.ops.fetch(self._text.likeliest(self._length)))
             token_ids, chances = self._heads.vocabulary[columns], self._heads.calibration.apply(probs)
             # A fixed length may ask for more drafts than there are heads. The last one then repeats itself.
             pairs = [*zip(token_ids, chances, strict=True), (token_ids[-1], chances[-1] * _HOPELESS)]

@@ -1,4 +1,4 @@
-"""Torch's ops with fixed shapes: a few sizes of pass, a few of cache, and a pool of whatever graphs point into."""
+"""Torch's ops with fixed shapes: a few sizes of pass, a few of KV cache, and a pool of what graphs point into."""
 
 from __future__ import annotations
 
@@ -35,7 +35,8 @@ class StaticOps(TorchOps):
         return graphs.Graphs(self.device, self.capture)
 
     def padded(self, x: Rows) -> Rows:
-        if not (missing := next((size - len(x) for size in SIZES if size >= len(x)), 0)):
+        missing = next((size - len(x) for size in SIZES if size >= len(x)), 0)
+        if not missing:
             return x
         if isinstance(x, np.ndarray):
             return np.concatenate([x, x[-1:].repeat(missing, 0)])
@@ -44,8 +45,8 @@ class StaticOps(TorchOps):
     def room_for(self, capacity: int) -> int:
         return max(SMALLEST_ROOM, 1 << (capacity - 1).bit_length())
 
-    def span(self, length: int, room: int) -> int:
-        return room
+    def span(self, length: int, num_slots: int) -> int:
+        return num_slots
 
     def borrow(self, owner: object, key: Hashable, make: Callable[[], Kept]) -> Kept:
         spares = self._spares.setdefault(key, deque(maxlen=_SPARES))

@@ -74,7 +74,8 @@ class TunedOps(Ops):
         return kernels.top(x, count)
 
     def rotate(self, x: Array, num_heads: int, positions: Array, cos: Array, sin: Array) -> Array:
-        kernels.rotate(rows := _flat(x), num_heads, positions, cos, sin)
+        rows = _flat(x)
+        kernels.rotate(rows, num_heads, positions, cos, sin)
         return rows.reshape(x.shape)
 
     def attend(self, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
