@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     out, messages = console(), console(stderr=True)
     coloured = out.color_system is not None and not out.no_color
     # A stop string takes back text already written, so with one the text is printed at the end.
-    live, started = not decoding.settings.stop, False
+    live, started = not (decoding.settings.stop or runner.tokenizer.stop_strings), False
     try:
         for round_ in filter(None, decoding.steps()) if live else ():
             out.print(_paint("" if started else decoding.trace().first_text, [round_], coloured), end="")

@@ -32,7 +32,7 @@ def speculative_round(
     text: Text, kv_cache: KVCache, drafter: Drafter, policy: Policy, rule: Rule, phase_done: Callable[[str], None]
 ) -> Outcome:
     # Draft: guess the next tokens cheaply, leaving room for the model's own.
-    drafts = policy.draft(drafter, rule, position=len(text.tokens), max_depth=min(text.room, kv_cache.max_advance) - 1)
+    drafts = policy.draft(drafter, rule, position=len(text.tokens), max_depth=min(text.num_remaining, kv_cache.max_advance) - 1)
     phase_done("draft")
 
     # Verify: one pass over all of them, for little more than the price of one token.

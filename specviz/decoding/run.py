@@ -174,7 +174,7 @@ class Run:
         text = Text(self.prompt.token_ids, runner.tokenizer, self.settings, runner.model.context)
         if not all(type(token) is int and 0 <= token < len(runner.model.lm_head) for token in tokens):
             raise SpecvizError(f"The text to resume holds tokens that {runner.name} does not have; start afresh.")
-        if len(tokens) > text.room:
+        if len(tokens) > text.num_remaining:
             raise SpecvizError(f"The text to resume already has {len(tokens)} new tokens; raise max_new_tokens.")
         for token in tokens:
             if text.finish_reason:

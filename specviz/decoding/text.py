@@ -34,7 +34,7 @@ class Text:
         return self.max_length + MAX_PASS_TOKENS
 
     @property
-    def room(self) -> int:
+    def num_remaining(self) -> int:
         """How many more tokens may be committed."""
         return self.max_length - len(self.tokens)
 
@@ -44,7 +44,7 @@ class Text:
             self.finish_reason = "eos"
         elif self.stops and self._stop_at(self._tokenizer.decode(self.new_tokens)) is not None:
             self.finish_reason = "stop"
-        elif self.room <= 0:
+        elif self.num_remaining <= 0:
             self.finish_reason = "length" if len(self.tokens) >= self._budget_end else "context"
 
     def copy(self) -> Text:

@@ -62,7 +62,7 @@ def draft_everywhere(
 
     while upcoming := whole.tokens[len(text.tokens) :]:
         yield
-        position, max_depth = len(text.tokens), min(text.room, kv_cache.max_advance) - 1
+        position, max_depth = len(text.tokens), min(text.num_remaining, kv_cache.max_advance) - 1
         drafts = FixedChain(MAX_DRAFT_LENGTH).draft(drafter, rule, position, max_depth)
         tokens = [draft.token for draft in drafts]
         verified = kv_cache.forward([text.tokens[-1], *tokens], range(ROOT, len(drafts)), factory.layer_ids)

@@ -1,4 +1,4 @@
-"""What the decoding round needs from a drafter, and the factory that describes a drafter and makes one for each text."""
+"""What the decoding round needs from a drafter, and the factory that describes one and makes it for each text."""
 
 from __future__ import annotations
 

@@ -28,9 +28,9 @@ class DFlash(PublishedFactory):
 class _Device:
     """One text's KV cache, and the work on it. On a GPU, each method is replayed as one CUDA graph."""
 
-    def __init__(self, factory: DFlash, room: int) -> None:
+    def __init__(self, factory: DFlash, num_slots: int) -> None:
         self._head, self._ops = factory.head, factory.model.ops
-        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, room), self._ops.replay()
+        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, num_slots), self._ops.replay()
 
     def compute_kv(self, hidden_states: Rows, positions: Rows) -> tuple[()]:
         self._head.compute_kv(self.kv_cache, hidden_states, positions)
@@ -46,8 +46,8 @@ class DFlashDrafter:
 
     def __init__(self, factory: DFlash, max_length: int) -> None:
         self.layer_ids, self._head, self._ops = factory.head.layer_ids, factory.head, factory.model.ops
-        self._room = room = self._ops.room_for(max_length + factory.head.block_size)
-        self._device = self._ops.borrow(self, (factory.head, room), lambda: _Device(factory, room))
+        self._num_slots = num_slots = self._ops.room_for(max_length + factory.head.block_size)
+        self._device = self._ops.borrow(self, (factory.head, num_slots), lambda: _Device(factory, num_slots))
         self._device.kv_cache.clear()
         self._length = 0
         self._guesses: list[Guess | None] = []
@@ -62,6 +62,6 @@ class DFlashDrafter:
         if not self._guesses:
             head, end = self._head, self._length + self._head.block_size
             block = np.array([[self._token, *[head.mask_token] * (head.block_size - 1)], range(self._length, end)])
-            (best,) = self._device.replay(self._device.fill, block, self._ops.span(end, self._room))
+            (best,) = self._device.replay(self._device.fill, block, self._ops.span(end, self._num_slots))
             self._guesses = guesses(self._ops, best, head.vocabulary)
         return [self._guesses[len(branch)] if len(branch) < len(self._guesses) else None for branch in branches]

@@ -29,9 +29,9 @@ class Eagle3(PublishedFactory):
 class _Device:
     """One text's KV cache, and the work on it. On a GPU, each method is replayed as one CUDA graph."""
 
-    def __init__(self, factory: Eagle3, room: int) -> None:
+    def __init__(self, factory: Eagle3, num_slots: int) -> None:
         self._head, self._ops = factory.head, factory.model.ops
-        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, room), self._ops.replay()
+        self.kv_cache, self.replay = factory.head.layout.new_kv_cache(self._ops, num_slots), self._ops.replay()
 
     def compute_kv(self, hidden_states: Rows, pairs: Rows, span: int) -> tuple[Rows]:
         tokens, positions = pairs
@@ -47,8 +47,8 @@ class Eagle3Drafter:
 
     def __init__(self, factory: Eagle3, max_length: int) -> None:
         self.layer_ids, self._vocabulary, self._ops = factory.head.layer_ids, factory.head.vocabulary, factory.model.ops
-        self._room = room = self._ops.room_for(max_length + _MAX_PENDING)
-        self._device = self._ops.borrow(self, (factory.head, room), lambda: _Device(factory, room))
+        self._num_slots = num_slots = self._ops.room_for(max_length + _MAX_PENDING)
+        self._device = self._ops.borrow(self, (factory.head, num_slots), lambda: _Device(factory, num_slots))
         self._device.kv_cache.clear()
         self._length = 0
         self._slots: dict[Branch, int] = {}
@@ -59,7 +59,7 @@ class Eagle3Drafter:
         self._length += len(tokens)
         pairs = np.array([ops.padded(np.array(tokens)), ops.padded(positions)])
         (self._hidden_state,) = self._device.replay(
-            self._device.compute_kv, ops.padded(hidden_states), pairs, ops.span(self._length, self._room)
+            self._device.compute_kv, ops.padded(hidden_states), pairs, ops.span(self._length, self._num_slots)
         )
         self._token, self._slots, self._outputs = tokens[-1], {(): self._length - 1}, {}
 
@@ -77,7 +77,7 @@ class Eagle3Drafter:
 
     def _distances(self, branches: Sequence[Branch]) -> Array:
         """A branch sees the text, its ancestors and itself."""
-        depth, span = len(branches[0]), self._ops.span(self._length - 1 + len(self._slots), self._room)
+        depth, span = len(branches[0]), self._ops.span(self._length - 1 + len(self._slots), self._num_slots)
         distances = np.full((len(branches), span), -1, np.int32)  # what lies ahead is hidden
         distances[:, : self._length] = np.arange(depth, self._length + depth)[::-1]
         for row, branch in enumerate(branches):

@@ -39,8 +39,8 @@ class Layout:
             raise ValueError(f"their activation is {config['hidden_act']}, not SiLU")
         self.frequencies, self.amplitude = _rotary(config, self.head_size)
 
-    def new_kv_cache(self, ops: Ops, room: int) -> BlockKVCache:
-        return BlockKVCache(self, ops, room)
+    def new_kv_cache(self, ops: Ops, num_slots: int) -> BlockKVCache:
+        return BlockKVCache(self, ops, num_slots)
 
 
 def _rotary(config: dict[str, Any], head_size: int) -> tuple[Tensor, float]:
@@ -56,11 +56,11 @@ def _rotary(config: dict[str, Any], head_size: int) -> tuple[Tensor, float]:
 
 
 class BlockKVCache:
-    """One text's keys and values, in `room` slots."""
+    """One text's keys and values, in `num_slots` slots."""
 
-    def __init__(self, layout: Layout, ops: Ops, room: int) -> None:
-        self.entries = ops.zeros(len(layout.sliding), 2, layout.num_key_heads, room, layout.head_size)
-        slots = torch.arange(room, device="cpu")
+    def __init__(self, layout: Layout, ops: Ops, num_slots: int) -> None:
+        self.entries = ops.zeros(len(layout.sliding), 2, layout.num_key_heads, num_slots, layout.head_size)
+        slots = torch.arange(num_slots, device="cpu")
         angles = slots[:, None] * layout.frequencies
         self.slots = ops.constant(slots)
         self.rotary = ops.constant(angles.cos() * layout.amplitude), ops.constant(angles.sin() * layout.amplitude)

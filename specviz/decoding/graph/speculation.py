@@ -74,7 +74,7 @@ class GraphSpeculation:
             seconds = {"draft": 0.0, "verify": model.now() - started}
             return Outcome([], TorchLogits(logits.clone(), model.ops), [], [Choice(token)]), seconds
 
-        shape, length, max_depth = self._policy.choose(), len(text.tokens), text.room - 1
+        shape, length, max_depth = self._policy.choose(), len(text.tokens), text.num_remaining - 1
         committed, outputs = self._graph.speculate(text.tokens, shape)
         rows, tokens = committed[1:].reshape(2, -1)[:, : committed[0]].tolist()
         for token in tokens:
