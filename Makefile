@@ -48,6 +48,7 @@ $(VENV)/.app: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.app .ci/package.json
 	$(BIN)/pip install --editable ".[dev]"
-	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
+	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
+		|| command -v google-chrome || $(BIN)/playwright install chromium
 	if command -v npm; then npm install --prefix .ci --no-package-lock --no-audit --no-fund; fi
 	touch $@

@@ -77,7 +77,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "chain": (_QUESTION, {"draft_length": 4}),
     "vote": ("Why do bees visit flowers?", {"draft_length": 4, "max_new_tokens": 48}),
 }
-_SAMPLED = {"draft_length": 3, "temperature": 1.0, "rule": "rejection", "max_new_tokens": 64}
+_SAMPLED: dict[str, Any] = {"draft_length": 3, "temperature": 1.0, "rule": "rejection", "max_new_tokens": 64}
 
 
 def save(name: str, result: Any) -> None:

@@ -28,21 +28,21 @@ def test_generate_prints_json_alone(run, tuned):
 
 
 def test_generate_prints_the_text_with_escapes_spelled_out(run, monkeypatch):
-    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "\x1b[2J[bold]" * len(tokens))
+    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens, **_: "\x1b[2J[bold]" * len(tokens))
     printed = run("generate", "abc", "--max-new-tokens", 3)
     assert printed.out == "\\x1b[2J[bold]" * 3 + "\n"
     assert "the speed of plain decoding" in printed.err
 
 
 def test_generate_prints_to_an_output_that_cannot_take_every_character(run, monkeypatch):
-    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "日" * len(tokens))
+    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens, **_: "日" * len(tokens))
     monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
     run("generate", "abc", "--max-new-tokens", 2)
     assert pipe.buffer.getvalue().strip() == rb"\u65e5" * 2
 
 
 def test_generate_ends_the_text_before_a_stop_string(run, monkeypatch):
-    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "one two three"[: len(tokens)])
+    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens, **_: "one two three"[: len(tokens)])
     assert run("generate", "abc", "--stop", "tw").out == "one \n"
 
 

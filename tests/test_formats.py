@@ -44,7 +44,24 @@ def test_format_1_parallel_heads_draft_as_they_did(kind):
     assert [round_.draft_ids for round_ in trace.rounds] == json.loads((folder / "drafts.json").read_bytes())
 
 
-@pytest.mark.parametrize("name", ["opening", "ordinary", "great", "loses", "plain", "chain", "vote", "sampled", "gpt2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "opening",
+        "ordinary",
+        "great",
+        "loses",
+        "plain",
+        "chain",
+        "vote",
+        "sampled",
+        "gpt2",
+        "problem",
+        "function",
+        "story",
+        "notice",
+    ],
+)
 def test_recordings_are_sound_traces(name):
     assert reading.from_bytes((RECORDINGS / f"{name}.json").read_bytes(), name).summary.speedup > 0
 

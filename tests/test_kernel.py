@@ -53,6 +53,7 @@ def test_8_bit_products_lose_little_to_rounding_and_clipping_together():
     assert error.std() < 0.014 * exact.std()
 
 
+@pytest.mark.slow
 def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tmp_path, monkeypatch):
     monkeypatch.setattr(llama, "_WORTH_QUANTIZING", 0)
     monkeypatch.setattr(llama, "_MAPPED_BYTES", 1)
@@ -69,6 +70,7 @@ def test_an_8_bit_drafter_guesses_well_within_common_tokens_and_the_texts_own(tm
     assert set(token_ids[1]) == {*range(32), *range(192, 192 + tile.PANEL)}
 
 
+@pytest.mark.slow
 def test_the_narrow_tile_of_other_cpus_equals_torch(tmp_path):
     script = (
         "import torch; from specviz.backends.tuned import kernels, tile\n"

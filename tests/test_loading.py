@@ -6,7 +6,7 @@ import torch
 
 import specviz
 from specviz import SpecvizError
-from specviz.backends.tuned import kernels
+from specviz.backends.tuned import forward
 from specviz.loading import checkpoint as loading
 from specviz.loading import devices
 from specviz.system import machine
@@ -42,8 +42,12 @@ def test_no_tensor_is_made_on_the_default_device(folder, heads, dtype, backend):
 
 @pytest.mark.parametrize("fault", ["fails to compile", "is wrong"])
 def test_a_bad_kernel_gives_way_to_transformers_and_says_so(folder, naive, monkeypatch, fault):
-    silu_gate = kernels.silu_gate
-    monkeypatch.setattr(kernels, "silu_gate", lambda *args: 1.1 * silu_gate(*args) if fault == "is wrong" else 1 / 0)
+    run = forward.run
+
+    def faulty(weights, *args):
+        return run(weights._replace(mlp_norm=1.1 * weights.mlp_norm), *args) if fault == "is wrong" else 1 / 0
+
+    monkeypatch.setattr(forward, "run", faulty)
     trace = specviz.load(folder, device="cpu").generate("abc", max_new_tokens=9)
     assert trace.compute_path == "transformers"
     assert "tuned backend is not usable" in trace.notes[0]

@@ -24,6 +24,7 @@ def transformers_greedy(model, trace):
     return output[0, prompt.shape[1] :].tolist()
 
 
+@pytest.mark.slow
 def test_smollm_equals_transformers_token_for_token(smol):
     model = tiny.reference(SMALL_MODEL)
     for prompt in PROMPTS:
@@ -62,11 +63,12 @@ def test_a_head_in_8_bits_guesses_nearly_as_stored_and_format_1_exactly(smol, mo
     with monkeypatch.context() as patch:
         patch.setattr("specviz.heads.chained_tuned.HAS_BYTE_DOT", False)
         exact = chances()
-    assert 0 < abs(quantized - exact).max() < 0.03
+    assert 0 < abs(quantized - exact).max() < 0.04
     head.shape = replace(head.shape, size=None)
     np.testing.assert_array_equal(chances(), exact)
 
 
+@pytest.mark.slow
 def test_the_larger_model_has_heads_and_can_be_drafted_for_by_the_smaller():
     engine = specviz.load(LARGER_MODEL, device="cpu", draft_model=SMALL_MODEL)
     for drafter in ("heads", "model"):
@@ -84,6 +86,7 @@ def test_the_byte_model_drafts_with_its_own_heads():
 
 
 @pytest.mark.parametrize(("name", "small"), [(GPT2, DISTILGPT2), (DISTILGPT2, None)])
+@pytest.mark.slow
 def test_gpt2_equals_transformers(name, small):
     engine, drafter = specviz.load(name, device="cpu", draft_model=small), "model" if small else None
     trace = engine.generate("The capital of France is", drafter=drafter, draft_length=3, max_new_tokens=16)

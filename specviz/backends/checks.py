@@ -1,7 +1,5 @@
 """Checks made at load, so that a model is refused or rerouted instead of being silently wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Llama and its near relatives: the architectures whose forward pass our own two backends write out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

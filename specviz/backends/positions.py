@@ -1,7 +1,5 @@
 """What a configuration says about positions: how far they go, and where their encoding changes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 _LIMITS = ("max_position_embeddings", "max_seq_len", "max_target_positions", "context_length")

@@ -1,7 +1,5 @@
 """From logits to probabilities on the host: the same steps, in the same order, as transformers' `generate`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Choosing tokens on the device: every row at once, and one small transfer back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A head's operations in torch, on any device. Training differentiates through them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,7 +68,6 @@ class TorchOps(Ops):
         return torch.cat([turned, still], -1) if still.shape[-1] else turned
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, kinds: Tensor) -> Tensor:
-        # Written out, since torch's fused attention trains three times slower on a CPU in bfloat16.
         (num_heads, _, size), (num_rows, length) = keys.shape, kinds.shape
         queries = queries.unflatten(1, (num_heads, size)).transpose(0, 1) * size**-0.5
         bias = bias[:, None].expand(-1, num_rows, -1).gather(2, kinds.expand(num_heads, -1, -1))

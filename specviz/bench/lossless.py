@@ -1,7 +1,5 @@
 """Is it really lossless? Sample one real position thousands of times through the engine's accept rule."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The benchmark: every system answers each prompt in turn, so that a slow spell hits them all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

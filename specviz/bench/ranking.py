@@ -1,7 +1,5 @@
 """Which draft length is fastest, and which others cannot be told apart from it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 

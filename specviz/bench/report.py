@@ -1,7 +1,5 @@
 """A benchmark's results: bench.json, and the one table that a terminal and a notebook show of it."""
 
-from __future__ import annotations
-
 import copy
 import html
 import io

@@ -1,7 +1,5 @@
 """Other people's decoders, timed on the same prompts and by the same rule: from first token to last."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass

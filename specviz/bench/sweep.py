@@ -1,7 +1,5 @@
 """Run one prompt at every draft length, and gather what explains the peak."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Mapping
 from statistics import median

@@ -1,7 +1,5 @@
 """`specviz advise`: the best draft length for the acceptance in a file."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

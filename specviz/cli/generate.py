@@ -1,7 +1,5 @@
 """`specviz generate`: one run, printed as it is written."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

@@ -1,7 +1,5 @@
 """What drafting and verifying cost: timed once on a short text, and then corrected by every round of a run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median

@@ -1,7 +1,5 @@
 """The drafted tokens of one round: a chain, or a tree of which a chain is the simplest case."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

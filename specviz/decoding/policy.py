@@ -1,7 +1,5 @@
 """How much to draft: a fixed chain, or as much as is likely to repay its cost."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

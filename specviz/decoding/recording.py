@@ -1,7 +1,5 @@
 """Turning a round's outcome into its record. This is work for display: it runs outside both clocks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from specviz.backends.base import shared_length

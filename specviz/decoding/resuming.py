@@ -1,7 +1,5 @@
 """Going on from earlier rounds. The trace that results must be true of its first part as well as of the rest."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

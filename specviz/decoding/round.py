@@ -4,8 +4,6 @@ Between rounds the KV cache holds the whole text but its last token. That token 
 so the pass gives the model's own choice after it and after every draft.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -32,7 +30,9 @@ def speculative_round(
     text: Text, kv_cache: KVCache, drafter: Drafter, policy: Policy, rule: Rule, phase_done: Callable[[str], None]
 ) -> Outcome:
     # Draft: guess the next tokens cheaply, leaving room for the model's own.
-    drafts = policy.draft(drafter, rule, position=len(text.tokens), max_depth=min(text.num_remaining, kv_cache.max_advance) - 1)
+    drafts = policy.draft(
+        drafter, rule, position=len(text.tokens), max_depth=min(text.num_remaining, kv_cache.max_advance) - 1
+    )
     phase_done("draft")
 
     # Verify: one pass over all of them, for little more than the price of one token.

@@ -4,8 +4,6 @@ Under every rule a draft is accepted when the chosen token is that draft, and th
 distributed exactly as it would be with no draft at all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol

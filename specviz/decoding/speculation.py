@@ -1,7 +1,5 @@
 """What one run speculates with: its drafter, its policy, and a stopwatch on each round."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 
 from specviz.decoding.policy import AutoChain, AutoTree, FixedChain, Policy

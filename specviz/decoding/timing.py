@@ -1,7 +1,5 @@
 """The two clocks: a stopwatch for a round's phases, and plain decoding run beside the rounds."""
 
-from __future__ import annotations
-
 import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -4,8 +4,6 @@ A drafter's guesses depend only on the text before them, and no row of a pass se
 at any position is the first k of the longest chain from there, and the page can replay every length with no model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Sequence
 from statistics import median
 

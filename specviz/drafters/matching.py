@@ -1,7 +1,5 @@
 """Where the text has been here before: the signal that both copying drafters go by."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 `chained.py` describes the network. Here, everything that can be is folded into its matrices beforehand.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn import functional

@@ -1,7 +1,5 @@
 """A chained head's weights, packed for the tuned backend's compiled step."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

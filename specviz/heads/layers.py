@@ -4,8 +4,6 @@ A stack is the heads of a model trained as in Gloeckle et al. (2024): each is on
 output, and guesses one fixed distance ahead. The layer is Llama's, with norms that have no gain.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -3,8 +3,6 @@
 None of them knows what the others chose, nor the token just committed. That makes them cheap, and weak.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

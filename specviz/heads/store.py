@@ -1,7 +1,5 @@
 """Heads on disk: `heads.json` beside bfloat16 safetensors shards. docs/formats.md has the fields."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Collection, Iterator

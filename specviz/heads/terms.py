@@ -1,7 +1,5 @@
 """What trained heads and the drafters that run them agree on. Stored heads depend on these values. Imports no torch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

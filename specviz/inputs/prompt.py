@@ -1,7 +1,5 @@
 """What a user asks: a text, or a chat. Imports no torch."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass

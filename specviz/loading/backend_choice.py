@@ -1,7 +1,5 @@
 """The backends, best first, and the choice among them. Each is checked against transformers before it is used."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Applying a model's chat template, and refusing whatever it would silently leave out."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """From a hub id or a folder to a checked model on the best device and backend."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

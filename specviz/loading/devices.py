@@ -1,7 +1,5 @@
 """Choosing the device and the precision."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

@@ -1,7 +1,5 @@
 """Formats that people have to hand and that specviz does not read. Each is refused by name, with what to do."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection

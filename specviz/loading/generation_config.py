@@ -3,8 +3,6 @@
 transformers' own logits processors apply them. Its sampling defaults and its search strategy are ignored.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

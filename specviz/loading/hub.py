@@ -1,7 +1,5 @@
 """From a hub id to a local folder. Everything after this step works without a network."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path

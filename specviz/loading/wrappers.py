@@ -1,7 +1,5 @@
 """Text models that are published inside a wrapper, beside an encoder of images or sound."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

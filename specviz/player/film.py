@@ -28,6 +28,7 @@ except ImportError as error:
 _FRAME_MS, _HOLD_MS = 100, 4000
 _SIZE: ViewportSize = {"width": compact.WIDTH * 3 // 2, "height": compact.HEIGHT * 3 // 2}
 _LONGEST_SECONDS = 90  # of decoding; the player never shows a round faster than it ran
+_BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # the first is the quickest
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _NO_CONTROLS = """#specviz .transport { display: none }
 #specviz .hurried .narration small { visibility: hidden }"""
@@ -71,7 +72,7 @@ def _film_compact(trace: dict[str, Any]) -> list[bytes]:
 @contextmanager
 def chromium() -> Iterator[Browser]:
     """The system's, or else Playwright's own."""
-    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    found = next(filter(None, map(shutil.which, _BROWSERS)), None)
     with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=found, args=_QUIET)) as browser:
         yield browser
 

@@ -1,7 +1,5 @@
 """What this process may use of the machine, and what to call it. Imports no torch."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import os

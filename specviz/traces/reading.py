@@ -1,7 +1,5 @@
 """Opening a stored trace, which may be damaged, too new, or something else altogether."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from typing import Any

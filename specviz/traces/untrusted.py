@@ -1,7 +1,5 @@
 """Reading a stranger's JSON in time and memory that its size bounds."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import accumulate

@@ -77,6 +77,7 @@ def test_markup_stays_text_in_a_notebooks_player(browser):
 
 
 @pytest.mark.parametrize(("num_rounds", "fewest_frames"), [(0, 1), (1, 8)])
+@pytest.mark.slow
 def test_a_gif_films_the_player_to_its_finish(browser, tmp_path, num_rounds, fewest_frames):
     trace = reading.from_bytes((RECORDINGS / "ordinary.json").read_bytes(), "trace").until(num_rounds)
     (tmp_path / "run.json").write_text(json.dumps(trace.to_dict()))

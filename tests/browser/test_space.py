@@ -13,6 +13,8 @@ from tests.browser.visitor import Visitor
 from tests.conftest import FIXTURES
 from tests.zerogpu_space import GPU, TOKEN, zerogpu
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
 SANDBOX = "allow-downloads allow-forms allow-modals allow-popups allow-same-origin allow-scripts"
 

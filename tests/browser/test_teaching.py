@@ -206,6 +206,7 @@ def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
             expect(visitor.part("lessonText")).to_contain_text(visitor.part(part).text_content())
 
 
+@pytest.mark.slow
 def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, visit, tmp_path):
     views = walk_through_the_lesson(visitor)
     assert (
@@ -218,6 +219,7 @@ def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, 
 
 @pytest.mark.skipif(not AXE.exists(), reason="axe-core is installed by npm")
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.slow
 def test_axe_finds_nothing_serious(visit, scheme):
     visitor = visit(color_scheme=scheme, reduced_motion="reduce")
     visitor.page.add_script_tag(path=AXE)
@@ -233,6 +235,4 @@ def test_axe_finds_nothing_serious(visit, scheme):
     assert visitor.page.evaluate(script) == []
     visitor.press("Lesson")
     visitor.page.locator("summary", has_text="Settings").click()
-    # The system prompt's box is named by its title, so that the label "Prompt" finds one box.
-    known = 'label-title-only: <textarea name="system"'
-    assert [fault for fault in visitor.page.evaluate(script) if not fault.startswith(known)] == []
+    assert visitor.page.evaluate(script) == []

@@ -3,8 +3,6 @@
 They are captured directly, since ZeroGPU has no `torch.compile`.
 """
 
-from __future__ import annotations
-
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable

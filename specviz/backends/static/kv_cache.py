@@ -1,7 +1,5 @@
 """A KV cache that is allocated whole and never moves, so that CUDA graphs can hold its address."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A Llama-family model in a few torch ops a layer, none of whose shapes depends on the text."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass

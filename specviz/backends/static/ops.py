@@ -1,7 +1,5 @@
 """Torch's ops with fixed shapes: a few sizes of pass, a few of KV cache, and a pool of what graphs point into."""
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable

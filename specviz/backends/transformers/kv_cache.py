@@ -1,7 +1,5 @@
 """transformers' KV cache behind our interface, with what some kinds of layer need in order to stay exact."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Iterator, Sequence

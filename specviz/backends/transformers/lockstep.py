@@ -68,14 +68,14 @@ class _PreallocatedLayer(DynamicLayer):
         super().__init__()
         self._capacity, self._buffers = capacity, list[Tensor]()
 
-    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """Append [texts, key heads, tokens, head size] each, and return all so far."""
-        start = self.get_seq_length()
-        end = start + keys.shape[2]
+        both, start = (key_states, value_states), self.get_seq_length()
+        end = start + key_states.shape[2]
         if not self.is_initialized:
-            self.lazy_initialization(keys, values)
-            self._buffers = [new.new_empty(*new.shape[:2], self._capacity, new.shape[3]) for new in (keys, values)]
-        for buffer, new in zip(self._buffers, (keys, values), strict=True):
+            self.lazy_initialization(*both)
+            self._buffers = [new.new_empty(*new.shape[:2], self._capacity, new.shape[3]) for new in both]
+        for buffer, new in zip(self._buffers, both, strict=True):
             buffer[:, :, start:end] = new
         self.keys, self.values = (buffer[:, :, :end] for buffer in self._buffers)
         return self.keys, self.values

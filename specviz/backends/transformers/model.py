@@ -1,7 +1,5 @@
 """Any causal language model on any device, through transformers' own forward."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 It is copied before any drafts. If one is rejected, the tokens that were kept run again from the copy.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A chained head's two jobs, each as one compiled call. `heads/chained.py` describes the network."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

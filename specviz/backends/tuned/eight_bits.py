@@ -5,8 +5,6 @@ weights are both turned by the same Hadamard matrix first, which spreads those o
 as it was (Ashkboos et al., 2024).
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

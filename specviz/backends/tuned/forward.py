@@ -1,7 +1,5 @@
 """The target model's layers as one compiled call, from embeddings to final hidden states."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,5 +75,5 @@ def run(
         after_attention(weights, layer, x, attend(weights, qkv, keys[layer], values[layer], length, mask, threads))
     _keep_if_wanted(x, len(keys), layer_ids, hidden_states)
     x = kernels.rms_norm(x, weights.final_norm, weights.epsilon)
-    _keep_if_wanted(x, np.int64(LAST), layer_ids, hidden_states)
+    _keep_if_wanted(x, LAST, layer_ids, hidden_states)
     return x, hidden_states

@@ -3,8 +3,6 @@
 Keys and values are stored as panels too, so attention runs on the same tile as the weights do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path

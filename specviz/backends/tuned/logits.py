@@ -1,7 +1,5 @@
 """Choosing tokens on the host, a row at a time: the rows past a rejection are never looked at."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

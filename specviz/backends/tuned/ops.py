@@ -3,8 +3,6 @@
 Arrays go to Numba contiguous and flattened, since any other layout would be compiled anew in mid-run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 

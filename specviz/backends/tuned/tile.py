@@ -9,8 +9,6 @@ Each output is summed in the same order whatever shares its tile, so a token's l
 on how many drafts were checked beside it.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import llvmlite.binding

@@ -1,7 +1,5 @@
 """Which of a few captured shapes the next round should have."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from specviz.decoding.graph.beam import TreeShape

@@ -4,8 +4,6 @@ The host says only where the text ends, and hears only what was committed. Every
 running a round twice does no harm, and the host may keep fewer tokens than it is given.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

@@ -1,7 +1,5 @@
 """The host's side of graph rounds: choosing a shape, hearing what was committed, and describing it for the trace."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 
 import numpy as np
