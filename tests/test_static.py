@@ -22,6 +22,7 @@ from specviz.decoding.graph.policy import TREES
 from specviz.decoding.graph.round import GraphText
 from specviz.drafters.heads import _Device
 from specviz.heads.chained import Head, Shape
+from specviz.heads.chained_torch import TorchHead
 from specviz.inputs.settings import Settings
 from specviz.loading import backend_choice, devices
 from specviz.loading.checkpoint import LoadedModel
@@ -197,17 +198,23 @@ def test_cached_bytes_follow_the_key_heads(engine):
     assert engine.runner.model.bytes_per_token == 2 * 3 * 2 * 12 * 4  # layers, key heads, head size, float32
 
 
-@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="fake CUDA tensors need torch's default wheel")
+FAKES_CUDA = torch.backends.cuda.is_built() and torch.__version__ >= "2.11"
+NEEDS_CUDA_WHEEL = pytest.mark.skipif(not FAKES_CUDA, reason="fake CUDA tensors need a recent default wheel of torch")
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=NEEDS_CUDA_WHEEL)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monkeypatch, dtype):
+def test_on_fake_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monkeypatch, dtype, device):
     fetched = []
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
     monkeypatch.setattr(PhaseClock, "mark", lambda *_: None)
     monkeypatch.setattr(ops, "capture_for", lambda device: lambda function: function)
     monkeypatch.setattr(TorchOps, "fetch", lambda _, x: fetched.append(x.device.type) or np.zeros(x.shape, np.float32))
     config, head = AutoConfig.for_model("qwen3", **tiny.SIZES, **tiny.GATED), Head(Shape(48, 100)).requires_grad_(False)
+    on_host = llama.StaticLlama(AutoModelForCausalLM.from_config(config))
+    heads = evaluate.ready(head, LoadedModel("random", on_host, None, [], (), Path()))
     with FakeTensorMode(allow_non_fake_inputs=True):
-        with torch.device("cuda"):
+        with torch.device(device):
             model = llama.StaticLlama(AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16), dtype)
         cache, layer_ids = model.new_kv_cache(32), (2, -1)
         hidden_states = cache.prefill([1, 2, 3], layer_ids).hidden_states
@@ -218,7 +225,7 @@ def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(
         logits.rejection_sample(sampler, [1, 2, 3, 4], branches, [Offer(5, np.array([5]), np.ones(1), 0.5, 0.5)] * 3)
         logits.top(4)
 
-        heads = evaluate.ready(head, LoadedModel("random", model, None, [], (), Path()))
+        heads.model, heads.network = model, TorchHead(head, model)
         drafter = heads.drafter(Settings(), 1, 32)
         drafter.observe(hidden_states, [2, 3, 4])
         drafter.guess([()])
@@ -227,4 +234,4 @@ def test_on_fake_cuda_tensors_nothing_stays_on_the_host_or_waits_for_the_device(
         graph.observe(hidden_states, 0)
         _, outputs = graph.speculate([1, 2, 3, 4], TREES[1])
         graph.plain([1, 2, 3, 4])
-    assert {*fetched, *(each.device.type for each in outputs)} == {"cuda"}
+    assert {*fetched, *(each.device.type for each in outputs)} == {device}

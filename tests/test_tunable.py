@@ -10,6 +10,7 @@ from specviz import SpecvizError
 from specviz.decoding.resuming import Resume
 from specviz.decoding.run import Run
 from specviz.traces import reading
+from tests.conftest import FIXTURES, holds
 
 PROMPT = "abc abc cab"
 SAMPLED = {"temperature": 0.7, "top_p": 0.8, "repetition_penalty": 1.1, "seed": 3}
@@ -111,3 +112,10 @@ def test_a_text_that_the_model_would_not_write_gets_no_table(tuned):
     run = tuned.run(PROMPT, {"max_new_tokens": 4, "tunable": True})
     trace = Run(tuned.runner, run.prompt, run.settings, Resume([1, 2, 3, 4])).finish()
     assert (trace.draft_table, "not tunable" in trace.notes[0]) == (None, True)
+
+
+def test_a_stored_tunable_trace_opens_whole():
+    stored = (FIXTURES / "trace-1-tunable.json").read_bytes()
+    trace = reading.from_bytes(stored, "trace")
+    assert holds(trace.to_dict(), json.loads(stored))
+    assert len(trace.draft_table.chains) == 4

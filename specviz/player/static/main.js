@@ -129,6 +129,7 @@ function connect(page) {
   const prepare = reporting(() => engine.prepare(form.request.model, true));
 
   form.addEventListener("generate", page.generate);
+  ref("generate").disabled = false; // until now a click would only have reloaded the page
   form.addEventListener("retune", retune);
   slider.addEventListener("settle", retune);
   ref("start").addEventListener("click", page.generate);
