@@ -22,7 +22,8 @@ from specviz.decoding import costs
 from specviz.heads.chained import Head, Shape
 from specviz.inputs.settings import Settings
 from specviz.loading import devices, hub
-from specviz.loading.checkpoint import LoadedModel, quiet
+from specviz.loading.checkpoint import quiet
+from specviz.loading.setup import LoadedModel
 from specviz.system.assets import BYTE_MODEL, LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.system.printing import console
 from specviz.traces.trace import summarise

@@ -4,8 +4,6 @@ Run it on a quiet machine with 6 GB to spare. Each recording is one run, kept as
 allows. The opening is the one of `SUMS` that breaks the fewest of the rules in `faults`, and then the most typical.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import re

@@ -1,7 +1,5 @@
 """What chaining and copying each add: three heads fitted to the same data for the same time. `make ablation`."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

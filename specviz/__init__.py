@@ -3,8 +3,6 @@
 The names below are the public interface. Every submodule is internal and may change.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from specviz.errors import SpecvizError

@@ -136,7 +136,7 @@ def test_no_suppressed_token_is_sampled(backend, folder, tmp_path):
 def test_sampling_defaults_search_and_rules_that_are_off_are_no_rules(folder, tmp_path):
     off = {"suppress_tokens": [], "min_length": 0, "guidance_scale": 1.0, "renormalize_logits": True}
     folder = with_generation_config(folder, tmp_path, **off, do_sample=True, repetition_penalty=2.0, num_beams=2)
-    assert not load_model(folder, "cpu", backend="transformers").sampler(Settings(), 1).has_checkpoint_rules
+    assert load_model(folder, "cpu", backend="transformers").sampler(Settings(), 1).rules is None
 
 
 @pytest.mark.parametrize(

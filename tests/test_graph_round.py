@@ -96,7 +96,7 @@ def test_a_tunable_run_holds_the_graphs_rounds(static):
 
 def test_a_sliding_window_and_split_products(graphs, tmp_path, heads, monkeypatch):
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
-    monkeypatch.setattr("specviz.loading.checkpoint.LoadedModel.is_the_model_of", lambda *_: True)
+    monkeypatch.setattr("specviz.loading.setup.LoadedModel.is_the_model_of", lambda *_: True)
     monkeypatch.setattr("specviz.heads.store.shipped_for", lambda _: [])
     folder = tiny.save_model(tmp_path, "mistral")
     engine = specviz.load(folder, device="cpu", heads=heads, backend="static")

@@ -44,7 +44,7 @@ def test_settings_mean_what_they_do_in_transformers(seed, temperature, top_k, to
     logits, text = 3 * np.random.default_rng(seed).standard_normal(50, dtype=np.float32), [3, 7, 7, 20]
     settings = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "repetition_penalty": penalty}
     sampler = Sampler(Settings(**settings), 50)
-    ours = sampler.probs(sampler.penalised(logits, text))
+    ours = sampler.probs(sampler.process(logits, text))
     np.testing.assert_allclose(ours, transformers_probs(logits, text, **settings), atol=1e-4)
 
 

@@ -25,7 +25,7 @@ from specviz.heads.chained import Head, Shape
 from specviz.heads.chained_torch import TorchHead
 from specviz.inputs.settings import Settings
 from specviz.loading import backend_choice, devices
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.training import evaluate
 from tests import tiny
 from tests.conftest import CHEAP, FIXTURES
@@ -231,7 +231,7 @@ def test_on_fake_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monke
         drafter.guess([()])
         graph = GraphText(model, cache, sampler, heads)
         graph.begin([1, 2, 3, 4])
-        graph.observe(hidden_states, 0)
+        graph.observe(hidden_states, [2, 3, 4])
         _, outputs = graph.speculate([1, 2, 3, 4], TREES[1])
         graph.plain([1, 2, 3, 4])
     assert {*fetched, *(each.device.type for each in outputs)} == {device}

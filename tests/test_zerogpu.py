@@ -168,7 +168,9 @@ def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp
 def test_the_duration_follows_the_drafter_the_length_the_table_and_the_weights(tuned, monkeypatch):
     monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [0.005])
     costs = {"heads": Costs((1.0,) * 24, draft=0.1), "model": Costs((1.0,) * 24, draft=1)}
-    findings = lease.Findings("static", None, None, GPU, (), tuned.runner.cost_model, costs, tree=True)
+    findings = lease.Findings(
+        "static", None, None, GPU, (), tuned.runner.cost_model, costs, tree=True, uses_graphs=True
+    )
 
     def seconds(gigabytes=1, **settings):
         return lease.duration(Request("run", settings=Settings(**settings)), findings, gigabytes * 10**9)

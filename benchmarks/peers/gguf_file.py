@@ -1,7 +1,5 @@
 """A model's weights in llama.cpp's format. Needs the `peers` extra."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import gguf

@@ -3,8 +3,6 @@
 Its Python binding cannot draft with a second model, so that peer is llama.cpp's own server, on localhost.
 """
 
-from __future__ import annotations
-
 import json
 import shutil
 import socket

@@ -1,7 +1,5 @@
 """The shipped byte-level model: training it, and saving it as an ordinary Llama with parallel heads."""
 
-from __future__ import annotations
-
 import random
 import time
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Text to train on, with no download: Python's own standard library, under the PSF License."""
 
-from __future__ import annotations
-
 import platform
 import sys
 import sysconfig

@@ -1,7 +1,5 @@
 """Do more heads, of a layer each, make a better model? Equal parameters, data and steps, over three seeds."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from dataclasses import dataclass

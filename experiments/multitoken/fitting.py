@@ -1,7 +1,5 @@
 """The training loop, the same for every task and number of heads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import torch

@@ -1,7 +1,5 @@
 """The peak memory of one training step, with the heads run in turn and run at once. Linux only."""
 
-from __future__ import annotations
-
 import multiprocessing
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Shared layers, n heads, and a shared lm_head. Head i predicts i + 1 tokens ahead."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

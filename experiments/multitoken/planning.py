@@ -3,8 +3,6 @@
 A model with one head and a model with a head for each step of the path see the same graphs for the same steps.
 """
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 from itertools import product

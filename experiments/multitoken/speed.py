@@ -1,7 +1,5 @@
 """The byte model's speedup by number of heads, on held-out prompts, counting only text before its first loop."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

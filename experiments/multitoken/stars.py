@@ -4,8 +4,6 @@ A text lists the edges in random order, then the goal and the centre, then the p
 first follows from the one before. The first needs a look all the way down an arm, so guessing gets 1 / ARMS.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

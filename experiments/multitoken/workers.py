@@ -1,7 +1,5 @@
 """Running a study's trials side by side. Models this small gain more from a trial on each core than from threads."""
 
-from __future__ import annotations
-
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 

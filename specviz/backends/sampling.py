@@ -44,12 +44,12 @@ class Sampler:
     ) -> None:
         """`rules` are the checkpoint's own. They edit one row of logits, and apply the repetition penalty too."""
         self.settings, self._vocabulary_size = settings, vocabulary_size
-        self.rules, self.has_checkpoint_rules = rules, rules is not None
+        self.rules = rules
         self.greedy = settings.temperature == 0
         self.penalty = None if settings.repetition_penalty == 1 else settings.repetition_penalty
         self._noise: dict[tuple[int, object], Rows] = {}
 
-    def penalised(self, logits: Array, text: Sequence[int], branch: Sequence[int] = ()) -> Array:
+    def process(self, logits: Array, text: Sequence[int], branch: Sequence[int] = ()) -> Array:
         """The logits, [vocabulary], that follow `text` and `branch`, after the checkpoint's rules and the penalty."""
         if self.rules:
             return self.rules(logits, [*text, *branch]).cpu().numpy()

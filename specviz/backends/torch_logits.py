@@ -13,6 +13,12 @@ from specviz.backends.torch_ops import TorchOps
 from specviz.inputs.settings import Settings
 
 
+def penalise(logits: Tensor, seen: Tensor, penalty: float) -> Tensor:
+    """The repetition penalty, on [rows, vocabulary] logits. `seen` is each row's text, as [rows, tokens]."""
+    own = logits.gather(1, seen)
+    return logits.scatter(1, seen, torch.where(own < 0, own * penalty, own / penalty))
+
+
 def sampling_probs(logits: Tensor, settings: Settings) -> Tensor:
     """Temperature, then top-k, then top-p, on float32 [rows, vocabulary]. Nothing crosses to the host."""
     if settings.top_k and settings.top_k < logits.shape[1]:
@@ -32,7 +38,7 @@ class TorchLogits(Logits):
 
     def choose(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Callable[[int], int]:
         if sampler.greedy:
-            scores = self._penalised(sampler, text, branches)
+            scores = self._processed(sampler, text, branches)
         else:
             noise = torch.stack([sampler.noise(len(text) + len(branch), self._ops.upload) for branch in branches])
             scores = self._probs(sampler, text, branches) / noise
@@ -82,17 +88,15 @@ class TorchLogits(Logits):
         width = max(1, *map(len, rows))
         return self._ops.upload([[*row, *[filler] * (width - len(row))] for row in rows])
 
-    def _penalised(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Tensor:
+    def _processed(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Tensor:
         if sampler.rules:
             rows = zip(self._values, branches, strict=True)
             return torch.stack([sampler.rules(logits, [*text, *branch]) for logits, branch in rows])
         if sampler.penalty is None:
             return self._values
         seen = torch.cat([self._ops.upload(text).expand(len(branches), -1), self._table(branches, text[0])], 1)
-        logits = self._values.float()
-        own = logits.gather(1, seen)
-        return logits.scatter(1, seen, torch.where(own < 0, own * sampler.penalty, own / sampler.penalty))
+        return penalise(self._values.float(), seen, sampler.penalty)
 
     def _probs(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Tensor:
-        logits = self._penalised(sampler, text, branches).float()
+        logits = self._processed(sampler, text, branches).float()
         return logits.softmax(1) if sampler.greedy else sampling_probs(logits, sampler.settings)

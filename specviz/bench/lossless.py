@@ -31,7 +31,7 @@ def lossless(run: Run) -> Iterator[dict[str, Any] | None]:
     text, logits, guess = yield from _open_position(run, settings)
     new_sampler = partial(run.runner.setup.target.sampler, prompt_length=len(run.prompt.token_ids))
     sampler = new_sampler(settings)
-    exact = sampler.probs(sampler.penalised(logits.on_host()[0], text)).astype(np.float64)  # [vocabulary]
+    exact = sampler.probs(sampler.process(logits.on_host()[0], text)).astype(np.float64)  # [vocabulary]
     likeliest = [token for token in np.argsort(-exact)[:_BARS].tolist() if exact[token] >= exact.max() * _VISIBLE]
     bars = list(dict.fromkeys([*likeliest, *guess.token_ids[:_DRAFT_BARS].tolist()]))
     bar_of = np.full(len(exact), len(bars))  # the last bar gathers all other tokens
@@ -83,15 +83,13 @@ def _open_position(run: Run, settings: Settings) -> Generator[None, None, tuple[
     drafter = factory.drafter(settings.changed(draft_length=1), prompt[0], capacity)
     sampler, found = run.runner.setup.target.sampler(settings, len(prompt)), []
     prefix = yield from prefill(model, kv_cache, prompt, factory.layer_ids)
-    text.append(int(sampler.penalised(prefix.logits.on_host()[0], text).argmax()))
-    for hidden_states, tokens in prefix.pairs(text, factory.layer_ids):
-        drafter.observe(hidden_states, tokens)
-        yield
+    text.append(int(sampler.process(prefix.logits.on_host()[0], text).argmax()))
+    yield from prefix.show_to(drafter, text, model)
     while len(text) < capacity and kv_cache.max_advance > 1 and text[-1] not in run.runner.tokenizer.eos_ids:
         (guess,) = drafter.guess([()])
         result = kv_cache.forward([text[-1], 0], layer_ids=factory.layer_ids)
         kv_cache.keep([0])
-        row = sampler.penalised(result.logits.on_host()[0], text)
+        row = sampler.process(result.logits.on_host()[0], text)
         if guess is not None:
             others = float(np.sort(sampler.probs(row))[-_BARS:-1].sum())
             found.append((others, list(text), result.logits, guess))

@@ -6,6 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from specviz.errors import SpecvizError
+from specviz.loading.setup import Spec
 from specviz.system.printing import console, printable
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ def load_runner(arguments: argparse.Namespace) -> Runner:
     messages = console(stderr=True)
     with messages.status("Starting") as status:
         from specviz.decoding.runner import Runner
-        from specviz.loading.setup import Spec
 
         loading = arguments.device, arguments.dtype, arguments.heads, arguments.draft_model, arguments.backend
         runner = Runner.load(Spec(arguments.model[0] if arguments.model else None, *loading), status.update)

@@ -169,14 +169,12 @@ class AutoChain(AdaptivePolicy):
             (guess,) = self.ask(drafter, [branch])
             if guess is None:
                 break
-            # Decide before drawing: to drop a drawn token for being unlikely would bias the output.
-            chance = rule.prospect(guess, position + depth)
+            token, chance = rule.propose(guess, position + depth)[0]
             if depth == 0:
                 self.saw_first(chance)
             path_prob *= chance
             if not self.worth_checking(path_prob, depth):
                 break
-            token, _ = rule.propose(guess, position + depth)[0]
             drafts.append(Draft((*branch, token), depth - 1, guess))
             expected += path_prob
         return self.settle(drafts, expected)

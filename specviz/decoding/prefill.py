@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections import OrderedDict
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Generator, Hashable
 from dataclasses import dataclass, replace
 
 from specviz.backends.base import PROMPT_CHUNK, KVCache, LayerIds, Logits, Model
 from specviz.backends.ops import Rows
+from specviz.drafters.base import Observer
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,19 @@ class Prefix:
     """For the next token."""
     seconds: float
 
-    def pairs(self, tokens: list[int], layer_ids: LayerIds) -> Iterator[tuple[Rows, list[int]]]:
-        """For a drafter, a chunk at a time: these layers' hidden states, and the token that followed each."""
-        columns, start = [self.layer_ids.index(layer_id) for layer_id in layer_ids], 1
+    def show_to(self, drafter: Observer, tokens: list[int], model: Model) -> Generator[None, None, float]:
+        """The drafter's own prefill: it observes the text a chunk at a time. Return the seconds that it took.
+
+        `tokens` are the text that the target model has read, and the token after it.
+        """
+        columns, start, seconds = [self.layer_ids.index(layer_id) for layer_id in drafter.layer_ids], 1, 0.0
         for count, hidden_states in self.chunks:
-            yield hidden_states[:, columns] if columns else None, tokens[start : start + count]
+            yield
+            started = model.now()
+            drafter.observe(hidden_states[:, columns] if columns else None, tokens[start : start + count])
+            seconds += model.now() - started
             start += count
+        return seconds
 
 
 def prefill(model: Model, kv_cache: KVCache, tokens: list[int], layer_ids: LayerIds) -> Generator[None, None, Prefix]:

@@ -9,7 +9,7 @@ from specviz.decoding.round import Outcome
 from specviz.decoding.rules import Choice, draft_probs
 from specviz.decoding.text import Text
 from specviz.decoding.timing import PlainStretch
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.loading.tokenizer import Detokenizer
 from specviz.traces.trace import Candidate, Chain, Origin, Position, Round, Source
 

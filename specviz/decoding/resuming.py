@@ -9,7 +9,7 @@ from specviz.drafters import catalogue
 from specviz.errors import SpecvizError
 from specviz.inputs.prompt import Prompt
 from specviz.inputs.settings import SettingError, Settings
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.traces.trace import Round, Trace
 
 

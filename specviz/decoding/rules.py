@@ -37,11 +37,11 @@ Choices = Callable[[int], Choice]
 
 
 class Rule(Protocol):
-    def prospect(self, guess: Guess, position: int) -> float:
-        """The chance that a draft from this guess is accepted, known before anything is drawn."""
-
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
-        """The tokens to draft, best first, each with its chance of being accepted."""
+        """The tokens to draft, best first, each with its chance of being accepted.
+
+        Under `rejection` the chance must not depend on the token drawn: to drop unlikely draws would bias the output.
+        """
 
     def choose(self, logits: Logits, text: Sequence[int], drafts: Sequence[Draft]) -> Choices:
         """The tokens that follow `text` and each of `drafts`."""
@@ -70,9 +70,6 @@ class Greedy:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
 
-    def prospect(self, guess: Guess, position: int) -> float:
-        return float(guess.probs[0])
-
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         return list(zip(guess.token_ids.tolist(), guess.probs.tolist(), strict=True))
 
@@ -87,9 +84,6 @@ class Coupled(Greedy):
 
     The model never looks at the draft, which is why one seed gives one text whatever was drafted.
     """
-
-    def prospect(self, guess: Guess, position: int) -> float:
-        return self.propose(guess, position)[0][1]
 
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
         # The noise shifts each candidate's odds of winning. The tokens not on offer get a fairly lucky draw.
@@ -109,14 +103,11 @@ class Rejection:
         self._unused: list[float] = []
         """Uniform numbers that were shown to the backend for rows that the round never reached."""
 
-    def prospect(self, guess: Guess, position: int) -> float:
-        return float(np.minimum(draft_probs(self._sampler, guess), guess.probs).sum() * guess.probs.max() ** 0.5)
-
     def propose(self, guess: Guess, position: int) -> list[tuple[int, float]]:
+        probs = draft_probs(self._sampler, guess)
+        chance = np.minimum(probs, guess.probs).sum() * guess.probs.max() ** 0.5
         uniform = self._unused.pop(0) if self._unused else self._rng.random()
-        return [
-            (int(guess.token_ids[pick(draft_probs(self._sampler, guess), uniform)]), self.prospect(guess, position))
-        ]
+        return [(int(guess.token_ids[pick(probs, uniform)]), float(chance))]
 
     def choose(self, logits: Logits, text: Sequence[int], drafts: Sequence[Draft]) -> Choices:
         # Each draft uses one number, and the replacement or the bonus token uses the next.

@@ -112,7 +112,7 @@ class Run:
             return
 
         # On CUDA a plain token is one graph, and so is a round that the chained heads draft.
-        graphs = self.runner.uses_graphs and settings.repeats_plain_text and not sampler.has_checkpoint_rules
+        graphs = self.runner.uses_graphs and settings.repeats_plain_text and sampler.rules is None
         baseline = Baseline(target, text, prefix.kv_cache, settings, graphs) if settings.baseline else None
         speculation: Speculation | GraphSpeculation
         if graphs and (settings.draft_length == 0 or isinstance(self.factory, Heads)):

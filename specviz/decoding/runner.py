@@ -18,8 +18,8 @@ from specviz.inputs import prompt as prompts
 from specviz.inputs.prompt import Prompt
 from specviz.inputs.settings import SettingError, Settings
 from specviz.loading import backend_choice, devices
-from specviz.loading.checkpoint import Progress
-from specviz.loading.setup import Setup, Spec, load_setup
+from specviz.loading.checkpoint import load_setup
+from specviz.loading.setup import Progress, Setup, Spec
 from specviz.system import forks
 
 _LONGEST_TOKEN = 128  # characters; lets us refuse a huge prompt without tokenising it
@@ -33,11 +33,12 @@ class Runner:
         setup: Setup,
         spec: Spec | None = None,
         cost_model: CostModel | None = None,
+        uses_graphs: bool | None = None,
         progress: Progress = lambda _: None,
     ) -> None:
         """`spec` is for loading the model again on the CPU if its GPU fails. Without one, that failure is raised.
 
-        The costs of a pass are timed here, unless `cost_model` has them from an earlier load.
+        The costs of a pass are timed here and the graph round is checked, unless an earlier load's results are given.
         """
         self.setup, self._spec = setup, spec
         self.name, self.model, self.tokenizer = setup.target.name, setup.target.model, setup.target.tokenizer
@@ -62,7 +63,7 @@ class Runner:
         with undisturbed():
             self.cost_model = cost_model or CostModel(self.model, warm_up, between=partial(progress, _TIMING))
             self.cost_model.of(default, Settings())
-            self.uses_graphs = self._graph_rounds_work(warm_up)
+            self.uses_graphs = self._graph_rounds_work(warm_up) if uses_graphs is None else uses_graphs
 
     def _graph_rounds_work(self, tokens: list[int]) -> bool:
         if not (isinstance(self.model, StaticLlama) and self.model.ops.capture):

@@ -33,12 +33,7 @@ class Speculation:
         started = self._model.now()
         self._drafter = self._factory.drafter(self._settings, text.tokens[0], text.max_length)
         seconds = self._model.now() - started
-        for hidden_states, tokens in prefix.pairs(text.tokens, self._factory.layer_ids):
-            yield
-            started = self._model.now()
-            self._drafter.observe(hidden_states, tokens)
-            seconds += self._model.now() - started
-        return seconds
+        return seconds + (yield from prefix.show_to(self._drafter, text.tokens, self._model))
 
     def next_round(self, text: Text) -> tuple[Outcome, dict[str, float]]:
         """Extend the text by one round. Return what happened, and the seconds of each phase."""

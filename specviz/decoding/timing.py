@@ -13,7 +13,7 @@ from specviz.decoding.round import plain_step
 from specviz.decoding.rules import Choice, rule_for
 from specviz.decoding.text import Text
 from specviz.inputs.settings import Settings
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.traces.trace import Divergence
 
 _ONE_AT_A_TIME = threading.RLock()

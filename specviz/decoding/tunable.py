@@ -55,8 +55,7 @@ def draft_everywhere(
     text.append(whole.new_tokens[0])
     recorder, chains = Recorder(runner.setup.target, sampler, text), []
     drafter = factory.drafter(settings, text.tokens[0], text.max_length)
-    for hidden_states, tokens in prefix.pairs(text.tokens, factory.layer_ids):
-        drafter.observe(hidden_states, tokens)
+    yield from prefix.show_to(drafter, text.tokens, runner.model)
 
     while upcoming := whole.tokens[len(text.tokens) :]:
         yield

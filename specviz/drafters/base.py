@@ -1,19 +1,15 @@
 """What the decoding round needs from a drafter, and the factory that describes one and makes it for each text."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from specviz.backends.base import Branch, LayerIds
 from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 NUM_CANDIDATES = 16
 _RARELY = 0.05  # of first guesses
@@ -30,8 +26,8 @@ class Guess:
     """The position in the text that a candidate is copied from, if it is. For display only."""
 
 
-class Drafter(Protocol):
-    """Follows one text. It is made knowing the first token, and `observe` tells it the others."""
+class Observer(Protocol):
+    """Follows one text as it grows. It is made knowing the first token, and `observe` tells it the others."""
 
     @property
     def layer_ids(self) -> LayerIds:
@@ -43,6 +39,8 @@ class Drafter(Protocol):
         Everything drafted so far is forgotten.
         """
 
+
+class Drafter(Observer, Protocol):
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """What follows each branch, or None for no idea. They are of one length, and their parents came before."""
 

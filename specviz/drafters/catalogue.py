@@ -1,11 +1,9 @@
 """Every drafter in this folder. A new one is a new file here, with a subclass of `DrafterFactory`."""
 
-from __future__ import annotations
-
 import importlib
 import pkgutil
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from specviz import drafters
 from specviz.drafters.base import DrafterFactory, Unfit
@@ -13,9 +11,7 @@ from specviz.drafters.function import Function, name_of
 from specviz.errors import SpecvizError
 from specviz.inputs import settings
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 
 def _discover() -> dict[str, type[DrafterFactory]]:

@@ -1,14 +1,12 @@
 """Published DFlash heads make a whole block of drafts in one pass, in which the positions see each other."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
 from specviz.backends.base import Branch
 from specviz.backends.ops import Rows
-from specviz.drafters.base import Guess
+from specviz.drafters.base import Drafter, Guess
 from specviz.drafters.published import PublishedFactory, guesses, likeliest
 from specviz.inputs.settings import Settings
 
@@ -21,7 +19,7 @@ class DFlash(PublishedFactory):
     typical_cost = 0.25
     at_once = True
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> DFlashDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return DFlashDrafter(self, max_length)
 
 

@@ -1,14 +1,12 @@
 """Published EAGLE-3 heads draft a token at a time, each from the one before, and attend to their own drafts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
 from specviz.backends.base import Branch
 from specviz.backends.ops import Array, Rows
-from specviz.drafters.base import Guess
+from specviz.drafters.base import Drafter, Guess
 from specviz.drafters.published import PublishedFactory, guesses, likeliest
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 
@@ -22,7 +20,7 @@ class Eagle3(PublishedFactory):
     rank = 33
     typical_cost = 0.08
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Eagle3Drafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return Eagle3Drafter(self, max_length)
 
 

@@ -1,18 +1,13 @@
 """The model's own first layers draft, as a smaller model would."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING
 
 from specviz.backends.base import Model
-from specviz.drafters.base import DrafterFactory, Unfit
+from specviz.drafters.base import Drafter, DrafterFactory, Unfit
 from specviz.drafters.model import ModelDrafter
 from specviz.errors import first_line
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 
 class EarlyExit(DrafterFactory):
@@ -41,7 +36,7 @@ class EarlyExit(DrafterFactory):
                 f"The early-exit drafter cannot run this model's first layers alone ({first_line(error)})."
             ) from error
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return ModelDrafter(self._shallow(settings), len(self.model.lm_head), first_token, max_length)
 
     def _shallow(self, settings: Settings) -> Model:

@@ -1,7 +1,5 @@
 """A user's own function drafts: `function(token_ids, count)` gives up to `count` guesses."""
 
-from __future__ import annotations
-
 import operator
 import runpy
 import sys
@@ -11,18 +9,16 @@ from contextlib import redirect_stdout, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from specviz.backends.base import Branch
 from specviz.backends.ops import Rows
-from specviz.drafters.base import DrafterFactory, Guess
+from specviz.drafters.base import Drafter, DrafterFactory, Guess
 from specviz.errors import SpecvizError, first_line, shown
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 Function = Callable[[list[int], int], Iterable[int]]
 
@@ -77,7 +73,7 @@ class UsersFunction(DrafterFactory):
         self.name = self.label = name_of(function)
         self._function = function
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> FunctionDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         most = MAX_DRAFT_LENGTH if settings.draft_length == "auto" else settings.draft_length
         return FunctionDrafter(lambda text: self._call(text, min(most, max_length - len(text) - 1)), first_token)
 

@@ -1,14 +1,12 @@
 """Prompt lookup: find the text's ending earlier in the text, and guess that it goes on the same way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
 from specviz.backends.base import Branch
 from specviz.backends.ops import Rows
-from specviz.drafters.base import DrafterFactory, Guess
+from specviz.drafters.base import Drafter, DrafterFactory, Guess
 from specviz.drafters.matching import SuffixMatches
 from specviz.inputs.settings import Settings
 
@@ -23,7 +21,7 @@ class Lookup(DrafterFactory):
     rank = 40
     typical_cost = 0.01
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> LookupDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return LookupDrafter(first_token)
 
 

@@ -1,19 +1,14 @@
 """The classic scheme: a second, smaller model drafts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from specviz.backends.base import Branch, Model
 from specviz.backends.ops import Array, Rows
-from specviz.drafters.base import NUM_CANDIDATES, DrafterFactory, Guess, Unfit
+from specviz.drafters.base import NUM_CANDIDATES, Drafter, DrafterFactory, Guess, Unfit
 from specviz.errors import SpecvizError
 from specviz.heads.terms import GUESS_TEMPERATURE
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 _MAX_PENDING = 64 + 16  # the most nodes that one round asks about, after the tokens that it catches up on
 _MAX_UNREAD = 8  # more tokens than this are prefilled at once, and not with the next draft
@@ -38,7 +33,7 @@ class SecondModel(DrafterFactory):
             )
         self._small, self._blank = small.model, max(small.tokenizer.encode(" "), default=0)
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> ModelDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return ModelDrafter(self._small, len(self.model.lm_head), first_token, max_length, self._blank)
 
 

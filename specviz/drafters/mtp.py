@@ -3,22 +3,17 @@
 Each layer makes one draft. The last one then drafts further by running again on its own output.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from specviz.backends.base import LAST, Branch
 from specviz.backends.ops import Array, Rows
-from specviz.drafters.base import DrafterFactory, Guess, Unfit
+from specviz.drafters.base import Drafter, DrafterFactory, Guess, Unfit
 from specviz.drafters.published import guesses, likeliest
 from specviz.errors import first_line
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 
 class Mtp(DrafterFactory):
@@ -51,7 +46,7 @@ class Mtp(DrafterFactory):
             for depth in range(self.layers.count + 1):
                 drafter.guess([(0,) * depth])
 
-    def drafter(self, settings: Settings, first_token: int, max_length: int) -> MtpDrafter:
+    def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
         return MtpDrafter(self)
 
 

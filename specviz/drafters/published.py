@@ -1,18 +1,14 @@
 """What the drafters that others publish have in common: finding the given heads, and turning logits into guesses."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from specviz.backends.base import MAX_PASS_TOKENS
 from specviz.backends.ops import Array, Ops, Rows, unpack_top
 from specviz.drafters.base import NUM_CANDIDATES, DrafterFactory, Guess, Unfit
 from specviz.heads.terms import GUESS_TEMPERATURE, Calibration
 from specviz.inputs.settings import Settings
-
-if TYPE_CHECKING:
-    from specviz.loading.setup import Setup
+from specviz.loading.setup import Setup
 
 _TRIAL_TEXTS = (
     "The sky looks blue because the air scatters short wavelengths of light more than long ones. At sunset the light "

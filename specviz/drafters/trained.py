@@ -6,10 +6,10 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from specviz.drafters.base import DrafterFactory, Unfit
+from specviz.loading.setup import Setup
 
 if TYPE_CHECKING:
     from specviz.heads.store import Stored
-    from specviz.loading.setup import Setup
 
 
 class TrainedFactory(DrafterFactory):

@@ -21,7 +21,8 @@ from transformers.modeling_layers import MtpLayerHC, MtpModel
 from specviz.backends.ops import Array
 from specviz.backends.transformers.model import TransformersModel
 from specviz.inputs.settings import MAX_DRAFT_LENGTH
-from specviz.loading.checkpoint import LoadedModel, quiet
+from specviz.loading.checkpoint import quiet
+from specviz.loading.setup import LoadedModel
 
 
 def find(target: LoadedModel) -> Layers | None:

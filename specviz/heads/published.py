@@ -23,7 +23,7 @@ from specviz.backends.base import LAST, LayerIds
 from specviz.backends.ops import Array, Rows
 from specviz.errors import SpecvizError, first_line
 from specviz.loading import devices
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.system import files
 
 Function = Callable[[Rows], Rows]

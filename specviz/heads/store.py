@@ -17,7 +17,7 @@ from specviz.heads.chained import Head, Shape
 from specviz.heads.layers import Layer, LayerShape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.heads.terms import Calibration
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.system import files
 from specviz.system.assets import ASSETS
 

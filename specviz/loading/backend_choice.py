@@ -15,6 +15,7 @@ from specviz.backends.transformers.model import TransformersModel, cut_layers
 from specviz.backends.transformers.replaying import Replaying
 from specviz.errors import SpecvizError, first_line
 from specviz.loading import devices
+from specviz.loading.setup import Progress
 
 Read = Callable[[torch.dtype | str], Any]
 """Gives the transformers model on its device, in this precision or, for "auto", as it is stored."""
@@ -112,7 +113,7 @@ def build(
     device: torch.device,
     dtype: torch.dtype,
     read: Read,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> tuple[Any, Model, list[str]]:
     """The transformers model, ours, and a note on any backend that gave way. One asked for by name never does."""
     if asked and (reason := asked.unfit(config, device, dtype)):

@@ -4,9 +4,9 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,45 +18,44 @@ from transformers import AutoConfig, AutoTokenizer
 from transformers.integrations import hub_kernels
 
 from specviz.backends.base import Model
-from specviz.backends.sampling import Sampler
-from specviz.errors import SpecvizError, first_line
-from specviz.inputs.settings import Settings
+from specviz.errors import SpecvizError, first_line, shown
 from specviz.loading import backend_choice, devices, foreign, generation_config, hub, wrappers
+from specviz.loading.setup import LoadedModel, Location, Progress, Setup, Spec
 from specviz.loading.tokenizer import Tokenizer
+from specviz.system.assets import LARGER_MODEL, SMALL_MODEL
 
-Progress = Callable[[str], None]
 _KERNELS_SWITCH = "USE_HUB_KERNELS"
 
 
-@dataclass(frozen=True)
-class LoadedModel:
-    name: str
-    model: Model
-    tokenizer: Tokenizer
-    fingerprint: list[float]
-    """A few weights from all through the model. Heads recognise their model by them, under any name."""
-    notes: tuple[str, ...]
-    """What did not go as asked, in words for the user."""
-    folder: Path
-    """The checkpoint's folder, where a drafter may find layers of its own."""
-    rules_config: Any | None = None
-    """Its generation_config.json, if that has rules for choosing tokens."""
+def default_model(device: str | None = None) -> str:
+    """The larger model writes better and gains more, but is slow to watch on a CPU."""
+    return SMALL_MODEL if devices.choose_device(device).type == "cpu" else LARGER_MODEL
 
-    def sampler(self, settings: Settings, prompt_length: int) -> Sampler:
-        """How this model's tokens are chosen under these settings, for one text."""
-        rules = self.rules_config and generation_config.Rules(self.rules_config, self.model, settings, prompt_length)
-        return Sampler(settings, len(self.model.lm_head), rules)
 
-    def is_the_model_of(self, fingerprint: Sequence[float]) -> bool:
-        """The tolerance lets through the same weights loaded in half precision."""
-        same_size = len(fingerprint) == len(self.fingerprint)
-        return same_size and all(
-            abs(a - b) <= 1e-4 + 0.01 * abs(b) for a, b in zip(fingerprint, self.fingerprint, strict=True)
-        )
+def load_setup(spec: Spec, progress: Progress) -> Setup:
+    name = default_model(spec.device) if spec.model is None else spec.model
+    heads = _fetch_heads(spec.heads)
+    target = load_model(name, spec.device, spec.dtype, progress, spec.weights, backend=spec.backend)
+    if spec.draft_model is None:
+        return Setup(target, heads)
+    backend = spec.backend if spec.backend == backend_choice.FALLBACK.name else None
+    small = load_model(spec.draft_model, target.model.device, target.model.dtype, progress, backend=backend)
+    return Setup(target, heads, replace(small, model=small.model.quantized(drafting=True)))
+
+
+def _fetch_heads(heads: Location | None) -> Path | None:
+    if heads is None:
+        return None
+    if not isinstance(heads, str | os.PathLike):
+        raise SpecvizError(f"heads must be a folder or a hub id, not {shown(heads)}.")
+    foreign.refuse_name(str(heads))
+    folder = hub.fetch(str(heads), ["*.json", "*.safetensors"])
+    foreign.refuse_folder(str(heads), folder, as_model=False)
+    return folder
 
 
 def load_model(
-    name: str | os.PathLike[str],
+    name: Location,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
     progress: Progress = lambda _: None,
@@ -109,8 +108,8 @@ def load_model(
                 source, model, notes = on(torch.device("cpu"), torch.float32)
                 notes.insert(0, f"The {target.type} device failed to load the model ({reason}), so it runs on the CPU.")
         ours = Tokenizer(tokenizer, _eos_ids(source, tokenizer, folder), source.generation_config.stop_strings)
-        rules_config = generation_config.read(name, source.generation_config, model, ours.eos_ids)
-        return LoadedModel(name, model, ours, _fingerprint(source), tuple(notes), folder, rules_config)
+        new_rules = generation_config.read(name, source.generation_config, model, ours.eos_ids)
+        return LoadedModel(name, model, ours, _fingerprint(source), tuple(notes), folder, new_rules)
 
 
 def _read_tokenizer(folder: Path) -> Any:

@@ -6,6 +6,7 @@ transformers' own logits processors apply them. Its sampling defaults and its se
 import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,8 +20,8 @@ from specviz.inputs.settings import Settings
 _UNSUPPORTED = "guidance_scale", "watermarking_config", "token_healing", "dola_layers", "force_words_ids", "constraints"
 
 
-def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[int]) -> Any | None:
-    """The configuration to make `Rules` from, or None if it has no rule. One that we cannot apply is refused."""
+def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[int]) -> Any:
+    """What makes the `Rules` for a text, or None if there is no rule. One that we cannot apply is refused."""
     config = copy.copy(generation_config)
     config.do_sample, config.renormalize_logits, config.eos_token_id = False, False, sorted(eos_ids) or None
     vars(config).update({field: None for field, value in vars(config).items() if value == []})
@@ -36,7 +37,7 @@ def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[in
         rules(torch.zeros(len(model.lm_head)), [0])
     except (ValueError, TypeError, LookupError, RuntimeError) as error:
         raise SpecvizError(f"{name} has a rule that transformers refuses ({first_line(error)}); {remedy}.") from error
-    return config if rules.processors else None
+    return partial(Rules, config) if rules.processors else None
 
 
 @dataclass

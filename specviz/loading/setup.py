@@ -1,17 +1,22 @@
-"""What a user asks to load, and the models and heads that this comes to on one device."""
+"""What a user asks to load, and the models and heads that this comes to. Imports no torch."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from specviz.errors import SpecvizError, shown
-from specviz.loading import backend_choice, devices, foreign, hub
-from specviz.loading.checkpoint import LoadedModel, Progress, load_model
-from specviz.system.assets import LARGER_MODEL, SMALL_MODEL
+from specviz.backends.base import Model
+from specviz.backends.sampling import Sampler
+from specviz.inputs.settings import Settings
 
+if TYPE_CHECKING:
+    from specviz.loading.tokenizer import Tokenizer
+
+Progress = Callable[[str], None]
+"""Hears the name of each stage of a load."""
 Location = str | os.PathLike[str]
 
 
@@ -33,36 +38,36 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class LoadedModel:
+    name: str
+    model: Model
+    tokenizer: Tokenizer
+    fingerprint: list[float]
+    """A few weights from all through the model. Heads recognise their model by them, under any name."""
+    notes: tuple[str, ...]
+    """What did not go as asked, in words for the user."""
+    folder: Path
+    """The checkpoint's folder, where a drafter may find layers of its own."""
+    new_rules: Callable[[Model, Settings, int], Any] | None = None
+    """Makes the `Rules` for one text, if its generation_config.json has any."""
+
+    def sampler(self, settings: Settings, prompt_length: int) -> Sampler:
+        """How this model's tokens are chosen under these settings, for one text."""
+        rules = self.new_rules(self.model, settings, prompt_length) if self.new_rules else None
+        return Sampler(settings, len(self.model.lm_head), rules)
+
+    def is_the_model_of(self, fingerprint: Sequence[float]) -> bool:
+        """The tolerance lets through the same weights loaded in half precision."""
+        same_size = len(fingerprint) == len(self.fingerprint)
+        return same_size and all(
+            abs(a - b) <= 1e-4 + 0.01 * abs(b) for a, b in zip(fingerprint, self.fingerprint, strict=True)
+        )
+
+
+@dataclass(frozen=True)
 class Setup:
     """The target model, and whatever was loaded beside it for a drafter to use."""
 
     target: LoadedModel
     heads: Path | None = None
     draft_model: LoadedModel | None = None
-
-
-def default_model(device: str | None = None) -> str:
-    """The larger model writes better and gains more, but is slow to watch on a CPU."""
-    return SMALL_MODEL if devices.choose_device(device).type == "cpu" else LARGER_MODEL
-
-
-def load_setup(spec: Spec, progress: Progress) -> Setup:
-    name = default_model(spec.device) if spec.model is None else spec.model
-    heads = _fetch_heads(spec.heads)
-    target = load_model(name, spec.device, spec.dtype, progress, spec.weights, backend=spec.backend)
-    if spec.draft_model is None:
-        return Setup(target, heads)
-    backend = spec.backend if spec.backend == backend_choice.FALLBACK.name else None
-    small = load_model(spec.draft_model, target.model.device, target.model.dtype, progress, backend=backend)
-    return Setup(target, heads, replace(small, model=small.model.quantized(drafting=True)))
-
-
-def _fetch_heads(heads: Location | None) -> Path | None:
-    if heads is None:
-        return None
-    if not isinstance(heads, str | os.PathLike):
-        raise SpecvizError(f"heads must be a folder or a hub id, not {shown(heads)}.")
-    foreign.refuse_name(str(heads))
-    folder = hub.fetch(str(heads), ["*.json", "*.safetensors"])
-    foreign.refuse_folder(str(heads), folder, as_model=False)
-    return folder

@@ -17,8 +17,8 @@ from specviz.decoding.tunable import NUM_TIMED_ROUNDS
 from specviz.errors import SpecvizError
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 from specviz.loading import backend_choice, devices
-from specviz.loading.checkpoint import LoadedModel, load_model, read_weights
-from specviz.loading.setup import Setup, Spec, load_setup
+from specviz.loading.checkpoint import load_model, load_setup, read_weights
+from specviz.loading.setup import LoadedModel, Setup, Spec
 from specviz.serving.host import Host
 from specviz.serving.jobs import job
 from specviz.serving.messages import Message, Request
@@ -48,6 +48,7 @@ class Findings:
     cost_model: CostModel
     costs: dict[str, Costs]
     tree: bool
+    uses_graphs: bool
 
 
 def study_duration(num_models: int, num_bytes: int) -> int:
@@ -118,6 +119,7 @@ class Parked:
             cost_model=runner.cost_model,
             costs=costs,
             tree=bool(runner.completed(Settings()).tree),
+            uses_graphs=runner.uses_graphs,
         )
 
     def run(self, request: Request, findings: Findings | None) -> Iterator[Message | Findings | None]:
@@ -143,9 +145,12 @@ class Parked:
             spec = replace(spec, backend=findings.backend) if findings else spec
             setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
             # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
-            runner = self._runners[name] = Runner(setup, cost_model=findings.cost_model if findings else None)
             if findings:
+                runner = Runner(setup, cost_model=findings.cost_model, uses_graphs=findings.uses_graphs)
                 runner.notes += [note for note in findings.notes if note not in runner.notes]
+            else:
+                runner = Runner(setup)
+            self._runners[name] = runner
         return self._runners[name]
 
     def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:

@@ -11,7 +11,8 @@ import torch
 from specviz.decoding.prefill import PrefixCache
 from specviz.decoding.runner import Runner
 from specviz.loading import devices, hub
-from specviz.loading.setup import Spec, default_model
+from specviz.loading.checkpoint import default_model
+from specviz.loading.setup import Spec
 from specviz.serving.host import LARGEST_MODEL_BYTES, Host
 from specviz.serving.messages import Request, Status, status
 from specviz.serving.scheduler import Wait

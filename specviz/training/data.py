@@ -13,7 +13,8 @@ from specviz.backends.base import PROMPT_CHUNK, LayerIds, Logits, Model
 from specviz.backends.transformers import lockstep
 from specviz.backends.transformers.model import TransformersModel
 from specviz.loading import devices
-from specviz.loading.checkpoint import LoadedModel, Progress, load_model
+from specviz.loading.checkpoint import load_model
+from specviz.loading.setup import LoadedModel, Progress
 
 TOP = 16  # how many of the model's likeliest tokens a head learns at each position
 MAX_LOGITS = 2**29  # in one pass on a GPU, where they take about 5 GB

@@ -15,8 +15,7 @@ from specviz.heads import store
 from specviz.heads.chained import Head
 from specviz.heads.terms import Calibration
 from specviz.inputs.settings import Settings
-from specviz.loading.checkpoint import LoadedModel
-from specviz.loading.setup import Setup
+from specviz.loading.setup import LoadedModel, Setup
 from specviz.training.data import Example
 
 CHAIN = 4

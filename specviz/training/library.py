@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 
 from specviz.backends.base import LayerIds
 from specviz.errors import SpecvizError
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.system import files
 from specviz.training.data import Example, Text, load
 

@@ -16,7 +16,7 @@ from specviz.backends.transformers import lockstep
 from specviz.errors import SpecvizError
 from specviz.heads import store
 from specviz.loading import devices
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.system import files, machine
 from specviz.training import data, evaluate, starting
 from specviz.training.fit import Fitter

@@ -12,7 +12,7 @@ from specviz.heads import store
 from specviz.heads.chained import Head, Shape
 from specviz.heads.residual import ResidualHeads, ResidualShape
 from specviz.loading import hub
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.training.data import Text, load, read
 from specviz.training.recipe import Recipe
 

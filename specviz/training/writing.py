@@ -11,7 +11,7 @@ import torch
 
 from specviz.backends.base import LayerIds
 from specviz.backends.transformers import lockstep
-from specviz.loading.checkpoint import LoadedModel
+from specviz.loading.setup import LoadedModel
 from specviz.training.data import MAX_LOGITS, TOP, Example, Text, group_by_length, top
 from specviz.training.material import Material
 from specviz.training.prompts import PromptWriter

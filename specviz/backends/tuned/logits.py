@@ -17,7 +17,7 @@ class HostLogits(Logits):
 
     def choose(self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch]) -> Callable[[int], int]:
         def token(row: int) -> int:
-            scores = sampler.penalised(self._values[row], text, branches[row])
+            scores = sampler.process(self._values[row], text, branches[row])
             if not sampler.greedy:
                 scores = sampler.probs(scores) / sampler.noise(len(text) + len(branches[row]))
             return int(scores.argmax())
@@ -28,7 +28,7 @@ class HostLogits(Logits):
         self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch], offers: Sequence[Offer]
     ) -> Callable[[int], int]:
         def token(row: int) -> int:
-            offer, model_probs = offers[row], sampler.probs(sampler.penalised(self._values[row], text, branches[row]))
+            offer, model_probs = offers[row], sampler.probs(sampler.process(self._values[row], text, branches[row]))
             draft_probs = np.zeros_like(model_probs)
             draft_probs[offer.token_ids] = offer.draft_probs
             residual, drafted = np.maximum(model_probs - draft_probs, 0), draft_probs[offer.token]
@@ -42,7 +42,7 @@ class HostLogits(Logits):
         self, sampler: Sampler, text: Sequence[int], branches: Sequence[Branch], wanted: Sequence[list[int]], count: int
     ) -> list[dict[int, float]]:
         def of(row: int) -> dict[int, float]:
-            logits = sampler.penalised(self._values[row], text, branches[row])
+            logits = sampler.process(self._values[row], text, branches[row])
             probs = softmax(logits) if sampler.greedy else sampler.probs(logits)
             (best,), _ = unpack_top(kernels.top(probs[None], min(count, len(probs))))
             return {token: float(probs[token]) for token in [*best.tolist(), *wanted[row]]}

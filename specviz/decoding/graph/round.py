@@ -4,6 +4,8 @@ The host says only where the text ends, and hears only what was committed. Every
 running a round twice does no harm, and the host may keep fewer tokens than it is given.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,7 @@ from specviz.backends.sampling import Sampler
 from specviz.backends.static.graphs import PhaseClock
 from specviz.backends.static.kv_cache import StaticKVCache
 from specviz.backends.static.llama import StaticLlama
-from specviz.backends.torch_logits import sampling_probs
+from specviz.backends.torch_logits import penalise, sampling_probs
 from specviz.decoding.graph.beam import Beam, TreeShape
 from specviz.drafters.heads import Heads
 from specviz.inputs.settings import Settings
@@ -24,7 +26,7 @@ class GraphRound:
     """The tensors that a round's graphs point into. They are pooled with the KV cache, since the graphs hold both."""
 
     def __init__(self, model: StaticLlama, kv_cache: Tensor, heads: Heads | None) -> None:
-        self._model, self._kv_cache, self._layer_ids = model, kv_cache, heads.layer_ids if heads else ()
+        self._model, self._kv_cache, self.layer_ids = model, kv_cache, heads.layer_ids if heads else ()
         self._slots = torch.arange(kv_cache.shape[2], device=model.device)
         self.text = self._slots.new_zeros(len(self._slots) + 1)
         self.graphs, self.clock = model.ops.replay(), PhaseClock(model.device)
@@ -50,7 +52,7 @@ class GraphRound:
         positions = (last + depths).clamp(max=self._model.context - 1)  # the host drops any draft that far on
         mask = (self._slots < last).repeat(shape.size, 1).index_copy_(1, slots, tree.ancestors)
         places = torch.stack([tree.tokens, positions, slots], 1)
-        logits, hidden_states = self._model.forward(self._kv_cache, places, mask, self._layer_ids, True)
+        logits, hidden_states = self._model.forward(self._kv_cache, places, mask, self.layer_ids, True)
         self.text.index_copy_(0, slots, tree.tokens)
         choices = self._choose(logits, mask, noise[depths] if settings.temperature else noise, settings)
         self.clock.mark("verify")
@@ -86,10 +88,8 @@ class GraphRound:
     def _choose(self, logits: Tensor, mask: Tensor, noise: Tensor, settings: Settings) -> Tensor:
         """The model's token for each row. A row is penalised for the tokens in the slots that it sees."""
         logits = logits.float()
-        if penalty := settings.repetition_penalty:
-            seen = torch.where(mask, self.text[:-1], self.text[:1])
-            own = logits.gather(1, seen)
-            logits = logits.scatter(1, seen, torch.where(own < 0, own * penalty, own / penalty))
+        if settings.repetition_penalty:
+            logits = penalise(logits, torch.where(mask, self.text[:-1], self.text[:1]), settings.repetition_penalty)
         return (sampling_probs(logits, settings) / noise if settings.temperature else logits).argmax(1)
 
 
@@ -102,6 +102,7 @@ class GraphText:
         if heads not in kv_cache.slots.companions:
             kv_cache.slots.companions[heads] = GraphRound(model, kv_cache.slots.tensor, heads)
         self.round: GraphRound = kv_cache.slots.companions[heads]
+        self.layer_ids, self._num_observed = self.round.layer_ids, 0
         if heads:
             self.round.beam.kv_cache.zero_()  # a mask hides any number that another text left, but not a NaN
         given = sampler.settings
@@ -113,8 +114,10 @@ class GraphText:
     def begin(self, tokens: list[int]) -> None:
         self.round.text[: len(tokens)] = self._ops.upload(tokens)
 
-    def observe(self, hidden_states: Tensor, start: int) -> None:
-        slots = np.arange(start, start + len(hidden_states))
+    def observe(self, hidden_states: Tensor, tokens: Sequence[int]) -> None:
+        """The head reads the next chunk of the text that `begin` was given."""
+        slots = np.arange(self._num_observed, self._num_observed + len(tokens))
+        self._num_observed += len(tokens)
         self.round.graphs(self.round.observe, self._ops.padded(hidden_states), self._ops.padded(slots))
 
     def speculate(self, tokens: list[int], shape: TreeShape) -> tuple[Array, tuple[Tensor, ...]]:

@@ -51,13 +51,9 @@ class GraphSpeculation:
     def begin(self, text: Text, prefix: Prefix) -> Generator[None, None, float]:
         """Have the head read the text, a chunk at a time. Return the seconds, which only speculation pays."""
         self.attach(text, prefix.kv_cache)
-        seconds, start = 0.0, 0
-        for hidden_states, tokens in prefix.pairs(text.tokens, self._heads.layer_ids) if self._heads else ():
-            yield
-            started = self._model.now()
-            self._graph.observe(hidden_states, start)
-            seconds, start = seconds + self._model.now() - started, start + len(tokens)
-        return seconds
+        if self._heads is None:
+            return 0.0
+        return (yield from prefix.show_to(self._graph, text.tokens, self._model))
 
     def plain_step(self, text: Text) -> tuple[Choice, Logits]:
         token, logits = self._graph.plain(text.tokens)
@@ -126,7 +122,7 @@ def require_agreement(model: Model, heads: DrafterFactory | None, prompt: list[i
     graph, start = GraphText(model, kv_cache, Sampler(Settings(), len(model.lm_head)), heads), len(tokens)
     graph.begin(tokens)
     if heads:
-        graph.observe(hidden_states, 0)
+        graph.observe(hidden_states, tokens[1:])
         for _ in range(_CHECKED_ROUNDS):
             committed, _ = graph.speculate(tokens, shape)
             tokens += committed[1:].reshape(2, -1)[1, : committed[0]].tolist()
