@@ -9,11 +9,12 @@ import pytest
 import torch
 
 import specviz
+from benchmarks.peers.lineup import transformers_peers
 from specviz import SpecvizError
 from specviz.advice import advise
 from specviz.bench.chart import chart, figure
 from specviz.bench.plan import Plan, Workload, variants
-from specviz.bench.stock import transformers_peers
+from specviz.bench.stock import Stock
 from specviz.cli import main
 from specviz.inputs.settings import Settings
 from specviz.system.assets import BYTE_MODEL
@@ -115,13 +116,13 @@ def test_rows_run_with_their_own_settings_unless_overridden(plain, tmp_path):
 
 
 def test_a_peer_ends_where_a_stop_string_does(plain, monkeypatch):
-    stock, written = transformers_peers(plain.runner, False, None)["transformers"], []
+    stock, written = Stock.run, []
 
-    def watched(prompt, settings):
-        written.append(stock(prompt, settings))
+    def watched(*arguments):
+        written.append(stock(*arguments))
         return written[-1]
 
-    monkeypatch.setattr("specviz.bench.measure.transformers_peers", lambda *_: {"transformers": watched})
+    monkeypatch.setattr(Stock, "run", watched)
     stop = plain.generate("abc", **SHORT).text[-2:]
     plain.bench(["abc"], stop=stop, stock=True)
     assert written[-1].token_ids == plain.generate("abc", stop=stop).token_ids
@@ -136,7 +137,7 @@ def test_peers_keep_a_checkpoints_rules_and_not_its_strategy(plain, folder, tmp_
     engine = specviz.load(path.parent, device="cpu", backend="transformers")
     trace = engine.generate("abc", **SHORT)
     assert first not in trace.token_ids
-    for peer in transformers_peers(engine.runner, True, str(path.parent)).values():
+    for peer in transformers_peers(engine.runner, str(path.parent)).values():
         assert peer(trace.prompt_token_ids, Settings(**SHORT)).token_ids[:16] == trace.token_ids
     assert "1/1" in repr(engine.bench(["abc"], stock=True, **SHORT))
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.peers.lineup import transformers_peers
 from specviz.bench import lossless, ranking, sweep
-from specviz.bench.stock import transformers_peers
 from specviz.inputs.settings import Settings
 
 
@@ -68,7 +68,7 @@ def test_the_lossless_check_passes_the_engine_and_catches_accepting_everything(t
 
 def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned, folder):
     trace = tuned.generate("abc abc", max_new_tokens=20)
-    for peer in transformers_peers(tuned.runner, True, folder).values():
+    for peer in transformers_peers(tuned.runner, folder).values():
         run = peer(trace.prompt_token_ids, Settings(max_new_tokens=20))
         assert run.token_ids[:20] == trace.token_ids
         assert run.timed_tokens < len(run.token_ids)

@@ -137,7 +137,7 @@ def test_a_narrow_heads_basis_learns_if_asked_and_is_in_the_checkpoint(examples,
     assert torch.equal(head.basis_weight, resumed.basis_weight) != learns
     resumed.basis_weight.neg_()  # another device may find the same directions with other signs
     again = Fitter(resumed, loaded.model, narrow, tmp_path / "checkpoint", Team("cpu"))
-    assert again.headway.steps == 1
+    assert again.progress.steps == 1
     table = loaded.model.lm_head
     expected = table[head.vocabulary] if learns else head.lm_head(table, head.vocabulary)
     torch.testing.assert_close(again._loss.lm_head.float(), expected.float())

@@ -13,7 +13,7 @@ _HINT = "A longer draft may be better: length {} extrapolates to {:.2f}x. Measur
 
 
 def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost: Any) -> dict[str, Any]:
-    """A round yields one token and those accepted. A cost that is None is assumed."""
+    """The speedup to expect at each draft length, and the best length. A cost that is None gets a typical value."""
     assumed = [name for name, cost in [("draft_cost", draft_cost), ("verify_cost", verify_cost)] if cost is None]
     draft, verify = _checked("draft", draft_cost, ASSUMED_COST), _checked("verify", verify_cost, ASSUMED_COST)
     once = _checked("round", round_cost, 0.0)
@@ -63,7 +63,7 @@ def _extended(measured: list[float]) -> list[float]:
 
 
 def _best(speedup: list[float]) -> int:
-    """The shortest of the fastest."""
+    """The fastest draft length, and of equally fast ones the shortest."""
     return next(length for length, each in enumerate(speedup) if each >= max(speedup) - 1e-9)
 
 

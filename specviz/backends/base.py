@@ -77,7 +77,7 @@ class Logits(ABC):
 
     @abstractmethod
     def on_host(self) -> Array:
-        """All of them, in float32. For checks; no round calls this."""
+        """All the logits, as float32 [rows, vocabulary]. Checks use this, and rounds do not."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Pass:
     """[tokens, layer ids, width], or None if no layer was asked for."""
 
     def hidden_states_at(self, rows: list[int]) -> Rows:
-        """`rows` rise. A chain's are the first ones, and a slice is much quicker than a gather."""
+        """The hidden states of these rows, which are in rising order. A chain needs only a slice, which is quick."""
         if self.hidden_states is None:
             return None
         return self.hidden_states[: len(rows)] if rows[-1] < len(rows) else self.hidden_states[rows]
@@ -112,7 +112,7 @@ class KVCache(ABC):
         return sys.maxsize
 
     def expect(self, prompt_length: int) -> None:  # noqa: B027
-        """Hear how long the prompt is, before it is read in chunks. LongRoPE's frequencies depend on that."""
+        """Be told the prompt's length before its chunks are read. LongRoPE's frequencies depend on it."""
 
     def forward(self, tokens: Sequence[int], parents: Sequence[int] | None = None, layer_ids: LayerIds = ()) -> Pass:
         """Run `tokens`. A parent indexes the pending tokens; -1 is the last committed one."""

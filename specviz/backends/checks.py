@@ -37,7 +37,7 @@ def require_agreement(model: Model, source: Any) -> None:
 
 
 def _replays_work(model: Model, source: Any) -> bool:
-    """One size of pass at several positions, which a backend that records its work plays from one recording."""
+    """Whether passes of one size are right at several positions, where a GPU replays one graph for them all."""
     tokens, kv_cache = _probe(model)
     ours = [kv_cache.prefill([token], logits=True).logits.on_host() for token in tokens]
     return _agree(np.concatenate(ours), reference_logits(source, tokens), model.dtype)
@@ -55,7 +55,7 @@ def chain_works(model: Model, source: Any) -> bool:
 
 
 def tree_works(model: Model, source: Any) -> bool:
-    """The same, with a wrong branch placed before each right one."""
+    """Whether a tree gives transformers' logits too, with a wrong branch placed before each right one."""
     tokens, kv_cache = _probe(model)
     kv_cache.prefill(tokens[:3])
     tree = kv_cache.forward([tokens[3], tokens[0], tokens[4], tokens[1], tokens[5]], parents=[-1, 0, 0, 2, 2])

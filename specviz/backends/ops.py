@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Array = NDArray[Any]
-"""On the host."""
+"""A NumPy array, in the CPU's memory."""
 Rows = Any
 """An array of the backend's own type, on its device."""
 Replay = Callable[..., tuple[Rows, ...]]
@@ -66,11 +66,11 @@ class Ops(ABC):
 
     @abstractmethod
     def softmax(self, x: Rows) -> Rows:
-        """May overwrite x."""
+        """The softmax of each row. It may overwrite x."""
 
     @abstractmethod
     def exp(self, x: Rows, limit: float) -> Rows:
-        """Of x, or of `limit` where x is more."""
+        """e ** min(x, limit)."""
 
     @abstractmethod
     def top(self, x: Rows, count: int) -> Rows:
@@ -93,7 +93,7 @@ class Ops(ABC):
 
     @abstractmethod
     def fetch(self, x: Rows) -> Array:
-        """To the host, waiting for the device."""
+        """Copy x to the CPU's memory, once the device has computed it."""
 
     # Fixed shapes, for a backend that records its work. For any other these change nothing.
 

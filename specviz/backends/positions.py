@@ -19,7 +19,7 @@ def longrope_switch(config: Any) -> int | None:
 
 
 def _ropes(config: Any) -> list[dict[str, Any]]:
-    """One for the model, or one for each type of layer."""
+    """The rotary settings: one set for the model, or one for each type of layer."""
     given = getattr(config, "rope_parameters", None) or {}
     return [each for each in given.values() if isinstance(each, dict)] or [given]
 

@@ -20,7 +20,7 @@ class TorchOps(Ops):
         self.device = device
 
     def upload(self, values: Any) -> Tensor:
-        """From the host. MPS has no float64."""
+        """Copy an array to the device. MPS has no float64, so that becomes float32."""
         tensor = torch.from_numpy(np.asarray(values))
         narrow = self.device.type == "mps" and tensor.dtype == torch.float64
         return (tensor.float() if narrow else tensor).to(self.device)

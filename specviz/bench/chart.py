@@ -15,7 +15,7 @@ def chart(report: dict[str, Any]) -> str:
 
 
 def figure(report: dict[str, Any]) -> graph_objects.Figure:
-    """Each run's speedup is over the plain decoding that was timed beside it."""
+    """The Plotly figure of a report. Each run's speedup is over the plain decoding that was timed beside it."""
     plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.08)
     drafters = dict.fromkeys(run["name"].rpartition(", ")[0] for run in report["runs"])
     palette = dict(zip(drafters, cycle(colors.qualitative.D3)))

@@ -7,7 +7,7 @@ from typing import Any
 from specviz.bench import ranking
 from specviz.bench.plan import Plan, Question, Workload, variants
 from specviz.bench.report import ALL, Report
-from specviz.bench.stock import STOCK, Peer, PeerRun, transformers_peers
+from specviz.bench.stock import STOCK, Peer, PeerRun, Stock
 from specviz.decoding.prefill import PrefixCache
 from specviz.decoding.run import Run
 from specviz.decoding.runner import Runner
@@ -30,7 +30,7 @@ class _Answers:
 def measure(runner: Runner, prompts: Any, settings: Mapping[str, Any], stock: bool) -> Report:
     """`Engine.bench`. The command takes the same steps, with loading and a progress bar between them."""
     plan = Plan.make(runner, Workload.of(prompts), variants(settings), settings)
-    return bench(runner, plan, transformers_peers(runner, False, None) if stock else {}, [], lambda: None)
+    return bench(runner, plan, {STOCK: Stock(runner).run} if stock else {}, [], lambda: None)
 
 
 def bench(runner: Runner, plan: Plan, peers: dict[str, Peer], notes: list[str], advance: Callable[[], None]) -> Report:

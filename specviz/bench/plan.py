@@ -35,7 +35,7 @@ class Workload:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str] | None, column: str | None = None) -> Workload:
-        """With no path, our own prompts."""
+        """Read a file of prompts or, with no path, our own."""
         if path is None and column:
             raise SpecvizError("--column chooses a column of your own file; give that with --prompts.")
         file = prompt_files.read(ASSETS / "prompts.jsonl" if path is None else os.fspath(path), column)
@@ -44,7 +44,7 @@ class Workload:
 
     @classmethod
     def of(cls, given: Any) -> Workload:
-        """Whatever `Engine.bench` takes."""
+        """Read prompts in any form that `Engine.bench` takes."""
         if isinstance(given, str) and not os.path.exists(given):
             raise SpecvizError(f"There is no file {shown(given)}; check the path, or put a single prompt in a list.")
         if given is None or isinstance(given, str | os.PathLike):

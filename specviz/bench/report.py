@@ -34,7 +34,7 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 
 
 class Report:
-    """Shows as a table. `to_dict()` is bench.json."""
+    """A benchmark's results. It prints as a table, and `to_dict()` is bench.json."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         self._data, self._sections = data, _sections(data)

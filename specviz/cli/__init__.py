@@ -39,5 +39,5 @@ def _fail(message: str) -> None:
 
 
 def _drop_output() -> None:
-    """Python would try to write it again as it exits."""
+    """Discard output that could not be written, or Python would try again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

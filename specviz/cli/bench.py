@@ -1,28 +1,21 @@
 """`specviz bench`: run the benchmark and print its table."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import json
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.progress import Progress
 
 from specviz.bench.plan import Plan, Workload, variants
 from specviz.cli.arguments import given_settings
 from specviz.cli.terminal import load_runner
-from specviz.errors import SpecvizError, first_line
+from specviz.errors import SpecvizError
 from specviz.system import files
 from specviz.system.assets import PEERS, smaller_sibling
 from specviz.system.printing import console, printable
-
-if TYPE_CHECKING:
-    from specviz.bench.stock import Peer
-    from specviz.decoding.runner import Runner
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,6 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     runner = load_runner(arguments)
     from specviz.bench import chart
     from specviz.bench import measure as bench
+    from specviz.bench.stock import STOCK, Stock
 
     plan = Plan.make(runner, workload, compared, given)
     messages = console(stderr=True)
@@ -47,7 +41,12 @@ def run(arguments: argparse.Namespace) -> None:
         messages.print(printable(note))
     progress = Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal)
     with ExitStack() as stack, redirect_stdout(sys.stderr):  # a user's drafter may print
-        peers, missing = _peers(runner, arguments, plan.longest, stack)
+        if arguments.peers:
+            lineup = importlib.import_module(f"{PEERS}.lineup")
+            assistant = arguments.draft_model or smaller_sibling(runner.name)
+            peers, missing = lineup.all_peers(runner, assistant, plan.longest, stack)
+        else:
+            peers, missing = {STOCK: Stock(runner).run} if arguments.stock else {}, []
         stack.enter_context(progress)
         task = progress.add_task("Measuring", total=len(plan.questions))
         report = bench.bench(runner, plan, peers, missing, lambda: progress.update(task, advance=1, refresh=True))
@@ -62,30 +61,3 @@ def run(arguments: argparse.Namespace) -> None:
             files.write_text(out / "bench.html", chart.chart(report.to_dict()))
     if out:
         messages.print(printable(f"Wrote {out / 'bench.json'} and {out / 'bench.html'}."))
-
-
-def _peers(
-    runner: Runner, arguments: argparse.Namespace, longest: int, stack: ExitStack
-) -> tuple[dict[str, Peer], list[str]]:
-    """The peers that can run, and a note on any that cannot."""
-    from specviz.bench.stock import transformers_peers
-
-    if not (arguments.stock or arguments.peers):
-        return {}, []
-    assistant = arguments.draft_model or smaller_sibling(runner.name)
-    peers = transformers_peers(runner, arguments.peers, assistant)
-    if not arguments.peers:
-        return peers, []
-    missing = [] if assistant else ["The assistant model was left out: name a smaller model with --draft-model."]
-    name = "llama.cpp"
-    try:
-        theirs = importlib.import_module(f"{PEERS}.llama_cpp").LlamaCpp(runner, longest, stack)
-        peers |= theirs.peers()
-        if assistant:
-            name = "llama.cpp F16, draft model"
-            peers[name] = theirs.drafted_by(assistant)
-    except ImportError:
-        missing.append("llama.cpp was left out: install the `peers` extra.")
-    except SpecvizError as error:
-        missing.append(f"{name} was left out: {first_line(error)}.")
-    return peers, missing

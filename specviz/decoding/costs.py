@@ -15,17 +15,17 @@ _TYPICAL_EXTRA_TOKEN = 0.05  # of a pass, for when the clock must not decide
 _CHEAPEST_TOKEN = 0.015  # of a pass
 _REPEATS = 5
 _SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
-"""Either side of the steps that a CPU's tile, of six or twelve tokens, puts in the cost."""
+"""The pass sizes to time. A CPU's cost jumps after every six or twelve tokens, so sizes lie on both sides of those."""
 
 
 @dataclass(frozen=True)
 class Costs:
-    """In units of one plain pass."""
+    """What each part of a round costs, where a pass over one token costs 1."""
 
     passes: tuple[float, ...]
-    """passes[n] verifies n drafts."""
+    """passes[n] is the cost of the pass that verifies n drafts."""
     draft: float
-    """One call of the drafter."""
+    """The cost of one call of the drafter."""
     start: float = 0.0
     """Paid once by a round that drafts."""
     upkeep: float = 0.0
@@ -45,7 +45,7 @@ class Costs:
         return self.passes[size + 1] - self.passes[size] - (0 if size else self.step_up)
 
 
-class _Line:
+class _LinearFit:
     """Seconds as `fixed + each * x`, fitted to recent rounds.
 
     Rounds are noisy and alike in size, so the slope is held towards the expected proportions. `firmness`
@@ -57,7 +57,8 @@ class _Line:
 
     def __init__(self, fixed: float, each: float, firmness: float) -> None:
         self.fixed, self.each, self._expected, self._firmness = fixed, each, (fixed, each), firmness
-        self._weight, self._x, self._y, self._xx, self._xy = 0.0, 0.0, 0.0, 0.0, 0.0
+        self._weight = self._x = self._y = 0.0  # the rounds' total weight, and their weighted means
+        self._xx = self._xy = 0.0  # weighted sums of products about those means
 
     def add(self, x: float, seconds: float) -> None:
         y = min(seconds, self._STALL * (self.fixed + self.each * x))
@@ -79,9 +80,9 @@ class CostTracker:
 
     def __init__(self, costs: Costs, pass_seconds: float) -> None:
         self._shape = [cost - 1 for cost in costs.passes]
-        self._verify = _Line(pass_seconds, pass_seconds, firmness=0.3)
-        self._draft = _Line(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds, firmness=10)
-        self._commit = _Line(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
+        self._verify = _LinearFit(pass_seconds, pass_seconds, firmness=0.3)
+        self._draft = _LinearFit(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds, firmness=10)
+        self._commit = _LinearFit(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
 
     def after(self, seconds: Mapping[str, float], num_calls: int, num_drafts: int, num_tokens: int) -> Costs:
         self._verify.add(self._shape[num_drafts], seconds["verify"])
@@ -106,7 +107,7 @@ class CostModel:
         self._draft_seconds: dict[tuple[str, int | None], float] = {}
 
     def of(self, factory: DrafterFactory, settings: Settings) -> tuple[Costs, CostTracker | None]:
-        """The costs with this drafter, which is timed on first use, and what keeps them up to date in a run."""
+        """Return the starting costs with this drafter, and a tracker to update them. Its first use times it."""
         key, plain, tokens = (factory.name, settings.exit_layer), self.pass_seconds[0], self._tokens
         if factory.timed_at_load and key not in self._draft_seconds:
             drafter = factory.drafter(settings, tokens[0], len(tokens))

@@ -14,17 +14,17 @@ from specviz.inputs.settings import MAX_DRAFT_LENGTH
 
 
 class Policy(ABC):
-    """It asks the drafter, and keeps count of how often a round's first guess was right."""
+    """Decides how many tokens a round drafts. It also counts how often a round's first guess was right."""
 
     def __init__(self) -> None:
         self.num_guesses = self.num_right_guesses = 0
         self._first_guess: Guess | None = None
         self._num_calls = 0
-        """Of the drafter, in this round."""
+        """How often the drafter has been called in this round."""
 
     @abstractmethod
     def draft(self, drafter: Drafter, rule: Rule, position: int, max_depth: int) -> list[Draft]:
-        """Drafts for the text's `position` and on, each after its parent."""
+        """Return the drafts that follow a text of `position` tokens. A parent comes before its children."""
 
     def ask(self, drafter: Drafter, branches: Sequence[Branch]) -> list[Guess | None]:
         guesses = drafter.guess(branches)
@@ -35,13 +35,13 @@ class Policy(ABC):
         return guesses
 
     def learn(self, drafts: Sequence[Draft], num_accepted: int, next_token: int) -> None:
-        """Hear how those drafts fared, and the first token that the round committed."""
+        """Update the estimates from a finished round. `next_token` is the first token that it committed."""
         if self._first_guess is not None and self._first_guess.token_ids[0] == next_token:
             self.num_right_guesses += 1
         self._first_guess = None
 
-    def pay(self, seconds: Mapping[str, float]) -> None:
-        """Hear how long each phase of that round took."""
+    def learn_costs(self, seconds: Mapping[str, float]) -> None:
+        """Update the costs from the seconds that each phase of that round took."""
         self._num_calls = 0
 
 
@@ -63,7 +63,7 @@ class FixedChain(Policy):
 
 
 class AdaptivePolicy(Policy):
-    """What both automatic policies reckon with. Time is counted in plain passes, and gain in tokens.
+    """The estimates that `auto` drafts by. Cost is counted in plain passes, and gain in tokens.
 
     A draft's *path probability* is the chance that it is accepted along with all before it, which is also how many
     tokens it is expected to add. The draft pays if that beats what the run would have made of the same time.
@@ -90,18 +90,18 @@ class AdaptivePolicy(Policy):
 
     @property
     def rate(self) -> float:
-        """Recent tokens per unit of time. Drafting nothing is always to be had."""
+        """Tokens gained for each unit of cost lately, and never less than drafting nothing would gain."""
         recent = (self._tokens + self._PRIOR_TOKENS) / (self._time + self._PRIOR_PASSES)
         return max(1 / (1 + self.costs.upkeep), recent)
 
     @property
     def trust(self) -> float:
-        """Below 1 when this text keeps falling short of the drafter's promises."""
+        """A factor on the drafter's probabilities. It is below 1 if fewer drafts are accepted than they predict."""
         return min(1.0, (self._delivered + self._PRIOR_DELIVERED) / (self._promised + self._PRIOR_PROMISED))
 
     @property
     def typical_chance(self) -> float:
-        """What to expect of a draft that has not been guessed yet."""
+        """The expected chance that a draft is accepted, before the drafter has been asked for it."""
         return (self._first_chances + self._PRIOR_CHANCE) / (self._first_guesses + 1)
 
     def worth_starting(self) -> bool:
@@ -129,8 +129,8 @@ class AdaptivePolicy(Policy):
     def worth_checking(self, path_prob: float, num_drafts: int) -> bool:
         return path_prob > self.rate * self.costs.extra_token(num_drafts)
 
-    def settle(self, drafts: list[Draft], expected: float) -> list[Draft]:
-        """Each draft repays its own price, but together they must repay the step up too, or none is checked.
+    def all_or_none(self, drafts: list[Draft], expected: float) -> list[Draft]:
+        """Return the drafts, or none if together they are not `expected` to repay the larger pass.
 
         The rejection rule's fixed costs have no step up, so nothing that it has drawn is ever dropped here.
         """
@@ -150,10 +150,10 @@ class AdaptivePolicy(Policy):
         self._idle_rounds += 1
         self._num_drafts, self._num_tokens = len(drafts), num_accepted + 1
 
-    def pay(self, seconds: Mapping[str, float]) -> None:
+    def learn_costs(self, seconds: Mapping[str, float]) -> None:
         if self._tracker:
             self.costs = self._tracker.after(seconds, self._num_calls, self._num_drafts, self._num_tokens)
-        super().pay(seconds)
+        super().learn_costs(seconds)
 
 
 class AutoChain(AdaptivePolicy):
@@ -177,7 +177,7 @@ class AutoChain(AdaptivePolicy):
                 break
             drafts.append(Draft((*branch, token), depth - 1, guess))
             expected += path_prob
-        return self.settle(drafts, expected)
+        return self.all_or_none(drafts, expected)
 
 
 @dataclass(frozen=True)
@@ -216,10 +216,10 @@ class AutoTree(AdaptivePolicy):
             }
         index_of = {node.draft.branch: index for index, node in enumerate(chosen)}
         drafts = [replace(node.draft, parent=index_of.get(node.draft.branch[:-1], ROOT)) for node in chosen]
-        return self.settle(drafts, sum(node.path_prob for node in chosen))
+        return self.all_or_none(drafts, sum(node.path_prob for node in chosen))
 
     def _best(self, nodes: list[_Node]) -> list[_Node]:
-        """A child is never likelier than its parent, so any number of the likeliest nodes form a tree."""
+        """Keep as many of the likeliest nodes as pay. They form a tree, since no child is likelier than its parent."""
         ranked = sorted(nodes, key=lambda node: -node.path_prob)[:MAX_TREE_SIZE]
         rate = self.rate
         gains = (node.path_prob - rate * self.costs.extra_token(size) for size, node in enumerate(ranked))

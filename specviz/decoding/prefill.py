@@ -14,14 +14,14 @@ from specviz.drafters.base import Observer
 
 @dataclass(frozen=True)
 class Prefix:
-    """Text that the target model has read."""
+    """The result of a prefill: the KV cache of a text, its hidden states, and the logits that follow it."""
 
     kv_cache: KVCache
     chunks: list[tuple[int, Rows]]
     """How many tokens each pass read, and their hidden states: [tokens, layers, width], or None."""
     layer_ids: LayerIds
     logits: Logits
-    """For the next token."""
+    """The logits for the token after the text, [1, vocabulary]."""
     seconds: float
 
     def show_to(self, drafter: Observer, tokens: list[int], model: Model) -> Generator[None, None, float]:
@@ -63,7 +63,7 @@ class PrefixCache:
         self._entries: OrderedDict[tuple[Model, Hashable, tuple[int, ...]], Prefix] = OrderedDict()
 
     def of(self, owner: Hashable) -> PrefixCache:
-        """One visitor's part of it. A hit on another's prompt would reveal that somebody had sent it."""
+        """Return one visitor's own part of the cache. A hit on another's prompt would reveal that it had been sent."""
         own = copy.copy(self)
         own._owner = owner
         return own

@@ -20,7 +20,7 @@ _ORIGINS: tuple[Origin, ...] = ("template", "prompt", "template", "answer")
 
 
 class Recorder:
-    """It follows one text, from the tokens that it has so far."""
+    """Turns each round's `Outcome` into the `Round` that a trace holds. One recorder follows one text."""
 
     def __init__(self, target: LoadedModel, sampler: Sampler, text: Text) -> None:
         self._tokenizer, self._sampler, self._device = target.tokenizer, sampler, str(target.model.device)
@@ -125,7 +125,7 @@ class Recorder:
 
 
 def _likeliest(probs: dict[int, float]) -> list[int]:
-    """Those under a thousandth of the likeliest are left out."""
+    """The likeliest tokens, leaving out any with under a thousandth of the best one's probability."""
     ranked = sorted(probs, key=lambda token: -probs[token])[:_SHOWN]
     return [token for token in ranked if not probs[token] < probs[ranked[0]] * 1e-3]
 

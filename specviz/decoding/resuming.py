@@ -15,7 +15,7 @@ from specviz.traces.trace import Round, Trace
 
 @dataclass(frozen=True)
 class Resume:
-    """What a run goes on from."""
+    """The tokens and rounds that a resumed run starts with."""
 
     token_ids: list[int] = field(default_factory=list)
     drafter_has_paid: bool = False
@@ -26,7 +26,7 @@ class Resume:
 
 
 def inherited(trace: Trace, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The trace's settings, but for those that the user gives."""
+    """Return the trace's settings, overridden by those that the user gives."""
     settings = dict(trace.settings)
     if given.get("draft_length") not in (None, "auto") or given.get("rule") == "rejection":
         settings.pop("tree", None)

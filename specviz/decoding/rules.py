@@ -33,7 +33,7 @@ class Choice:
 
 
 Choices = Callable[[int], Choice]
-"""By row of the verifying pass. Ask in order along one branch, and stop at the first that is not a draft."""
+"""The model's choice at each row of the verifying pass. Ask in order along one branch, until one is not a draft."""
 
 
 class Rule(Protocol):

@@ -32,10 +32,10 @@ from specviz.traces.trace import DraftTable, Round, Trace
 
 
 class Run:
-    """Making one checks its input and does no work; `steps` does the work."""
+    """One prompt's generation. The constructor only checks the input, and `steps` does the work."""
 
     _text: Text
-    """As of the last whole round."""
+    """The text as the last finished round left it, so that a failure in mid-round loses nothing."""
     _rounds: list[Round]
     _drafter_has_paid: bool
 
@@ -48,7 +48,7 @@ class Run:
         function: Function | None = None,
         prefix_cache: PrefixCache | None = None,
     ) -> None:
-        """`function` drafts, if there is one."""
+        """`function` is the user's own drafter, if they gave one."""
         forks.check()
         self.runner = self._began_on = runner
         self.prompt, self.settings, self._function = prompt, runner.completed(settings, function), function
@@ -66,7 +66,7 @@ class Run:
 
     @classmethod
     def of(cls, runner: Runner, asked: Any, given: Mapping[str, Any], earlier: Any = None) -> Run:
-        """From a prompt and settings as a user gave them, and perhaps a trace, or its dict, to go on from."""
+        """Make a run from a user's unchecked prompt and settings. `earlier` is a trace, or its dict, to resume."""
         if earlier is not None and not isinstance(earlier, Trace):
             earlier = reading.from_dict(earlier, "resume")
         settings, function = catalogue.parse(given if earlier is None else resuming.inherited(earlier, given))
@@ -86,7 +86,7 @@ class Run:
                 except StopIteration:
                     return
                 except RuntimeError as error:
-                    if not (reason := self.runner.blame_gpu(error)):
+                    if not (reason := self.runner.gpu_fault(error)):
                         raise
                     steps, step, failed_before = self._decode_again(reason, failed_before), None, True
             yield step
@@ -128,7 +128,7 @@ class Run:
             owed = 0.0 if self._drafter_has_paid else drafter_seconds
             self._rounds.append(recorder.record(text, outcome, seconds, plain, owed))
             self._text, self._drafter_has_paid = text.copy(), self._drafter_has_paid or bool(self.settings.draft_length)
-            self._drafter_notes = self.factory.doubts(settings, *speculation.first_guesses)
+            self._drafter_notes = self.factory.mismatch_notes(settings, *speculation.first_guesses)
             yield self._rounds[-1]
         self._speculation = None  # its KV caches go back to their pool
 

@@ -50,7 +50,7 @@ class Runner:
         self.gpu_lost: str | None = None
         """Why the GPU no longer answers. Only a new process can have it back."""
 
-        self.drafters, self._unfit = catalogue.equip(setup)
+        self.drafters, self._unfit = catalogue.factories_for(setup)
         default = next(iter(self.drafters.values()))
         if setup.heads and not default.uses_given_heads:
             raise SpecvizError(
@@ -79,7 +79,7 @@ class Runner:
 
     @classmethod
     def load(cls, spec: Spec, progress: Progress = lambda _: None) -> Runner:
-        """What was not asked for by name gives way, with a note: the GPU to the CPU, a backend to transformers'."""
+        """Load a model. If a GPU or backend that we chose fails, use the CPU or transformers, with a note."""
         forks.check()
         setup = load_setup(spec, progress)
         spec, model = replace(spec, model=setup.target.name), setup.target.model
@@ -144,7 +144,7 @@ class Runner:
         factory.prepare(settings)
         return factory
 
-    def blame_gpu(self, error: RuntimeError) -> str | None:
+    def gpu_fault(self, error: RuntimeError) -> str | None:
         """What is wrong with the GPU, if it caused this error and the CPU can stand in."""
         if self.model.device.type == "cpu" or self._spec is None:
             return None

@@ -39,7 +39,7 @@ class Speculation:
         """Extend the text by one round. Return what happened, and the seconds of each phase."""
         watch = Stopwatch(self._model)
         outcome = speculative_round(text, self._kv_cache, self._drafter, self._policy, self._rule, watch.lap)
-        self._policy.pay(watch.laps)
+        self._policy.learn_costs(watch.laps)
         watch.lap("policy")
         return outcome, watch.laps
 

@@ -17,7 +17,7 @@ from specviz.loading.setup import LoadedModel
 from specviz.traces.trace import Divergence
 
 _ONE_AT_A_TIME = threading.RLock()
-"""A user's drafter may itself call an engine, so one thread may take it twice."""
+"""Held during timed work. It is reentrant, because a user's drafter may itself call an engine."""
 
 
 @contextmanager
@@ -53,7 +53,7 @@ class Stopwatch:
 @dataclass(frozen=True)
 class PlainStretch:
     seconds: list[float]
-    """One for each token."""
+    """The time of each token's plain step."""
     matches: bool | None
     divergence: Divergence | None
 

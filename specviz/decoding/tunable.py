@@ -28,7 +28,7 @@ NUM_TIMED_ROUNDS = 5 * len(_LENGTHS)
 
 
 def length_to_time(num_timed: int) -> int:
-    """Long and short lengths take turns, so that a slow spell or a late position favours none."""
+    """The next draft length to time. Long and short ones alternate, so that a slow spell favours neither."""
     return (MAX_DRAFT_LENGTH + _STRIDE * num_timed) % len(_LENGTHS)
 
 
@@ -79,7 +79,7 @@ def draft_everywhere(
 
 
 def table(chains: list[Chain], timed: Sequence[Round]) -> DraftTable:
-    """Each round counts against the plain steps that ran just after it, so the machine's slow spells cancel."""
+    """Make the draft table. Each round's time is scaled by the plain steps beside it, which cancels slow spells."""
     plain_seconds = median(seconds for round_ in timed for seconds in round_.plain_token_seconds or ())
     by_size: dict[int, list[list[float]]] = {}
     for round_ in timed:

@@ -42,7 +42,7 @@ class Observer(Protocol):
 
 class Drafter(Observer, Protocol):
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
-        """What follows each branch, or None for no idea. They are of one length, and their parents came before."""
+        """Guess the token after each branch, or give None. All are of one length, and come after their parents."""
 
 
 class NoDrafter:
@@ -71,11 +71,11 @@ class DrafterFactory(ABC):
     label: str
     """A few words that complete "drafted by"."""
     explanation: str
-    """One sentence."""
+    """One sentence on how it works, for the page."""
     rank: ClassVar[int]
-    """The lowest that fits is the default, unless another uses the heads that were given."""
+    """Of the drafters that fit a model, the lowest rank is the default, unless another uses the heads given."""
     typical_cost: ClassVar[float] = 0.3
-    """Of one draft, in passes, for when the clock must not decide."""
+    """The assumed cost of one draft, in passes. `rejection` uses it, since timing must not change its text."""
     at_once: ClassVar[bool] = False
     """Whether a round's first guess does the work for all its drafts."""
     guesses_to_judge: ClassVar[int] = 8
@@ -94,12 +94,12 @@ class DrafterFactory(ABC):
 
     @abstractmethod
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> Drafter:
-        """For one text of up to `max_length` tokens. This runs on speculation's clock."""
+        """Make a drafter for one text of up to `max_length` tokens. The time counts against speculation."""
 
     def prepare(self, settings: Settings) -> None:  # noqa: B027
         """Do whatever these settings need once, or raise `Unfit`. This runs before any clock starts."""
 
-    def doubts(self, settings: Settings, num_right: int, num_guesses: int) -> list[str]:
+    def mismatch_notes(self, settings: Settings, num_right: int, num_guesses: int) -> list[str]:
         """A note for the trace if its first guesses were almost never right. The text is right all the same."""
         # A drafter that reads hidden states was trained on them. A very hot text is beyond any drafter.
         judged = self.layer_ids and settings.temperature <= 1 and num_guesses >= self.guesses_to_judge

@@ -27,7 +27,7 @@ FACTORIES = _discover()
 
 
 def parse(given: Mapping[str, Any]) -> tuple[Settings, Function | None]:
-    """Settings whose drafter is one of these, or else a user's function, which is returned beside its name."""
+    """Check a user's settings. Their `drafter` is a name from this catalogue, or a function, which is returned too."""
     if not callable(function := given.get("drafter")):
         return settings.parse(given, FACTORIES), None
     if (name := name_of(function)) in FACTORIES:
@@ -35,7 +35,7 @@ def parse(given: Mapping[str, Any]) -> tuple[Settings, Function | None]:
     return settings.parse({**given, "drafter": name}), function
 
 
-def equip(setup: Setup) -> tuple[dict[str, DrafterFactory], dict[str, str]]:
+def factories_for(setup: Setup) -> tuple[dict[str, DrafterFactory], dict[str, str]]:
     """The factories that fit the model, the default first, and why each of the others does not."""
     ready, unfit = [], {}
     for name, factory in FACTORIES.items():

@@ -53,7 +53,7 @@ def from_file(place: str) -> Function:
 
 
 def _cause(error: BaseException) -> str:
-    """With its line in the user's file, since the command line and the page show no traceback."""
+    """Describe the error with its line in the user's file, since the command line and the page show no traceback."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "runpy" not in frame.filename]
     lines = [frame.lineno for frame in frames if frame.filename == frames[0].filename]
     where = f" on line {lines[-1]}" if lines else ""
@@ -61,7 +61,7 @@ def _cause(error: BaseException) -> str:
 
 
 class UsersFunction(DrafterFactory):
-    """It has no rank, so the catalogue leaves it out."""
+    """The factory for a user's own function. It has no rank, so the catalogue leaves it out."""
 
     explanation = "The user’s own function reads the text so far, and guesses what follows."
     typical_cost = 0.05

@@ -32,7 +32,7 @@ class Heads(TrainedFactory):
     typical_cost = 0.06
     stored_as = ("chained",)
 
-    def lay_out(self, head: Head) -> None:
+    def load_weights(self, head: Head) -> None:
         model = self.model
         self.layer_ids, self.vocabulary = head.layer_ids(model.middle_layer), head.vocabulary.numpy()
         self.num_candidates = min(NUM_CANDIDATES, len(self.vocabulary))
@@ -43,11 +43,8 @@ class Heads(TrainedFactory):
             from specviz.backends.tuned import chained_head
             from specviz.heads.chained_tuned import packed
 
-            self.kernels, self.weights, self.embed = (
-                chained_head,
-                packed(head, model),
-                model.ops.lookup(model.embedding),
-            )
+            self.kernels, self.weights = chained_head, packed(head, model)
+            self.embed = model.ops.lookup(model.embedding)
         else:
             from specviz.heads.chained_torch import TorchHead
 
@@ -57,7 +54,7 @@ class Heads(TrainedFactory):
         return (_OnTuned if self.model.backend == "tuned" else _OnTorch)(self, first_token, max_length)
 
     def guesses(self, token_ids: Array, probs: Array, copied: Rows, followers: Array) -> list[Guess]:
-        """One for each row of [rows, candidates]. `copied` is [rows, slots], and `followers` each slot's next token."""
+        """Make a guess from each row of [rows, candidates]. `copied` is [rows, slots], and `followers` [slots]."""
 
         def source_of(row: int, token: int) -> int | None:
             """A token counts as copied if most of its probability came from the pointer."""
@@ -78,7 +75,8 @@ class HeadsDrafter(ABC):
     def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
         self.layer_ids, self._heads, self._ops = heads.layer_ids, heads, heads.model.ops
         num_slots = self._ops.room_for(max_length)
-        self._matches, self._length = SuffixMatches(first_token), 0
+        self._text, self._length = np.full(num_slots + 1, first_token), 0
+        """The tokens, and how many slots are filled."""
         self._token_of = np.concatenate([heads.vocabulary, np.zeros(num_slots, int)])
         self._column_of, self._columns = heads.column_of.copy(), np.zeros(num_slots, int)
         self._carried: dict[Branch, Rows] = {}
@@ -89,9 +87,8 @@ class HeadsDrafter(ABC):
             if self._column_of[token] < 0:
                 self._column_of[token] = len(self._heads.vocabulary) + slot
                 self._token_of[self._column_of[token]] = token
-            self._columns[slot] = self._column_of[token]
+            self._text[slot + 1], self._columns[slot] = token, self._column_of[token]
         self._first_input = self._compute_kv(hidden_states, np.array(tokens))
-        self._matches.extend(tokens)
         self._length, self._carried = self._length + len(tokens), {}
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
@@ -99,7 +96,7 @@ class HeadsDrafter(ABC):
         carried, best, copied = self._step(x, branches)
         self._carried.update({branch: carried[row : row + 1] for row, branch in enumerate(branches)})
         columns, probs = unpack_top(self._ops.fetch(best))
-        return [*self._heads.guesses(self._token_of[columns], probs, copied, self._matches.followers)]
+        return [*self._heads.guesses(self._token_of[columns], probs, copied, self._text[1 : self._length + 1])]
 
     @abstractmethod
     def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:
@@ -111,7 +108,7 @@ class HeadsDrafter(ABC):
 
 
 class _OnTuned(HeadsDrafter):
-    """Each job is one compiled call."""
+    """The head on the tuned CPU backend, where filling its KV cache and drafting are one compiled call each."""
 
     def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
         super().__init__(heads, first_token, max_length)
@@ -125,14 +122,12 @@ class _OnTuned(HeadsDrafter):
     def _step(self, x: Rows, branches: Sequence[Branch]) -> tuple[Rows, Rows, Rows]:
         heads, tokens = self._heads, np.array(branches, np.int64)
         embeddings = heads.embed(tokens[:, -1]) if branches[0] else x
-        text, matches, count = self._matches.tokens, self._matches.lengths(()), heads.num_candidates
-        return heads.kernels.step(
-            heads.weights, self._kv_cache, x, embeddings, tokens, text, matches, self._columns, count
-        )
+        text, count = self._text[: self._length + 1], heads.num_candidates
+        return heads.kernels.step(heads.weights, self._kv_cache, x, embeddings, tokens, text, self._columns, count)
 
 
 class _Device:
-    """The device's side of one text. Each method is one replay."""
+    """One text's KV cache, and the work on it. On a GPU, each method is replayed as one CUDA graph."""
 
     def __init__(self, network: TorchHead, ops: Ops, num_slots: int) -> None:
         self._network, self._ops = network, ops
@@ -154,10 +149,12 @@ class _OnTorch(HeadsDrafter):
     def __init__(self, heads: Heads, first_token: int, max_length: int) -> None:
         super().__init__(heads, first_token, max_length)
         ops, num_slots = self._ops, len(self._columns)
+        self._matches = SuffixMatches(first_token)
         self._device = ops.borrow(self, (heads, num_slots), lambda: _Device(heads.network, ops, num_slots))
         self._device.kv_cache.zero_()  # a mask hides any number that another text left, but not a NaN
 
     def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:
+        self._matches.extend(tokens.tolist())
         ops, positions = self._ops, self._length + np.arange(len(tokens))
         pairs = np.array([ops.padded(tokens), ops.padded(positions)])
         return self._device.replay(self._device.compute_kv, ops.padded(hidden_states), pairs)[0]

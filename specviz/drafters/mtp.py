@@ -31,13 +31,13 @@ class Mtp(DrafterFactory):
         try:
             if layers := mtp.find(setup.target):
                 self.layers = layers
-                self._rehearse()
+                self._try_every_layer()
         except Exception as error:  # each architecture fails in its own way, and the model can still run without them
             raise Unfit(f"The multi-token layers of {setup.target.name} cannot run ({first_line(error)}).") from error
         if not layers:
             raise Unfit(f"{setup.target.name} comes with no multi-token layers that specviz knows.")
 
-    def _rehearse(self) -> None:
+    def _try_every_layer(self) -> None:
         """Draft once with every layer, so that one which cannot run fails at load."""
         drafter = MtpDrafter(self)
         hidden_states = self.model.new_kv_cache(2).prefill([0, 0], self.layer_ids).hidden_states

@@ -31,7 +31,7 @@ class Parallel(TrainedFactory):
     at_once = True
     stored_as = ("residual", "layers")
 
-    def lay_out(self, head: ResidualHeads | Layer) -> None:
+    def load_weights(self, head: ResidualHeads | Layer) -> None:
         from specviz.heads.layers import Layer, Sublayers, rotary_tables
         from specviz.heads.residual import Residual
 
@@ -112,7 +112,7 @@ class ParallelDrafter:
         self._length, self._guesses = self._length + len(hidden_states), []
 
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
-        """Only a branch's length matters: a head never hears what was drafted before it."""
+        """Only a branch's length matters, since a parallel head does not see the tokens drafted before its own."""
         if not self._guesses:
             columns, probs = unpack_top(self._heads.model.ops.fetch(self._text.likeliest(self._length)))
             token_ids, chances = self._heads.vocabulary[columns], self._heads.calibration.apply(probs)

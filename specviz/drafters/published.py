@@ -20,7 +20,7 @@ _CLEAR_LEAD = 0.01  # in chance of acceptance; any less is no evidence against t
 
 
 class PublishedFactory(DrafterFactory):
-    """Its module in `heads` gives the head, or two where the configuration can be read in two ways."""
+    """Loads EAGLE-3 or DFlash heads. Where their configuration can be read in two ways, both readings are tried."""
 
     uses_given_heads = True
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class TrainedFactory(DrafterFactory):
     stored_as: ClassVar[tuple[str, ...]]
-    """Its values of `factory` in heads.json."""
+    """The kinds of head, as heads.json names them, that this drafter runs."""
     guesses_to_judge = 32  # ours are weaker than published heads, and have recognised their model by its weights
 
     def __init__(self, setup: Setup, stored: Stored | None = None) -> None:
@@ -30,8 +30,8 @@ class TrainedFactory(DrafterFactory):
             )
         stored, self.uses_given_heads = found
         self.calibration = stored.calibration
-        self.lay_out(stored.head)
+        self.load_weights(stored.head)
 
     @abstractmethod
-    def lay_out(self, head: Any) -> None:
+    def load_weights(self, head: Any) -> None:
         """Move the weights into the model's backend."""

@@ -66,7 +66,7 @@ class BlockKVCache:
         self.rotary = ops.constant(angles.cos() * layout.amplitude), ops.constant(angles.sin() * layout.amplitude)
 
     def clear(self) -> None:
-        """A mask hides any number that another text left, but not a NaN."""
+        """Zero it for a new text. A mask would hide any number that the last text left, but not a NaN."""
         self.entries[:] = 0
 
 

@@ -19,7 +19,7 @@ _WORTH_QUANTIZING = 200_000  # weights; a smaller product is mostly overhead, wh
 
 
 def packed(head: Head, model: Model) -> Weights:
-    """A step waits for its weights, which the model's pass has pushed out of the caches. 8 bits halve that wait."""
+    """Pack the head's weights, the large ones in 8 bits: a step mostly waits for them to come from memory."""
     may_quantize = HAS_BYTE_DOT and head.shape.size is not None  # heads of format 1 draft as they were stored
 
     def matrix(tensor: Tensor) -> Any:

@@ -24,7 +24,7 @@ _KNOWN_OPTIONS = re.compile(
 
 
 def readings(heads: Published) -> list[DFlashHead]:
-    """Gemma scales its embedding. Makers differ on whether heads that state no scale do so too, so both are given."""
+    """The head under each reading of its configuration: makers differ on scaling the embedding as Gemma does."""
     options = heads.config.get("dflash_config") or {}
     if unknown := [name for name, value in options.items() if value and not _KNOWN_OPTIONS.fullmatch(name)]:
         raise ValueError(f"their dflash_config asks for {unknown[0]}")

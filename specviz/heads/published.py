@@ -185,7 +185,7 @@ def _config(folder: Path) -> dict[str, Any]:
 
 
 def _tensors(folder: Path) -> dict[str, Tensor]:
-    """Training's own files, such as an optimiser's state, may lie beside the weights."""
+    """Read the heads' weights, and not any of training's own files beside them, such as an optimiser's state."""
     if not (paths := sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors"))):
         raise SpecvizError(
             f"The heads in {folder} have no safetensors weights. A pickle, such as pytorch_model.bin, can run code "

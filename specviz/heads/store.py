@@ -50,7 +50,7 @@ def _narrowed(head: Network) -> dict[str, torch.Tensor]:
 
 
 def save(stored: Stored, folder: Path, loaded: LoadedModel, recipe: dict[str, Any], report: dict[str, Any]) -> None:
-    """Shards are named by their content and the manifest comes last, so older heads stay whole until then."""
+    """Write the heads. Shards are named by content and the manifest comes last, so old heads stay whole till then."""
     hashes, replaced = {}, list[str]()
     with suppress(SpecvizError, KeyError, TypeError):
         replaced = [Path(name).name for name in _manifest(folder)["files"]]

@@ -23,7 +23,7 @@ class Calibration:
     """Bends a head's odds to match how often it is right: odds**slope * e**shift."""
 
     LIMITS: ClassVar = 1e-9, 1 - 1e-4
-    """Of the probabilities that it takes, so that their odds are finite."""
+    """Probabilities are clipped to this range, so that their odds are finite."""
     slope: float = 1.0
     shift: float = 0.0
 
@@ -35,6 +35,6 @@ class Calibration:
 
 
 def rotary_frequencies(head_size: int) -> Array:
-    """A chained head's, as [head_size / 2]. Half stay still, so that they match by content at any distance."""
+    """A chained head's rotary frequencies, [head_size / 2]. Half are 0, so that they match content at any distance."""
     steps = np.arange(head_size // 2, dtype=np.float32)
     return np.where(steps < head_size // 4, _ROTARY_BASE ** (-steps / (head_size // 4)), 0).astype(np.float32)

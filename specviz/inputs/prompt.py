@@ -19,17 +19,17 @@ class TooLong(SpecvizError):
 
 @dataclass(frozen=True)
 class Prompt:
-    """Checked and tokenised, once."""
+    """A prompt that has been checked and tokenised."""
 
     text: str
-    """For a chat, its last user turn."""
+    """The prompt as given or, for a chat, its last user turn."""
     messages: Messages | None
     token_ids: list[int]
     notes: tuple[str, ...] = ()
 
 
 def check(given: Any, settings: Settings) -> str | Messages:
-    """All that can be checked without a model."""
+    """Check all that can be checked without a model, and return a copy that a trace can hold."""
     if isinstance(given, str):
         return _text(given, "The prompt")
     if not isinstance(given, list | tuple):
@@ -76,7 +76,7 @@ def last_user_turn(messages: Messages) -> str:
 
 
 def num_characters(prompt: str | Messages, settings: Settings) -> int:
-    """Enough to refuse a huge prompt without tokenising it."""
+    """The prompt's size, by which a huge one is refused without being tokenised."""
     values: list[Any] = (
         [prompt] if isinstance(prompt, str) else [item for each in prompt for item in (*each, *each.values())]
     )

@@ -63,7 +63,7 @@ Words = Annotated[str, AfterValidator(lambda text: text.encode() and text), Fiel
 
 
 class Settings(BaseModel):
-    """Each description completes "... must be"."""
+    """A run's settings. Each field's description completes the error message "... must be"."""
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
 
@@ -118,7 +118,7 @@ class Settings(BaseModel):
         return self.rule == "coupled" or self.temperature == 0
 
     def changed(self, **values: Any) -> Settings:
-        """For values that are known to be good."""
+        """A copy with these values, which are not checked."""
         return self.model_copy(update=values)
 
     def to_dict(self) -> dict[str, Any]:

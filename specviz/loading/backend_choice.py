@@ -28,7 +28,7 @@ class Backend:
     unfit: Callable[[Any, torch.device, torch.dtype], str | None]
     """Why it cannot run a model of this configuration."""
     build: Callable[[Any, torch.dtype, Read], Model]
-    """Raises if the result does not agree with transformers."""
+    """Make the backend's model, and raise if it does not agree with transformers."""
     doing: str
 
 

@@ -66,7 +66,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def responds(device: torch.device) -> bool:
-    """Most CUDA errors are sticky: after one, every call fails until the process ends."""
+    """Whether the device still works. After most CUDA errors, every call fails until the process ends."""
     try:
         return bool(torch.ones(1, device=device).add(1).item() == 2)
     except (RuntimeError, AssertionError) as error:

@@ -20,7 +20,7 @@ _fetched: dict[tuple[str, ...], Path] = {}
 
 
 def fetch(name: str, patterns: list[str] = MODEL_FILES, progress: Downloaded = lambda *_: None) -> Path:
-    """A folder stands for itself. If the hub is out of reach, a cached copy will do."""
+    """Return the local folder of a hub id, or the folder given. If the hub is out of reach, a cached copy will do."""
     if name == BYTE_MODEL:
         return ASSETS / "models" / name
     try:
@@ -42,7 +42,7 @@ def fetch(name: str, patterns: list[str] = MODEL_FILES, progress: Downloaded = l
 
 
 def is_cached(name: str) -> bool:
-    """For a model whose weights are one file."""
+    """Whether a model whose weights are one file has been downloaded."""
     return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from specviz.loading.tokenizer import Tokenizer
 
 Progress = Callable[[str], None]
-"""Hears the name of each stage of a load."""
+"""Is called with the name of each stage of a load."""
 Location = str | os.PathLike[str]
 
 
@@ -57,7 +57,7 @@ class LoadedModel:
         return Sampler(settings, len(self.model.lm_head), rules)
 
     def is_the_model_of(self, fingerprint: Sequence[float]) -> bool:
-        """The tolerance lets through the same weights loaded in half precision."""
+        """Whether heads with this fingerprint were trained on this model, in any precision."""
         same_size = len(fingerprint) == len(self.fingerprint)
         return same_size and all(
             abs(a - b) <= 1e-4 + 0.01 * abs(b) for a, b in zip(fingerprint, self.fingerprint, strict=True)

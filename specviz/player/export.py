@@ -69,7 +69,7 @@ mount(JSON.parse(document.getElementById("specviz-data").textContent));
 
 
 def _modules(entry: str) -> dict[str, str]:
-    """It and all that it imports, as data URLs. Those have no folder, so each import becomes a name in this map."""
+    """A module and all its imports, as data URLs. Those have no folder, so each import becomes a name in this map."""
     modules, wanted = {}, [entry]
     for name in wanted:
         source = resources.text(name)

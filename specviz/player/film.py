@@ -71,7 +71,7 @@ def _film_compact(trace: dict[str, Any]) -> list[bytes]:
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    """The system's, or else Playwright's own."""
+    """Start the system's Chromium, or else Playwright's own."""
     found = next(filter(None, map(shutil.which, _BROWSERS)), None)
     with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=found, args=_QUIET)) as browser:
         yield browser
@@ -94,7 +94,7 @@ def film(page: Page) -> Iterator[bytes]:
 
 
 def write_gif(frames: Sequence[bytes], path: Path) -> None:
-    """It loops, and rests on the last frame. All share one palette, so that only what changes need be stored."""
+    """Write a looping GIF that rests on its last frame. Frames share a palette, so that only changes are stored."""
     stills, durations = zip(*((frame, _FRAME_MS * len(list(same))) for frame, same in groupby(frames)), strict=True)
     palette = _palette([_image(still) for still in stills[:: -(len(stills) // 12 + 1)]])
     images = (_in_palette(_image(still), palette) for still in stills)

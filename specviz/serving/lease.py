@@ -56,7 +56,7 @@ def study_duration(num_models: int, num_bytes: int) -> int:
 
 
 def duration(request: Request, findings: Findings | None, num_bytes: int) -> int:
-    """Seconds enough for the run at its slowest. A visitor with less quota left is refused, so ask for no more.
+    """The seconds of GPU to ask for: the run's at its slowest, and no more, since they must fit the visitor's quota.
 
     `num_bytes` are the weights of every parked model, since the platform moves them all.
     """

@@ -16,7 +16,7 @@ STARTED = -1
 class Request:
     kind: Kind
     model: str | None = None
-    """None is the host's default."""
+    """The model's name, or None for the host's default."""
     prompt: str | Messages = ""
     settings: Settings = field(default_factory=Settings)
     resume: list[int] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Request:
 
 
 class Status(TypedDict):
-    """What the request is waiting for. No text means nothing."""
+    """What the request is waiting for. With no text, the wait is over."""
 
     type: Literal["status"]
     text: str
@@ -66,7 +66,7 @@ class Ready(TypedDict):
     hardware: str
     dtype: str
     drafters: list[str]
-    """The default first."""
+    """The drafters that fit the model, with the default first."""
     layers: int
     notes: list[str]
     gpu: NotRequired[str]

@@ -26,7 +26,7 @@ class Admit:
 
 
 Job = Generator[Message | Wait | Admit | None, None, None]
-"""Each step is short, and may yield a message for the job's visitor."""
+"""One request's work, as a generator. Each step is short, and may yield a message for the visitor."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ def error_message(error: Exception) -> Failure:
 
 
 class Scheduler:
-    """The job that has had the least time goes next, so long steps cannot crowd out short ones."""
+    """Runs jobs a step at a time. The one with the least time so far goes next, so none can crowd out another."""
 
     def __init__(self, limits: Limits, send: Callable[[int, Message | None], None]) -> None:
         """`send(job_id, None)` marks the end of a job."""

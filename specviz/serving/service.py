@@ -92,7 +92,7 @@ class Service:
         self._replace_worker(retired=self.process.exitcode == 0)
 
     def _replace_worker(self, retired: bool) -> None:
-        """A worker that retired began none of the open jobs. One that died may have been killed by any of them."""
+        """Start a new worker. One that retired had begun none of the open jobs; one that died may have died of any."""
         stopped = SpecvizError("The engine stopped unexpectedly; try again, and it will restart.")
         with self._lock:
             left, self._open = self._open, {}

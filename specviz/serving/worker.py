@@ -30,7 +30,7 @@ class Worker:
         self._pool = ModelPool(host)
 
     def serve(self, is_wanted: Callable[[], bool]) -> None:
-        """After losing its GPU it ends its runs on the CPU and returns, since only a new process can have it back."""
+        """Serve requests. If the GPU is lost, finish the runs on the CPU and return, for a new process to take over."""
         self._send(STARTED, None)
         while is_wanted():
             self._pool.load_next(between_stages=self._serve_for)

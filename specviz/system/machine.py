@@ -24,7 +24,7 @@ def cpu_share(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """In bytes. A container reports the host's, and is killed at its own limit."""
+    """The memory that we may use, in bytes. A container reports the host's, but is killed at its own limit."""
     limits = [int(psutil.virtual_memory().total)]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):

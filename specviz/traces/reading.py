@@ -14,7 +14,7 @@ from specviz.traces.trace import FORMAT, DraftTable, Round, Trace
 
 MAX_NESTING = 16
 MAX_DRAFTS = 256
-"""In one round. The engine's largest tree has 47."""
+"""The most drafts that a round of a trace may have. The engine's largest tree has 47."""
 _CHARACTERS_A_BRACKET = 12  # a real trace has 40 or more for each list or object
 _VALIDATOR = untrusted.validator(Trace)
 
@@ -76,7 +76,7 @@ def _inconsistency(trace: Trace) -> str | None:
 
 
 def _fits(table: DraftTable, token_ids: list[int]) -> bool:
-    """Everything that the player relies on when it makes rounds from the table."""
+    """Whether the table holds all that the player needs to make rounds from it."""
     by_size = [table.seconds, table.draft_seconds, table.verify_seconds]
     if len(table.chains) != len(token_ids) - 1 or any(len(own) != settings.MAX_DRAFT_LENGTH + 1 for own in by_size):
         return False
@@ -99,7 +99,7 @@ def _are_times(times: list[float]) -> bool:
 
 
 def _adds_up(round_: Round) -> bool:
-    """Everything that the player relies on when it indexes one list by another."""
+    """Whether the trace's lists agree in length and order, since the player indexes one by another."""
     size, accepted = len(round_.draft_ids), round_.accepted
     plain = round_.plain_token_seconds
     times = [round_.seconds, round_.draft_seconds, round_.verify_seconds, round_.plain_seconds or 0, *(plain or [])]

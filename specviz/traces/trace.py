@@ -29,7 +29,7 @@ class Candidate:
     model: float
     """The model's probability: at temperature 1 in a greedy run, and otherwise as sampled from."""
     draft: float
-    """The drafter's."""
+    """The drafter's probability."""
     residual: float | None = None
 
 
@@ -86,7 +86,7 @@ class Round:
     """The part of `seconds` in which the drafter read the prompt. None in a trace that did not count it."""
     device: str | None = None
     tree: bool | None = None
-    """As asked for, like `draft_length`."""
+    """Whether a tree was asked for. The round's drafts may still be a chain."""
     drafter: str | None = None
     replanned: bool = False
     """Whether the page made this round from a `DraftTable`. Its times are then that table's."""

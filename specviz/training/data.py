@@ -34,7 +34,7 @@ class Text:
 
     @property
     def held_out(self) -> bool:
-        """Decided by the prompt, so that one written twice cannot land on both sides."""
+        """Whether a text is kept for measuring. Its prompt decides, so one written twice cannot land on both sides."""
         prompt = str(self.tokens[: self.prompt_length].tolist())
         return self.is_answer and zlib.crc32(prompt.encode()) % _HOLD_OUT_ONE_IN == 0
 

@@ -27,7 +27,7 @@ _MIN_MATRIX_SIDE = 32  # a thinner weight is left to AdamW
 
 
 @dataclass
-class Headway:
+class FitProgress:
     """How far fitting has come."""
 
     steps: int = 0
@@ -61,36 +61,36 @@ class Fitter:
         if loss.basis is not None:
             basis_rate = recipe.rate * recipe.basis_rate * float(loss.basis.detach().std())
             self._optimizers.append(torch.optim.AdamW([loss.basis], basis_rate, weight_decay=0))
-        self.headway = self._restore(saved) if saved else Headway()
+        self.progress = self._restore(saved) if saved else FitProgress()
 
     def run(self, texts: Sequence[Text], seconds: float, first_texts: Sequence[Text] = ()) -> Iterator[float]:
         """Yield the loss after each step. `first_texts` stand in for `texts` during the recipe's `first_share`."""
-        headway, recipe, team = self.headway, self._recipe, self._team
+        progress, recipe, team = self.progress, self._recipe, self._team
         own_steps, first_steps = self._steps(texts), self._steps(first_texts or texts)
-        saved_at, started = headway.seconds, time.monotonic() - headway.seconds
-        while headway.seconds < seconds:
-            share = headway.seconds / seconds
+        saved_at, started = progress.seconds, time.monotonic() - progress.seconds
+        while progress.seconds < seconds:
+            share = progress.seconds / seconds
             groups = next(first_steps if first_texts and share < recipe.first_share else own_steps)
             loss = self._loss([read(self._model, group, recipe.layer_ids_of(self._model)) for group in groups])
             self._accelerator.backward(loss)
             self._accelerator.clip_grad_norm_(self._head.parameters(), _MAX_GRADIENT_NORM)
-            headway.steps += 1
-            rate_scale = min(headway.steps / recipe.warmup_steps, 1, (1 - share) / _DECAY_SHARE)
+            progress.steps += 1
+            rate_scale = min(progress.steps / recipe.warmup_steps, 1, (1 - share) / _DECAY_SHARE)
             for optimizer in self._optimizers:
                 optimizer.param_groups[0]["lr"] = rate_scale * optimizer.defaults["lr"]
                 optimizer.step()
                 optimizer.zero_grad()
-            headway.tokens += int(sum(team.gather(sum(len(text.answer) for group in groups for text in group))))
-            headway.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
-            if team.leads and (headway.seconds - saved_at > _CHECKPOINT_SECONDS or headway.seconds >= seconds):
+            progress.tokens += int(sum(team.gather(sum(len(text.answer) for group in groups for text in group))))
+            progress.seconds = max(team.gather(time.monotonic() - started))  # one clock, so all stop at the same step
+            if team.leads and (progress.seconds - saved_at > _CHECKPOINT_SECONDS or progress.seconds >= seconds):
                 self._save()
-                saved_at = headway.seconds
+                saved_at = progress.seconds
             yield loss.item()
         self._head.cpu().eval()
 
     def _steps(self, texts: Sequence[Text]) -> Iterator[list[list[Text]]]:
         """This process's groups for each step, from the checkpoint on."""
-        taken = self.headway.steps * _GROUPS_PER_STEP * self._team.size
+        taken = self.progress.steps * _GROUPS_PER_STEP * self._team.size
         groups = islice(_groups(texts, self._recipe.batch_tokens), taken + self._team.rank, None, self._team.size)
         return (list(islice(groups, _GROUPS_PER_STEP)) for _ in count())
 
@@ -99,11 +99,11 @@ class Fitter:
         for i, optimizer in enumerate(self._optimizers):
             for parameter, state in optimizer.state_dict()["state"].items():
                 tensors.update({f"{i}/{parameter}/{name}": tensor for name, tensor in state.items()})
-        tensors["position"] = torch.tensor(list(vars(self.headway).values()), dtype=torch.float64)
+        tensors["position"] = torch.tensor(list(vars(self.progress).values()), dtype=torch.float64)
         with replacing(self._checkpoint) as temporary:
             save_file(tensors, temporary)
 
-    def _restore(self, tensors: dict[str, torch.Tensor]) -> Headway:
+    def _restore(self, tensors: dict[str, torch.Tensor]) -> FitProgress:
         for i, optimizer in enumerate(self._optimizers):
             saved = optimizer.state_dict()
             for key in (key for key in tensors if key.startswith(f"{i}/")):
@@ -111,7 +111,7 @@ class Fitter:
                 saved["state"].setdefault(int(parameter), {})[name] = tensors[key].clone()
             optimizer.load_state_dict(saved)
         steps, tokens, seconds = tensors["position"].tolist()
-        return Headway(int(steps), int(tokens), seconds)
+        return FitProgress(int(steps), int(tokens), seconds)
 
 
 def _groups(texts: Sequence[Text], max_tokens: int) -> Iterator[list[Text]]:

@@ -11,7 +11,7 @@ from specviz.errors import SpecvizError
 _WITH_COMMAS = BeforeValidator(lambda value: list(filter(None, value.split(","))) if isinstance(value, str) else value)
 Sixths = Annotated[tuple[Annotated[int, Field(ge=0, le=5)], ...], _WITH_COMMAS]
 Kinds = Annotated[tuple[Literal["chat", "free", "short", "stubs", "long"], ...], _WITH_COMMAS]
-"""Each is a method of `PromptWriter`."""
+"""The kinds of training prompt. Each is a method of `PromptWriter`."""
 _GPU_DEFAULTS = (
     "prompts=chat,short,free,long,short,chat,free,stubs,short,chat,free,long,short answer_tokens=160 sampled_share=0.3 "
     "taps=2,4 mlp_size=1536 vocabulary_size=8192 basis_rate=2 warmup_steps=30 batch_tokens=14000 depth_weight=0.8 "

@@ -74,10 +74,10 @@ def train(
     machine.keep_freed_memory()
     head = starting.new_head(loaded.model, training, drafter, recipe, donor)
     fitter = Fitter(head, loaded.model, recipe, workspace.checkpoint(drafter), team)
-    headway = fitter.headway
+    done = fitter.progress
     for loss in fitter.run(training, fit_seconds, first_texts):
-        share = recipe.data_share + (1 - recipe.data_share) * min(headway.seconds / fit_seconds, 1)
-        show(share, f"Fitting: epoch {headway.tokens / data_tokens:.2f}, loss {loss:.2f}")
+        share = recipe.data_share + (1 - recipe.data_share) * min(done.seconds / fit_seconds, 1)
+        show(share, f"Fitting: epoch {done.tokens / data_tokens:.2f}, loss {loss:.2f}")
     if not team.leads:
         return None
 
@@ -92,10 +92,10 @@ def train(
         "hardware": devices.describe(loaded.model.device),
         "processes": team.size,
         "data_minutes": round(data_seconds / 60, 1),
-        "fit_minutes": round(headway.seconds / 60, 1),
+        "fit_minutes": round(done.seconds / 60, 1),
         "data_tokens": data_tokens,
-        "epochs": round(headway.tokens / data_tokens, 2),
-        "steps": headway.steps,
+        "epochs": round(done.tokens / data_tokens, 2),
+        "steps": done.steps,
         **recipe.model_dump(),
         "batch_tokens": recipe.batch_tokens * team.size,
     }

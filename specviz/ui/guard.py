@@ -30,7 +30,7 @@ _MAX_SESSION_NAME = 100  # Gradio keeps thousands of them
 class Refusal(SpecvizError):
     @property
     def response(self) -> JSONResponse:
-        """In the form of Gradio's own errors, which its clients show."""
+        """The refusal as an HTTP response, in the form of Gradio's own errors, which its clients show."""
         detail = {"__type__": "validate", "is_valid": False, "parameter_name": "request", "message": str(self)}
         return JSONResponse({"detail": [detail]}, 422)
 

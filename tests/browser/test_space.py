@@ -13,9 +13,7 @@ from tests.browser.visitor import Visitor
 from tests.conftest import FIXTURES
 from tests.zerogpu_space import GPU, TOKEN, zerogpu
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")]
 SANDBOX = "allow-downloads allow-forms allow-modals allow-popups allow-same-origin allow-scripts"
 
 
@@ -90,7 +88,8 @@ def test_generating_and_ten_moves_of_the_slider_spend_one_run(enter, space):
     for length in range(1, 11):  # a move made before the table has come waits for it
         visitor.slide(length)
     for _ in range(100):
-        if "draft_table" in (trace := visitor.saved_trace()):
+        trace = visitor.saved_trace()
+        if any(round_["replanned"] for round_ in trace["rounds"]):
             break
         visitor.window.wait_for_timeout(1000)
     assert (len(space.asked), trace["hardware"]) == (1, GPU)

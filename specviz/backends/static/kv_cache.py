@@ -31,7 +31,7 @@ class Slots:
 
 
 class StaticKVCache(KVCache):
-    """Written by position, so a rejected draft needs no cleaning up: the next pass overwrites it."""
+    """A KV cache of fixed size. A rejected draft needs no cleaning up, since the next pass overwrites its slot."""
 
     def __init__(self, model: Model, ops: StaticOps, forward: Forward, capacity: int) -> None:
         super().__init__()

@@ -53,7 +53,7 @@ def _fused(group: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
 
 
 class StaticLlama(TransformersModel):
-    """Training's batches still go through transformers, on the same weights."""
+    """A Llama-family model whose passes can be captured as CUDA graphs. Training's batches go through transformers."""
 
     backend = "static"
     ops: StaticOps

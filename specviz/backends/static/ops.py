@@ -19,7 +19,7 @@ _SPARES = 4  # of each kind and size; one run borrows up to three caches
 
 
 def capture_for(device: torch.device) -> graphs.Capture | None:
-    """Only CUDA records. Elsewhere the same code runs eagerly."""
+    """What captures graphs on this device. Only CUDA has them; elsewhere the same code runs eagerly."""
     return graphs.CudaCapture(device) if device.type == "cuda" else None
 
 

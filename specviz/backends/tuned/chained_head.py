@@ -11,7 +11,7 @@ from specviz.backends.tuned.ops import attend_by_kind, score_rows
 
 
 class Weights(NamedTuple):
-    """Each matrix is as `product` takes it."""
+    """The head's weights. Each matrix is packed for `product`, exactly or in 8 bits."""
 
     from_target: Any
     from_guess: Any
@@ -21,7 +21,7 @@ class Weights(NamedTuple):
     gate_up: Any
     down: Any
     pointer: Any
-    """Its query, then its gate for each match length."""
+    """The copy pointer's matrix: rows for its query, then a gate for each match length."""
     lm_head: Any
     mean: Array
     """[hidden states and the token, width], like `spread`."""
@@ -78,16 +78,16 @@ def compute_kv(head: Weights, kv_cache: Array, hidden_states: Array, embeddings:
 
 
 @kernels.compiled()
-def _matches_after(head: Weights, matches: Array, text: Array, branches: Array) -> Array:
-    """[rows, slots]: the text's match lengths, continued by each branch."""
-    out, longest = np.empty((len(branches), len(matches)), np.int64), head.match_bias.shape[1] - 1
+def match_lengths(text: Array, branches: Array, longest: int) -> Array:
+    """[rows, slots]: how long an ending the text up to each slot shares with the whole text and each branch."""
+    out = np.empty((len(branches), len(text) - 1), np.int64)
     for row in range(len(branches)):
-        for slot in range(len(matches)):
-            out[row, slot] = matches[slot]
-        for token in branches[row]:
-            for slot in range(len(matches) - 1, -1, -1):
-                before = out[row, slot - 1] if slot else 0
-                out[row, slot] = min(before + 1, longest) if text[slot] == token else 0
+        continued = np.concatenate((text, branches[row]))
+        for slot in range(len(text) - 1):
+            length = 0
+            while length < min(longest, slot + 1) and text[slot - length] == continued[-1 - length]:
+                length += 1
+            out[row, slot] = length
     return out
 
 
@@ -99,7 +99,6 @@ def step(
     embeddings: Array,
     branches: Array,
     text: Array,
-    text_matches: Array,
     columns: Array,
     count: int,
 ) -> tuple[Array, Array, Array]:
@@ -108,9 +107,9 @@ def step(
     At depth 0, x is what `compute_kv` returned. After that it is the parents' outputs, and `embeddings` are of the
     tokens drafted from them. Return the outputs, `Ops.top` of the columns, and what copying each slot gave.
     """
-    (num_rows, depth), length, size = branches.shape, len(text_matches), x.shape[1]
+    (num_rows, depth), length, size = branches.shape, len(text) - 1, x.shape[1]
     heads, head_size = len(head.match_bias), kv_cache.shape[2]
-    position, matches = np.full(1, length - 1 + depth), _matches_after(head, text_matches, text, branches)
+    position, matches = np.full(1, length - 1 + depth), match_lengths(text, branches, head.match_bias.shape[1] - 1)
     if depth:
         joined = np.zeros((num_rows, size + embeddings.shape[1]), np.float32)
         for row in range(num_rows):

@@ -28,7 +28,7 @@ class Bytes(NamedTuple):
 
 
 def quantize(exact: Array) -> Bytes:
-    """A packed matrix, or a stack of them."""
+    """Round a packed matrix, or a stack of them, to 8 bits, with a scale for each output."""
     leading = exact.shape[:-2]
     steps = unpack(exact[(0,) * len(leading)]).shape[1] // 4
     panels = aligned_zeros((*leading, steps, PANEL), np.int32)

@@ -67,7 +67,7 @@ def _keep_if_wanted(x: Array, layer: int, layer_ids: Array, hidden_states: Array
 def run(
     weights: Weights, x: Array, keys: Array, values: Array, length: int, mask: Array, layer_ids: Array, threads: int
 ) -> tuple[Array, Array]:
-    """As many layers as the KV cache has. Return the last hidden states, and [tokens, layer ids, width] of others."""
+    """Run x, [tokens, width], through the layers. Return its last hidden states, and [tokens, layer ids, width]."""
     hidden_states = np.empty((len(x), len(layer_ids), x.shape[1]), np.float32)
     for layer in range(len(keys)):
         _keep_if_wanted(x, layer, layer_ids, hidden_states)

@@ -24,7 +24,7 @@ HIDDEN = np.float32(-1e30)
 
 def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Function], _Function]:
     """Numba's `njit` with our options. Unless `exact`, sums may be reordered to use vectors."""
-    fastmath = False if exact else {"reassoc", "contract", "nsz", "nnan"}
+    fastmath = {"contract"} if exact else {"reassoc", "contract", "nsz", "nnan"}
     options: dict[str, Any] = {"parallel": parallel, "fastmath": fastmath, "error_model": "numpy", "nogil": True}
 
     def decorate(function: _Function) -> _Function:
@@ -118,7 +118,7 @@ def softmax_in_place(scores: Array) -> None:
 
 @compiled()
 def softmax(scores: Array) -> Array:
-    """Of each row, in place."""
+    """The softmax of each row of [rows, columns], in place."""
     for row in range(len(scores)):
         softmax_in_place(scores[row])
     return scores

@@ -47,7 +47,7 @@ def _blocks(source: Any, read_again: Callable[[], Any] | None) -> Iterator[Any]:
 
 
 def _packed(source: Any, read_again: Callable[[], Any] | None) -> Weights:
-    """Each kind of matrix is one large array, which gets huge pages and so streams faster."""
+    """Pack the layers' weights. Each kind of matrix is one large array, which gets huge pages and so streams faster."""
     config, body = source.config, source.model
     halves = source.dtype == torch.bfloat16 or all(
         torch.equal(weight.bfloat16().to(weight.dtype), weight) for weight in body.layers.parameters()
@@ -115,7 +115,7 @@ class TunedLlama(Model):
         return shallow
 
     def quantized(self, *, drafting: bool) -> Model:
-        """With 8-bit weights. On SmolLM2-135M that is within 0.01 nats of the exact model."""
+        """A copy with 8-bit weights, if that pays. On SmolLM2-135M it is within 0.01 nats of the exact model."""
         widths = self.embedding.shape[1], self.weights.mlp_size, self.weights.num_heads * self.head_size
         fits = self._num_weights > _WORTH_QUANTIZING and not any(width % eight_bits.GROUP for width in widths)
         # A batch waits for arithmetic and not for memory, so it gains only where bytes are multiplied as bytes.
@@ -145,7 +145,7 @@ def use_torch_threads() -> int:
 
 
 class TunedKVCache(KVCache):
-    """Written by position, so a rejected draft needs no cleaning up: the next pass overwrites it."""
+    """A KV cache of fixed size. A rejected draft needs no cleaning up, since the next pass overwrites its slot."""
 
     def __init__(self, model: TunedLlama, capacity: int) -> None:
         super().__init__()
@@ -161,7 +161,7 @@ class TunedKVCache(KVCache):
         return other
 
     def require_room(self, attention_mask: Array) -> None:
-        """The kernels do not check bounds."""
+        """Raise if these tokens do not fit, since the kernels do not check bounds."""
         deepest = self.length + attention_mask.sum(axis=1).max()
         if self.length + attention_mask.shape[1] > self._capacity or deepest > self._model.context:
             raise IndexError("the KV cache is full")
@@ -185,7 +185,7 @@ class TunedKVCache(KVCache):
 
 
 class _DraftingKVCache(TunedKVCache):
-    """Its logits cover a cut vocabulary, and are good for `top` alone."""
+    """A draft model's KV cache. Its passes score only part of the vocabulary, so their logits serve only `top`."""
 
     def __init__(self, model: TunedLlama, capacity: int) -> None:
         super().__init__(model, capacity)
@@ -202,7 +202,7 @@ class _DraftingKVCache(TunedKVCache):
 
 
 class _Batch:
-    """The rows share each read of the weights, and each attends in its own cache."""
+    """Many texts at once. They share each read of the weights, and each attends in a KV cache of its own."""
 
     def __init__(
         self, model: TunedLlama, prompts: Sequence[Sequence[int]], max_new_tokens: int, layer_ids: LayerIds

@@ -58,7 +58,7 @@ class HostLogits(Logits):
 
 
 class CutLogits(HostLogits):
-    """Of the tokens in some panels of the lm_head alone."""
+    """Logits for part of the vocabulary: the tokens in some panels of the lm_head."""
 
     def __init__(self, values: Array, panels: Array) -> None:
         super().__init__(values)

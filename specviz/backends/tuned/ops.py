@@ -38,7 +38,7 @@ class TunedOps(Ops):
         return panels.reshape(*tensor.shape[:-2], -1, *panels.shape[1:]), outputs
 
     def lookup(self, table: torch.Tensor) -> Callable[[Array], Array]:
-        """It never calls torch, whose code each pass has pushed out of the CPU's caches."""
+        """Look rows up in NumPy. torch would be slow, since each pass pushes its code out of the CPU's caches."""
         if table.dtype != torch.bfloat16:
             values = table.numpy()
             return lambda tokens: values[tokens].astype(np.float32)

@@ -36,7 +36,7 @@ MAX_ROWS = 12 if LANES == 16 else 6  # any more and the sums no longer fit in re
 _HAS_VNNI = "+avx512vnni" in _FEATURES
 HAS_BYTE_DOT = "+avx512bw" in _FEATURES if LANES == 16 else "+avx2" in _FEATURES
 LARGEST_BYTE = 90 if HAS_BYTE_DOT and not _HAS_VNNI else 127
-"""For a weight: see `add_byte_dot`."""
+"""The largest size of an 8-bit weight. `add_byte_dot` says why it can be under 127."""
 _CACHE_LINE, _LEAD = 64, 4096
 
 
@@ -207,7 +207,7 @@ class _Emitter:
         return self.builder.shuffle_vector(self.builder.insert_element(empty, scalar, _WORD(0)), empty, _WORDS(None))
 
     def opaque(self, address: Any) -> Any:
-        """If LLVM sees that the rows are evenly spaced, it loads all their inputs first, and runs out of registers."""
+        """Hide an address from LLVM. Seeing evenly spaced rows, it would load all first, and run out of registers."""
         return self.builder.asm(ir.FunctionType(address.type, [address.type]), "", "=r,0", [address], False)
 
     def prefetch(self, address: Any) -> None:

@@ -45,7 +45,7 @@ class Tree(NamedTuple):
 
 
 class Beam:
-    """The head's side of one text. Slot i holds hidden state i and token i + 1."""
+    """The head's KV cache for one text, and its beam search. Slot i holds hidden state i and token i + 1."""
 
     def __init__(self, heads: Heads, num_slots: int) -> None:
         self._heads, self._network = heads, heads.network
@@ -66,7 +66,7 @@ class Beam:
     def draft(
         self, text: Tensor, last: Tensor, shape: TreeShape, noise: Tensor, settings: Settings
     ) -> tuple[Tree, list[Tensor]]:
-        """`text` is [slots + 1] tokens, of which `last` is the last real one. `noise` is [levels, vocabulary].
+        """Draft a tree. `text` is [slots + 1] tokens, whose last real one is `last`; `noise` is [levels, vocabulary].
 
         For display, also return the token of each column, and then each level's probabilities and copy shares.
         """
@@ -114,7 +114,7 @@ class Beam:
         return (probs.clamp(*calibration.LIMITS).logit() * calibration.slope + calibration.shift).sigmoid()
 
     def _likeliest(self, levels: list[tuple[Tensor, Tensor, Tensor]], shape: TreeShape, calibrated: bool) -> Tree:
-        """A child is less likely than its parent, so any number of the likeliest nodes form a tree."""
+        """Keep the likeliest nodes. They always form a tree, since a child is less likely than its parent."""
         tokens, parents, path_probs = (torch.cat(each) for each in zip(*levels, strict=True))
         nodes = self._slots[: len(tokens)]
         level_before = (nodes - 1) // shape.width - 1  # the root's level counts as -1

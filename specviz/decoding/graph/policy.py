@@ -9,7 +9,7 @@ CHAINS = tuple(map(TreeShape.chain, (2, 4, 7, 12)))
 
 
 class ShapePolicy:
-    """Picks the shape with the most tokens a second, by how far drafts have stood lately and what they cost."""
+    """Picks the tree shape that should give the most tokens a second, from recent acceptance and recent times."""
 
     _DECAY = 0.9  # what is left of a round's weight after each further round
     _PRIOR_CHANCE, _PRIOR_ROUNDS = 0.7, 2  # of a first draft standing; each deeper one starts from the one before

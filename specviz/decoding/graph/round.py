@@ -94,7 +94,7 @@ class GraphRound:
 
 
 class GraphText:
-    """One text on a `GraphRound`: what the host sends for each replay."""
+    """Runs one text on a `GraphRound`: it sends each replay its inputs, and reads back the result."""
 
     def __init__(self, model: StaticLlama, kv_cache: KVCache, sampler: Sampler, heads: Heads | None = None) -> None:
         assert isinstance(kv_cache, StaticKVCache)

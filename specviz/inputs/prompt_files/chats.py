@@ -17,7 +17,7 @@ def is_chat(value: Any) -> bool:
 
 
 def messages(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The assistant's last answer is dropped, since the model is to write it."""
+    """A conversation as chat messages. The assistant's last answer is dropped, since the model is to write it."""
     kept = [_message(turn) for turn in turns]
     while kept and kept[-1]["role"] == "assistant":
         kept.pop()

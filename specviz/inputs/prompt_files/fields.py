@@ -22,7 +22,7 @@ _UNLIMITED = -1  # as servers write a top_k or a token limit that is off
 
 
 def normal(name: object) -> str:
-    """People write `Top-p` and `top_p` for the same thing."""
+    """A field's name in normal form, so that `Top-p` and `top_p` are the same."""
     return "_".join(str(name).casefold().replace("-", " ").split())
 
 

@@ -17,7 +17,7 @@ _SPEC_BENCH = _MT_BENCH | {"translation", "summarization", "qa", "math_reasoning
 @dataclass(frozen=True)
 class Row:
     values: dict[str, Any]
-    """By their names' normal form."""
+    """The row's values, by the normal form of their fields' names."""
     field: str
     """The name of the one that holds the prompt."""
     layout: str
