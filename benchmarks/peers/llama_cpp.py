@@ -88,9 +88,9 @@ class LlamaCpp:
         return gguf_file.write(model, self._folder / f"{name}.gguf", min(self._eos_ids, default=None), eight_bits)
 
     def _bound(self, path: Path, drafter: Any = None) -> Peer:
-        hardware = {"n_threads": self._threads, "n_threads_batch": self._threads, "n_gpu_layers": self._gpu_layers}
-        drafting = {"draft_model": drafter, "logits_all": drafter is not None}
-        model = llama_cpp.Llama(str(path), n_ctx=self._context, verbose=False, **hardware, **drafting)
+        options: dict[str, Any] = {"n_threads": self._threads, "n_threads_batch": self._threads}
+        options |= {"n_gpu_layers": self._gpu_layers, "draft_model": drafter, "logits_all": drafter is not None}
+        model = llama_cpp.Llama(str(path), n_ctx=self._context, verbose=False, **options)
         self._stack.callback(model.close)
 
         def run(prompt: list[int], settings: Settings) -> PeerRun:

@@ -7,6 +7,7 @@ from gradio_client import Client
 from playwright.sync_api import expect
 
 from specviz.cli import main
+from specviz.player import resources
 from specviz.player.film import chromium
 from specviz.player.resources import markup, styles
 from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
@@ -49,7 +50,19 @@ def bare_page(url):
 
 
 @pytest.fixture
-def visit(browser, request):
+def plotly(request, monkeypatch, tmp_path_factory):
+    """The Plotly of bare pages and exports. Starting the real one is three quarters of a page's load.
+
+    So only tests marked `plots` get it. In the others the page still works out every figure, and nothing draws it.
+    """
+    if not request.node.get_closest_marker("plots"):
+        monkeypatch.setattr(resources, "PLOTLY", tmp_path_factory.mktemp("plotly") / "plotly.js")
+        resources.PLOTLY.write_text("window.Plotly = { react() {}, purge() {} };")
+    return resources.PLOTLY
+
+
+@pytest.fixture
+def visit(browser, request, plotly):
     """Opens pages. Afterwards none may have logged an error or asked another host for anything.
 
     A whole address, such as a file's, does not start the server.
@@ -65,6 +78,7 @@ def visit(browser, request):
             context.route(
                 re.compile(r":\d+/(\?.*)?$"), lambda route: route.fulfill(body=page, content_type="text/html")
             )
+            context.route("**/plotly.js", lambda route: route.fulfill(path=plotly))
         visitors.append(Visitor(context.new_page(), address))
         return visitors[-1]
 

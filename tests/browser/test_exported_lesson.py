@@ -12,9 +12,9 @@ from tests.browser.visitor import recording
 EXAMPLE = {"edges": [[5, 1], [2, 3], [1, 4], [5, 2]], "centre": 5, "goal": 3, "path": [5, 2, 3]}
 
 
-@pytest.fixture(scope="module")
-def lesson_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("lesson") / "lesson.html"
+@pytest.fixture
+def lesson_file(tmp_path, plotly):
+    path = tmp_path / "lesson.html"
     path.write_text(export.lesson_page(), encoding="utf-8")
     return path
 
@@ -64,6 +64,7 @@ def test_the_cards_use_the_fields_words(visitor):
         expect(visitor.part("lessonText")).to_contain_text(re.compile(words))
 
 
+@pytest.mark.plots
 def test_the_first_card_plots_plain_decoding_with_no_speedup(visitor):
     go_to_card(visitor, "plain")
     visitor.scrub_to_finish()
@@ -113,6 +114,7 @@ def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visit
     expect(visitor.part("raceOrigin")).to_contain_text("Replanned")
 
 
+@pytest.mark.plots
 def test_on_a_phone_a_cards_subject_is_in_sight_with_it(visit, lesson_file):
     visitor = visit(lesson_file.as_uri(), width=390, height=664, is_mobile=True, has_touch=True)
     for card, subject in [("drafting", "diagram"), ("same-text", "raceLanes"), ("sampling", "inspector")]:
@@ -174,6 +176,7 @@ def test_the_race_runs_on_the_measured_clock(visitor):
     expect(visitor.page.locator(".timeline rect.verifying")).to_have_count(len(trace["rounds"]))
 
 
+@pytest.mark.plots
 def test_the_curves_can_be_read_by_name_from_the_keyboard(visitor):
     sweep = recording("sweep")
     visitor.tab("Tune")
@@ -186,6 +189,7 @@ def test_the_curves_can_be_read_by_name_from_the_keyboard(visitor):
     expect(visitor.part("reading")).to_have_text(re.compile(pattern))
 
 
+@pytest.mark.plots
 def test_what_if_starts_at_the_measured_values_and_follows_the_formula(visitor):
     visitor.tab("Tune")
     alpha, draft, verify = visitor.page.locator(".knobs input[type=number]").all()
@@ -200,6 +204,7 @@ def test_what_if_starts_at_the_measured_values_and_follows_the_formula(visitor):
     expect(visitor.part("theoryResult")).to_contain_text("loses at every length")
 
 
+@pytest.mark.plots
 def test_pinned_runs_share_the_plot(visitor):
     visitor.press("Pin run")
     visitor.example("loses")
@@ -255,6 +260,7 @@ def test_a_card_sets_three_drafters_side_by_side_and_takes_its_picture_with_it(v
     expect(visitor.stage).to_be_visible()
 
 
+@pytest.mark.plots
 def test_the_training_card_draws_each_written_path_over_the_learning_curves(lesson):
     visitor = lesson(planning={"heads": [1, 3], "example": EXAMPLE | {"written": [[5, 1, 9], [5, 2, 3]]}})
     go_to_card(visitor, "training")
@@ -270,6 +276,7 @@ def test_the_training_card_draws_each_written_path_over_the_learning_curves(less
         expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
 
 
+@pytest.mark.plots
 def test_the_best_length_falls_with_more_requests_at_once(lesson):
     visitor = lesson(sweep={"alpha": 0.5, "draft_cost": 0, "verify_cost": 0.1})
     visitor.tab("Tune")
@@ -290,6 +297,7 @@ def test_the_best_length_falls_with_more_requests_at_once(lesson):
     expect(visitor.part("busyResult")).to_contain_text("a whole number from 1 to 64")
 
 
+@pytest.mark.plots
 def test_an_export_says_what_it_cannot_work_out(lesson):
     visitor = lesson(sweep={"passes": [{"tokens": 1, "seconds": 0.01}]}, planning={"example": None})
     visitor.tab("Tune")

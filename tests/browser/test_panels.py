@@ -85,6 +85,7 @@ def overlap(a, b):
 
 
 @pytest.mark.parametrize(("width", "height"), [(1024, 768), (390, 664)])
+@pytest.mark.plots
 def test_five_changes_late_in_a_run_are_each_readable_and_point_at_their_own_stretch(shown, width, height):
     trace, lengths = made_up(*[(chained(" cat"), [0], " sat")] * 60), [15, 1, 12, 2, 9]
     for round_, length in zip(trace["rounds"][-5:], lengths, strict=True):

@@ -37,6 +37,7 @@ def check_markup_stays_text(visitor, trace):
     expect(visitor.page.locator("#specviz img")).to_have_count(0)
 
 
+@pytest.mark.plots
 def test_markup_in_a_trace_stays_text_on_the_page_and_in_its_export(visit, tmp_path):
     trace, visitor = with_markup_everywhere(), visit(bare=True)
     visitor.open_file(json.dumps(trace).encode())
@@ -45,6 +46,7 @@ def test_markup_in_a_trace_stays_text_on_the_page_and_in_its_export(visit, tmp_p
     check_markup_stays_text(visit((tmp_path / "run.html").as_uri(), offline=True), trace)
 
 
+@pytest.mark.plots
 def test_markup_in_a_token_stays_text_in_a_plot_label(visitor):
     def relabel(route):
         result = route.fetch().json()

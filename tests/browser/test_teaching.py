@@ -37,6 +37,7 @@ def test_a_rejected_draft_has_the_q_that_it_was_drawn_from_under_top_p(visitor):
         expect(visitor.part("inspector").locator(".this .draft")).to_have_text(re.compile("[1-9]"))
 
 
+@pytest.mark.plots
 def test_a_sweeps_advice_names_its_conditions_and_applies_only_under_them(visitor):
     sweep, origin = recording("sweep"), visitor.part("sweepOrigin")
     visitor.wait_until_ready()
@@ -56,6 +57,7 @@ def test_a_sweeps_advice_names_its_conditions_and_applies_only_under_them(visito
     expect(visitor.stage).to_have_attribute("data-source", "live")
 
 
+@pytest.mark.plots
 def test_a_sweep_starts_once_advises_only_when_it_can_and_starts_again_from_zero(visitor):
     verdict = visitor.part("sweepVerdict")
     visitor.set(max_new_tokens=8)
@@ -129,6 +131,7 @@ def test_the_lossless_check_passes_the_engine_and_not_the_wrong_rule(visitor):
     expect(visitor.part("losslessVerdict")).to_contain_text("Not with this rule")
 
 
+@pytest.mark.plots
 def test_sampling_again_on_the_sampling_card_gives_a_fresh_sample(visit):
     visitor, samples = visit("/#card=sampling", bare=True), []
     expect(visitor.part("lessonTitle")).to_have_text("Sampling is unchanged too")
@@ -161,6 +164,7 @@ def test_the_visitors_own_run_and_form_come_back_after_the_lesson(visitor, leave
     assert "card=" not in visitor.page.url
 
 
+@pytest.mark.plots
 def test_the_training_tab_plots_every_seed_and_runs_the_byte_model(visitor):
     experiment = recording("experiment")
     visitor.tab("Training")
@@ -207,6 +211,7 @@ def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
 
 
 @pytest.mark.slow
+@pytest.mark.plots
 def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, visit, tmp_path):
     views = walk_through_the_lesson(visitor)
     assert (

@@ -20,6 +20,7 @@ def plain_trace(url, prompt, max_new_tokens, model=None):
     return last["result"]
 
 
+@pytest.mark.plots
 def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "recording")
     expect(visitor.part("hardware")).to_contain_text(OPENING["hardware"])
@@ -102,6 +103,7 @@ def test_a_live_run_writes_the_engines_text(visitor, url):
     expect(visitor.part("match")).to_contain_text("Same text")
 
 
+@pytest.mark.plots
 def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, url):
     slider = visitor.page.get_by_label("Draft length")
     visitor.set(max_new_tokens=48)
@@ -127,6 +129,7 @@ def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, ur
     expect(visitor.part("stretches").locator("li")).to_have_text(labels)
 
 
+@pytest.mark.plots
 def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_had_not_run(visitor):
     visitor.set(max_new_tokens=12)
     visitor.slide(0)
