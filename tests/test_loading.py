@@ -118,6 +118,7 @@ def test_memory_follows_the_containers_limit(tmp_path):
         assert machine.memory(tmp_path) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [("traces.reading", "torch gradio"), ("ui.app", "torch"), ("api", "gradio"), ("cli.arguments", "torch")],

@@ -226,6 +226,7 @@ def test_no_function_on_the_command_line_is_silently_dropped(file, capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_host_offers_its_function_and_a_visitor_cannot_name_a_file(plain, file):
     with serving("--model", plain.runner.name, "--device", "cpu", "--drafter", f"{file}:again") as (url, _):
         client, chat = Client(url, verbose=False, analytics_enabled=False), [{"role": "user", "content": "abc"}]

@@ -10,7 +10,7 @@ import specviz
 from specviz.decoding.prefill import PrefixCache
 from specviz.decoding.run import Run
 from specviz.inputs.settings import Settings
-from specviz.loading import devices, setup
+from specviz.loading import checkpoint, devices
 from tests import tiny
 
 OUT_OF_MEMORY, STICKY = torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("CUDA error: illegal memory access")
@@ -90,12 +90,12 @@ def test_an_error_that_leaves_the_gpu_well_is_not_blamed_on_it(failing, monkeypa
 
 
 def test_a_draft_models_fallback_is_reported(folder, tmp_path, monkeypatch):
-    small, load_model = tiny.save_model(tmp_path), setup.load_model
+    small, load_model = tiny.save_model(tmp_path), checkpoint.load_model
 
     def noting(name, *args, **options):
         loaded = load_model(name, *args, **options)
         return replace(loaded, notes=("It runs on the CPU.",)) if name == small else loaded
 
-    monkeypatch.setattr(setup, "load_model", noting)
+    monkeypatch.setattr(checkpoint, "load_model", noting)
     trace = specviz.load(folder, device="cpu", draft_model=small).generate("abc", max_new_tokens=2)
     assert trace.notes == ["Draft model: It runs on the CPU."]

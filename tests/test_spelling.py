@@ -125,6 +125,7 @@ def test_a_stop_string_may_hold_special_tokens(stop, num_tokens, text):
     assert (len(ours.new_tokens), ours.written()) == (num_tokens, text)
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(0, 10**6), st.integers(1, 40), st.integers(0, 5))
 def test_streamed_text_is_generates_with_stop_strings_and_resumed(speaker, data, seed, budget, length):
     how = {"temperature": 3, "seed": seed, "max_new_tokens": budget, "draft_length": length, "baseline": False}

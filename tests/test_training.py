@@ -17,8 +17,10 @@ from hypothesis import strategies as st
 import specviz
 from experiments import ablation
 from specviz import SpecvizError
+from specviz.backends.tuned import chained_head
 from specviz.drafters.matching import SuffixMatches
 from specviz.heads import matching, store
+from specviz.heads.terms import MAX_MATCH
 from specviz.inputs.settings import Settings
 from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate, fit, loss, starting
@@ -94,6 +96,8 @@ def test_the_suffix_matchers_agree():
         matches.extend([tokens[end]])
         assert matches.lengths(()).tolist() == matches_at(tokens, end)[:end]
         assert matches.lengths(tuple(tokens[end + 1 : end + 3])).tolist() == matches_at(tokens, end + 2)[:end]
+        text, branches = np.array(tokens[: end + 1]), np.array([tokens[end + 1 : end + 3]])
+        assert chained_head.match_lengths(text, branches, MAX_MATCH).tolist() == [matches_at(tokens, end + 2)[:end]]
     assert matches_at(tokens, 7)[:7] == [0, 2, 0, 0, 5, 0, 0]
 
 
@@ -177,6 +181,7 @@ def test_calibration_finds_an_overconfident_drafter():
     assert (calibration.slope, calibration.shift) == pytest.approx((0.5, 0), abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drafter", ["heads", "parallel"])
 def test_training_beats_an_untrained_head_on_unseen_text(loaded, drafter, tmp_path, monkeypatch):
     """The clock ticks once a step, so that a slow machine trains as much as a quick one."""

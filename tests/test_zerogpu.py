@@ -13,7 +13,7 @@ from specviz.serving.messages import Request
 from tests.server import messages
 from tests.zerogpu_space import GPU, TOKEN, zerogpu
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")]
 UNTUNABLE = {"max_new_tokens": 40, "temperature": 1, "rule": "rejection", "seed": 1}
 
 
@@ -156,7 +156,6 @@ def test_a_visitor_who_leaves_gives_up_the_place_in_the_queue(platform):
     assert ending(platform)["trace"]["hardware"] == GPU
 
 
-@pytest.mark.slow
 def test_with_no_gpu_at_launch_the_first_run_checks_the_model_for_all(model, tmp_path):
     with zerogpu(model, scratch=tmp_path, at_launch="no-gpu") as platform:
         assert ending(platform)["trace"]["hardware"] == GPU

@@ -82,6 +82,7 @@ def test_a_prompt_typed_before_the_page_has_started_stays(visit):
     visitor.expect_form(prompt="quick fingers")
 
 
+@pytest.mark.slow
 def test_a_suspended_server_is_said_not_to_answer_and_the_run_goes_on_when_it_does(visitor, server):
     visitor.take_the_clock()
     visitor.set(max_new_tokens=4)
