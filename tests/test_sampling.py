@@ -75,7 +75,6 @@ def p_value(engine, naive, **settings):
     return chisquare([counts[text] for text in exact], expected / expected.sum() * len(traces)).pvalue
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["coupled", "rejection"])
 @pytest.mark.parametrize("draft_length", [2, "auto"])
 def test_whole_texts_follow_the_models_distribution(tuned, naive, rule, draft_length, monkeypatch):
