@@ -42,6 +42,7 @@ def test_one_seed_gives_one_text_however_it_is_drafted(engine, prompt, how, sett
     assert trace.summary.matches_plain is True
 
 
+@pytest.mark.slow
 @given(drafting, drafting, st.integers(0, 12), st.sampled_from([0, 0.8]))
 def test_resuming_keeps_the_rounds_and_the_text(engine, first, second, kept, temperature):
     whole = engine.generate("abc abc ab", max_new_tokens=24, temperature=temperature, **first)

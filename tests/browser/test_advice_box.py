@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from specviz.serving.host import Limits
@@ -8,6 +9,7 @@ def choose(visitor, name, data):
     visitor.part("adviceFile").set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
 
 
+@pytest.mark.slow
 def test_the_box_advises_on_pasted_text_or_a_file_and_keeps_what_it_refuses(visitor):
     result, text = visitor.part("adviceResult"), visitor.part("adviceText")
     visitor.tab("Tune")

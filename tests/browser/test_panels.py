@@ -84,6 +84,7 @@ def overlap(a, b):
     return all(a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in [("x", "width"), ("y", "height")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "height"), [(1024, 768), (390, 664)])
 @pytest.mark.plots
 def test_five_changes_late_in_a_run_are_each_readable_and_point_at_their_own_stretch(shown, width, height):

@@ -37,6 +37,7 @@ def check_markup_stays_text(visitor, trace):
     expect(visitor.page.locator("#specviz img")).to_have_count(0)
 
 
+@pytest.mark.slow
 @pytest.mark.plots
 def test_markup_in_a_trace_stays_text_on_the_page_and_in_its_export(visit, tmp_path):
     trace, visitor = with_markup_everywhere(), visit(bare=True)
@@ -72,6 +73,7 @@ def test_a_trace_that_is_opened_and_saved_again_is_whole(visitor):
     assert holds(visitor.saved_trace(), json.loads(STORED))
 
 
+@pytest.mark.slow
 def test_a_bad_trace_says_which_kind_of_bad(visitor):
     for data, message in [
         (STORED[:900], "cut short"),

@@ -134,6 +134,7 @@ def test_after_the_lesson_it_moves_to_16(visitor):
     assert lengths(visitor.saved_trace())[-1] == 16
 
 
+@pytest.mark.slow
 def test_a_sampled_run_keeps_its_text_whatever_is_in_the_form(visitor):
     before = finish(visitor, temperature=1.5)
     visitor.field("prompt").fill("half typ")
@@ -173,6 +174,7 @@ def test_a_link_that_has_not_run_is_run_at_that_length(visit):
     assert (trace["prompt"], trace["settings"]["draft_length"]) == ("Say hello.", 2)
 
 
+@pytest.mark.slow
 def test_nine_presses_leave_one_entry_for_the_run_and_lose_no_other(visitor):
     earlier = finish(visitor, "import os")
     finish(visitor)
@@ -186,6 +188,7 @@ def test_nine_presses_leave_one_entry_for_the_run_and_lose_no_other(visitor):
     expect(visitor.part("kept").locator("button", has_text="run ·")).to_have_count(1)
 
 
+@pytest.mark.slow
 def test_auto_brings_the_tree_back(visitor):
     finish(visitor, tree=True)
     visitor.scrub(1)
@@ -221,6 +224,7 @@ def test_a_move_waits_for_a_table_that_is_on_its_way(visitor):
     assert [request["kind"] for request in visitor.requests].count("run") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["finished", "stopped", "rejection"])
 def test_a_live_runs_export_is_tunable_where_its_rule_allows(visit, tmp_path, how):
     visitor = visit(bare=True)
@@ -243,6 +247,7 @@ def test_a_live_runs_export_is_tunable_where_its_rule_allows(visit, tmp_path, ho
         assert (exported.num_rounds, exported.text) == (len(trace["token_ids"]) - 1, trace["text"])
 
 
+@pytest.mark.slow
 def test_the_static_page_opens_like_the_live_one_and_its_examples_have_links(visit, tmp_path):
     main(["export", "--lesson", "-o", str(tmp_path / "index.html")])
     address = (tmp_path / "index.html").as_uri()

@@ -260,6 +260,7 @@ FAULTS = """() => {
 }"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "height"), [(390, 664), (800, 600), (1024, 768), (1920, 1080)])
 def test_every_beat_fits(visit, width, height):
     visitor = visit(width=width, height=height, reduced_motion="reduce")

@@ -26,6 +26,7 @@ def test_under_rejection_the_inspector_shows_p_q_the_draw_and_the_residual(visit
     expect(visitor.part("inspector").locator("thead th")).to_have_text(["token", "drafter, q", "model, p", "residual"])
 
 
+@pytest.mark.slow
 def test_a_rejected_draft_has_the_q_that_it_was_drawn_from_under_top_p(visitor):
     visitor.set(model=SMALL_MODEL, temperature=1, top_p=0.5, seed=3, max_new_tokens=12)
     visitor.generate("Tell me about cats.")
@@ -57,6 +58,7 @@ def test_a_sweeps_advice_names_its_conditions_and_applies_only_under_them(visito
     expect(visitor.stage).to_have_attribute("data-source", "live")
 
 
+@pytest.mark.slow
 @pytest.mark.plots
 def test_a_sweep_starts_once_advises_only_when_it_can_and_starts_again_from_zero(visitor):
     verdict = visitor.part("sweepVerdict")
@@ -94,6 +96,7 @@ def test_a_sweep_can_be_brought_back_after_the_lesson(visitor):
     expect(visitor.part("sweepVerdict")).to_contain_text("Stopped after 2 of")
 
 
+@pytest.mark.slow
 def test_pins_never_share_a_colour_and_none_is_dropped_unasked(visitor):
     pins = visitor.part("pins").locator("li")
     for name in ("chain", "great", "sampled", "loses", "plain"):
@@ -131,6 +134,7 @@ def test_the_lossless_check_passes_the_engine_and_not_the_wrong_rule(visitor):
     expect(visitor.part("losslessVerdict")).to_contain_text("Not with this rule")
 
 
+@pytest.mark.slow
 @pytest.mark.plots
 def test_sampling_again_on_the_sampling_card_gives_a_fresh_sample(visit):
     visitor, samples = visit("/#card=sampling", bare=True), []

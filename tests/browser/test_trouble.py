@@ -30,6 +30,7 @@ BREAK_OFF = """() => {
 }"""
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(visitor):
     visitor.wait_until_ready()
     visitor.set(max_new_tokens=24)
@@ -62,6 +63,7 @@ def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visit
     expect(visitor.part("notice")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_before_the_scripts_load_only_watch_shows(visit):
     visitor = visit()
     visitor.page.route("**/static/main.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript"))
@@ -70,6 +72,7 @@ def test_before_the_scripts_load_only_watch_shows(visit):
     expect(visitor.page.locator("[data-in]:not([data-in~=watch]):visible")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_prompt_typed_before_the_page_has_started_stays(visit):
     visitor = visit()
     held = []
@@ -136,6 +139,7 @@ def test_a_large_download_is_announced_and_waits_for_a_run(visit, tmp_path):
         expect(visitor.part("notice")).to_contain_text("could not be downloaded")
 
 
+@pytest.mark.slow
 def test_a_notice_comes_into_sight_in_a_frame_as_tall_as_the_page(browser, url):
     page = browser.new_page(viewport={"width": 390, "height": 500})
     page.set_default_timeout(90_000)

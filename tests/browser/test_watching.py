@@ -65,6 +65,7 @@ def test_a_laptop_shows_everything_without_scrolling(visit):
     assert page.evaluate("document.documentElement.scrollHeight") <= 768
 
 
+@pytest.mark.slow
 def test_a_phone_shows_the_stage_and_its_result_first_and_generate_returns_there(visit):
     visitor = visit(width=390, height=664, is_mobile=True, has_touch=True)
     for part in (visitor.page.get_by_text("Try your own prompt"), visitor.part("prompt"), visitor.part("result")):
@@ -129,6 +130,7 @@ def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, ur
     expect(visitor.part("stretches").locator("li")).to_have_text(labels)
 
 
+@pytest.mark.slow
 @pytest.mark.plots
 def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_had_not_run(visitor):
     visitor.set(max_new_tokens=12)
@@ -170,6 +172,7 @@ def test_stop_keeps_what_was_written_and_the_next_run_is_whole(visitor):
     assert saved["summary"] == {name: pytest.approx(value) for name, value in summary.items()}
 
 
+@pytest.mark.slow
 def test_bad_input_gets_a_message_and_stays_in_its_box(visitor):
     for prompt, settings, message in [
         (" ", {}, "prompt is empty"),
