@@ -90,14 +90,17 @@ def parser() -> argparse.ArgumentParser:
         train.add_argument(f"--{name}", help=_LOADING[name], default=argparse.SUPPRESS)
     train.add_argument("--json", action="store_true", help="print the report alone")
 
-    export = commands.add_parser("export", help="write a trace, or the lesson, as one offline HTML file or a GIF")
+    export = commands.add_parser("export", help="write a trace or the lesson as one file, or a site as a folder")
     export.add_argument("trace", nargs="?", type=Path, metavar="TRACE")
     export.add_argument("--lesson", action="store_true", help="export the lesson instead of a trace")
+    export.add_argument(
+        "--site", type=Path, metavar="DIR", help="write the lesson, with a model that runs in the browser, as a folder"
+    )
     export.add_argument("--prompts", type=Path, metavar="FILE", help="record these as the lesson's examples")
     _add_column(export)
-    _add_loading(export, "the model that answers --prompts")
+    _add_loading(export, "the model that a site runs, and that answers --prompts")
     export.add_argument("--compact", action="store_true", help="the stage and the result alone, to put in a post")
-    export.add_argument("-o", "--out", type=Path, required=True, metavar="FILE", help="a GIF for .gif, else HTML")
+    export.add_argument("-o", "--out", type=Path, metavar="FILE", help="a GIF for .gif, else HTML")
 
     advise = commands.add_parser("advise", help="find the best draft length for a server, from its acceptance rates")
     add = advise.add_argument

@@ -6,14 +6,13 @@ from typing import Any
 from specviz.player import export, resources
 
 WIDTH, HEIGHT = 700, 450
-_SHEETS = ["css/1-*.css", "css/[3-6]-*.css", "compact/*.css"]
 _PROMPT_CHARACTERS = 2000  # the stage shows one line of it
 
 
 def page(trace: dict[str, Any]) -> str:
     body = f'<div id="specviz">{resources.text("stage/side.html")}{resources.text("stage/stage.html")}</div>'
     return export.document(
-        "compact/main.js", resources.styles(_SHEETS), body, {"packed": export.pack(_on_stage(trace))}
+        "compact/main.js", resources.styles(resources.COMPACT_SHEETS), body, {"packed": export.pack(_on_stage(trace))}
     )
 
 

@@ -16,6 +16,7 @@ from specviz.system.assets import ASSETS
 STATIC = Path(__file__).parent / "static"
 RECORDINGS = ASSETS / "recordings"
 PLOTLY = Path(getattr(find_spec("plotly"), "origin", "")).parent / "package_data" / "plotly.min.js"
+COMPACT_SHEETS = ["css/1-*.css", "css/[3-6]-*.css", "compact/*.css"]
 _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-serif.woff2", "400")]
 
 
