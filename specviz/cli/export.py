@@ -19,6 +19,8 @@ _MAX_PROMPTS = 50  # each is a button on the first screen
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.out is None:
+        raise SpecvizError("There is nowhere to write the export; give -o FILE, or --site DIR.")
     out, suffix, messages = arguments.out, arguments.out.suffix.lower(), console(stderr=True)
     if arguments.lesson == (arguments.trace is not None):
         raise SpecvizError("There must be one thing to export; give either a TRACE or --lesson.")
@@ -29,8 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     if (arguments.model or arguments.column) and not arguments.prompts:
         raise SpecvizError("--model and --column are for recording prompts; give those with --prompts FILE.")
     files.check_output(out, [arguments.trace, arguments.prompts])
-    if suffix not in (".gif", *saving.HTML) and (suffix or _holds_something_else(out)):
-        raise SpecvizError(f"An export is a page or a film, which {out} is not; end the name in .html or .gif.")
+    _check_names(out)
     if arguments.lesson:
         files.write_text(out, export.lesson_page(_record(arguments) if arguments.prompts else []))
     else:
@@ -58,6 +59,16 @@ def _record(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     return [each.finish().to_dict() for each in track(runs, "Recording", console=messages, transient=True)]
 
 
-def _holds_something_else(path: Path) -> bool:
-    """A name with no suffix promises nothing, so the file's contents say whether a page may replace it."""
-    return path.is_file() and path.stat().st_size > 0 and not files.read_bytes(path).startswith(b"<!doctype html>")
+def _check_names(out: Path) -> None:
+    """Refuse to turn another kind of file into an export. A link is written through, so its target is judged too."""
+    is_film = out.suffix.lower() == ".gif"
+    suffixes, opening = ((".gif",), b"GIF8") if is_film else (saving.HTML, b"<!doctype html>")
+    is_stream = out.parent in (Path("/dev"), Path("/dev/fd"))  # it leads to whatever the shell has opened
+    for path in [out] if is_stream else [out, out.resolve()]:
+        # A name with no suffix promises nothing, and a hard link's other names are unknown. Then the contents decide.
+        is_unclear = path.is_file() and path.stat().st_size > 0 and (not path.suffix or path.stat().st_nlink > 1)
+        holds_something_else = is_unclear and not files.read_bytes(path).startswith(opening)
+        if holds_something_else or path.suffix.lower() not in ("", *suffixes):
+            name = out if path is out else f"{path}, where {out} leads,"
+            kind = "film" if is_film else "page"
+            raise SpecvizError(f"This export is a {kind}, which {name} is not; end the name in .html or .gif.")
