@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import prange
 
 from specviz.backends.ops import Array
+from specviz.backends.tuned import code_cache
 from specviz.backends.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, intrinsic, tile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -31,9 +32,11 @@ def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Funct
         # Numba names its cache after the function, and would not notice an edit to another file that this one calls.
         function.__qualname__ += f"_{_SOURCES_DIGEST}"
         try:
-            return cast(_Function, numba.njit(cache=True, **options)(function))
+            dispatcher = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # nowhere to write the cache: compile on every start
             return cast(_Function, numba.njit(**options)(function))
+        code_cache.keep_checked(dispatcher, f"{function.__module__}.{function.__qualname__}")
+        return cast(_Function, dispatcher)
 
     return decorate
 

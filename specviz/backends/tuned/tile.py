@@ -11,12 +11,11 @@ on how many drafts were checked beside it.
 
 from typing import Any
 
-import llvmlite.binding
 import numba
 import numpy as np
 import torch
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, types
 
 from specviz.backends.ops import Array
 
@@ -25,8 +24,9 @@ intrinsic: Any = numba.extending.intrinsic
 
 
 def _cpu_features() -> list[str]:
+    """The features that Numba compiles for. With NUMBA_ENABLE_AVX=0 they are fewer than the CPU has."""
     chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-    return (llvmlite.binding.get_host_cpu_features().flatten() if chosen is None else chosen).split(",")
+    return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")  # type: ignore[no-untyped-call]
 
 
 _FEATURES = _cpu_features()
