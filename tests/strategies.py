@@ -53,5 +53,6 @@ def requests():
             "prompt": usually("abc", "é🦙", "<end>", [{"role": "user", "content": "abc"}]),
             "settings": given,
         },
-        optional={name: usually(None) for name in ("model", "paid", "visitor")} | {"resume": usually([1, 2], [256, 1])},
+        optional={name: usually(None) for name in ("model", "prefill_charged", "visitor")}
+        | {"resume": usually([1, 2], [256, 1])},
     )

@@ -66,6 +66,39 @@ def test_recordings_are_sound_traces(name):
     assert reading.from_bytes((RECORDINGS / f"{name}.json").read_bytes(), name).summary.speedup > 0
 
 
+def test_only_a_trace_with_a_replanned_round_is_called_estimated():
+    measured = reading.from_bytes(STORED, "trace")
+    rounds = [replace(round_, seconds=1, plain_seconds=2.28) for round_ in measured.rounds]
+    measured = replace(measured, rounds=rounds)
+    estimated = replace(measured, rounds=[*rounds[:-1], replace(rounds[-1], replanned=True)])
+    assert [each.to_dict()["summary"]["estimated"] for each in (measured, estimated)] == [False, True]
+    assert "2.28x the speed of plain decoding>" in repr(measured)
+    assert "about 2.3x the speed of plain decoding (estimated)" in repr(estimated)
+    assert not estimated.until(len(rounds) - 1).summary.estimated
+
+
+def test_a_new_trace_has_the_bytes_that_its_backend_reads(engine, naive):
+    trace = engine.generate("abc", max_new_tokens=2)
+    shape, tuned = trace.model_shape, trace.compute_path == "tuned"
+    assert (shape.num_layers, shape.width, shape.vocab_size) == (3, 48, 257)
+    assert shape.kv_bytes_per_token == 2 * 3 * 2 * 12 * 4  # layers, key heads, head size, float32
+    in_float32 = sum(weight.nbytes for weight in naive.model.layers[0].parameters())
+    # The tuned backend keeps bfloat16 weights as they are, and pads each matrix to whole panels.
+    for ours, theirs in (shape.layer_bytes, in_float32), (shape.lm_head_bytes, naive.lm_head.weight.nbytes):
+        assert theirs / 2 <= ours < 0.7 * theirs if tuned else ours == theirs
+    assert reading.from_dict(trace.to_dict(), "trace").model_shape == shape
+
+
+@pytest.mark.parametrize(
+    "change", [{"num_layers": 0}, {"num_layers": 10**9}, {"width": -1}, {"layer_bytes": 0}, {"kv_bytes_per_token": -1}]
+)
+def test_an_impossible_model_shape_is_refused(change):
+    stored = json.loads((RECORDINGS / "sampled.json").read_bytes())
+    assert reading.from_dict(stored, "trace").model_shape.num_layers == 30
+    with pytest.raises(SpecvizError, match="model shape"):
+        reading.from_dict(stored | {"model_shape": stored["model_shape"] | change}, "trace")
+
+
 def test_the_summary_follows_its_definitions():
     any_round = reading.from_bytes(STORED, "trace").rounds[0]
 

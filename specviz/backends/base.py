@@ -196,6 +196,21 @@ class Model(ABC):
         self.bytes_per_token = 2 * self.num_layers * self.num_key_heads * self.head_size * itemsize
         """What one cached token takes."""
 
+    @property
+    @abstractmethod
+    def layer_bytes(self) -> int:
+        """The bytes of weights that a token's pass reads in one layer, or their mean where the layers differ."""
+
+    @property
+    def lm_head_bytes(self) -> int:
+        """The bytes of the lm_head, as a pass reads it."""
+        return self.lm_head.nbytes
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        """The bytes of keys and values that each token adds. A recurrent layer adds none."""
+        return self.bytes_per_token
+
     @abstractmethod
     def new_kv_cache(self, capacity: int) -> KVCache:
         """An empty KV cache with room for `capacity` tokens, pending ones included."""

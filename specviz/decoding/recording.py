@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from specviz.backends.base import shared_length
+from specviz.backends.base import Model, shared_length
 from specviz.backends.sampling import Sampler
 from specviz.decoding.draft import ROOT, Draft, branches
 from specviz.decoding.round import Outcome
@@ -11,12 +11,23 @@ from specviz.decoding.text import Text
 from specviz.decoding.timing import PlainStretch
 from specviz.loading.setup import LoadedModel
 from specviz.loading.tokenizer import Detokenizer
-from specviz.traces.trace import Candidate, Chain, Origin, Position, Round, Source
+from specviz.traces.trace import Candidate, Chain, ModelShape, Origin, Position, Round, Source
 
 _SHOWN = 4  # candidates of each of drafter, model and residual
 _SEARCHED = 20  # of the model's likeliest; the residual's are among them, since a guess has at most 16 candidates
 _SOURCE_CONTEXT = 8  # tokens
 _ORIGINS: tuple[Origin, ...] = ("template", "prompt", "template", "answer")
+
+
+def shape_of(model: Model) -> ModelShape:
+    return ModelShape(
+        num_layers=model.num_layers,
+        width=model.lm_head.shape[1],
+        vocab_size=len(model.lm_head),
+        layer_bytes=model.layer_bytes,
+        lm_head_bytes=model.lm_head_bytes,
+        kv_bytes_per_token=model.kv_bytes_per_token,
+    )
 
 
 class Recorder:
@@ -32,9 +43,14 @@ class Recorder:
         self._edges = 0, opening, len(prompt) - closing, len(prompt)
 
     def record(
-        self, text: Text, outcome: Outcome, seconds: Mapping[str, float], plain: PlainStretch | None, owed: float
+        self,
+        text: Text,
+        outcome: Outcome,
+        seconds: Mapping[str, float],
+        plain: PlainStretch | None,
+        drafter_prefill_seconds: float,
     ) -> Round:
-        """`text` includes this round's tokens. `owed` is the drafter's prefill, if this round pays for it."""
+        """`text` includes this round's tokens. Only one round of a run is charged for the drafter's prefill."""
         drafts, tokens, settings = outcome.drafts, [choice.token for choice in outcome.choices], self._sampler.settings
         before = text.tokens[: -len(tokens)]
         return Round(
@@ -43,7 +59,7 @@ class Recorder:
             draft_parents=[draft.parent for draft in drafts],
             num_accepted=len(outcome.accepted),
             token_ids=tokens,
-            seconds=sum(seconds.values()) + owed,
+            seconds=sum(seconds.values()) + drafter_prefill_seconds,
             plain_seconds=sum(plain.seconds) if plain else None,
             accepted=outcome.accepted,
             texts=self._detokenizer.add(tokens, final=bool(text.finish_reason)),
@@ -55,7 +71,7 @@ class Recorder:
             plain_token_seconds=plain.seconds if plain else None,
             matches_plain=plain.matches if plain else None,
             divergence=plain.divergence if plain else None,
-            drafter_prefill_seconds=owed,
+            drafter_prefill_seconds=drafter_prefill_seconds,
             device=self._device,
             tree=settings.tree,
             drafter=settings.drafter,

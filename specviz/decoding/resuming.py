@@ -18,7 +18,7 @@ class Resume:
     """The tokens and rounds that a resumed run starts with."""
 
     token_ids: list[int] = field(default_factory=list)
-    drafter_has_paid: bool = False
+    prefill_charged: bool = False
     """Whether an earlier round was charged for this drafter's pass over the prompt."""
     rounds: list[Round] = field(default_factory=list)
     """Empty where the caller keeps them itself, as the page does."""

@@ -11,7 +11,7 @@ from typing import Any
 from specviz.decoding import resuming, tunable
 from specviz.decoding.graph.speculation import GraphSpeculation
 from specviz.decoding.prefill import Prefix, PrefixCache, prefill
-from specviz.decoding.recording import Recorder
+from specviz.decoding.recording import Recorder, shape_of
 from specviz.decoding.resuming import Resume
 from specviz.decoding.rules import rule_for
 from specviz.decoding.runner import Runner
@@ -37,7 +37,8 @@ class Run:
     _text: Text
     """The text as the last finished round left it, so that a failure in mid-round loses nothing."""
     _rounds: list[Round]
-    _drafter_has_paid: bool
+    _prefill_charged: bool
+    """Whether an earlier round was charged for the drafter's prefill."""
 
     def __init__(
         self,
@@ -120,14 +121,14 @@ class Run:
         else:
             speculation = Speculation(self.runner, self.factory, settings, rule)
         self._speculation = speculation
-        drafter_seconds = yield from speculation.begin(text, prefix)
+        drafter_prefill_seconds = yield from speculation.begin(text, prefix)
         recorder = Recorder(target, sampler, text)
         while not text.finish_reason:
             outcome, seconds = speculation.next_round(text)
             plain = baseline.follow([choice.token for choice in outcome.choices]) if baseline else None
-            owed = 0.0 if self._drafter_has_paid else drafter_seconds
-            self._rounds.append(recorder.record(text, outcome, seconds, plain, owed))
-            self._text, self._drafter_has_paid = text.copy(), self._drafter_has_paid or bool(self.settings.draft_length)
+            charge = 0.0 if self._prefill_charged else drafter_prefill_seconds
+            self._rounds.append(recorder.record(text, outcome, seconds, plain, charge))
+            self._text, self._prefill_charged = text.copy(), self._prefill_charged or bool(self.settings.draft_length)
             self._drafter_notes = self.factory.mismatch_notes(settings, *speculation.first_guesses)
             yield self._rounds[-1]
         self._speculation = None  # its KV caches go back to their pool
@@ -187,7 +188,7 @@ class Run:
         for round_ in resume.rounds:
             final = bool(text.finish_reason) and round_ is resume.rounds[-1]
             self._rounds.append(replace(round_, texts=detokenizer.add(round_.token_ids, final)))
-        self._text, self._drafter_has_paid = text, resume.drafter_has_paid
+        self._text, self._prefill_charged = text, resume.prefill_charged
 
     def _decode_again(self, reason: str, failed_before: bool) -> Iterator[Round | None]:
         """Resume from the last whole round. A GPU that was only short of memory gets one more try."""
@@ -197,7 +198,7 @@ class Run:
         if failed_before or self.runner.gpu_lost:
             where = f"from round {len(self._rounds) + 1} on, " if self._rounds else ""
             self._move_to_cpu(f"{reason}, so {where}this run used the CPU.")
-        self._resume(Resume(self._text.new_tokens, self._drafter_has_paid, self._rounds))
+        self._resume(Resume(self._text.new_tokens, self._prefill_charged, self._rounds))
         yield from self._decode()
 
     def _move_to_cpu(self, note: str) -> None:
@@ -248,4 +249,5 @@ class Run:
             notes=[*self._notes, *self._drafter_notes],
             messages=self.prompt.messages,
             draft_table=self._draft_table,
+            model_shape=shape_of(model),
         )

@@ -110,5 +110,5 @@ class Host:
             )
         if sum(map(len, parsed.stop)) > _MAX_STOP_CHARACTERS:
             raise SpecvizError(f"This page takes up to {_MAX_STOP_CHARACTERS:,} characters of stop strings; use fewer.")
-        paid = bool(raw.get("paid", len(resume) > 1))
-        return Request(raw["kind"], model, prompt, parsed, resume, paid, visitor)
+        prefill_charged = bool(raw.get("prefill_charged", len(resume) > 1))
+        return Request(raw["kind"], model, prompt, parsed, resume, prefill_charged, visitor)

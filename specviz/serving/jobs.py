@@ -32,7 +32,8 @@ def job(runner: Runner, request: Request, host: Host, prefix_cache: PrefixCache 
     function = from_file(source) if source else None
 
     def new_run(settings: Settings) -> Run:
-        return Run(runner, prompt, settings, Resume(request.resume, request.paid), function, prefix_cache)
+        resume = Resume(request.resume, request.prefill_charged)
+        return Run(runner, prompt, settings, resume, function, prefix_cache)
 
     run = new_run(request.settings)
     yield Admit(run.cache_bytes)

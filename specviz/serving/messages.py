@@ -21,7 +21,7 @@ class Request:
     settings: Settings = field(default_factory=Settings)
     resume: list[int] = field(default_factory=list)
     """The new tokens to go on from. The page keeps their rounds."""
-    paid: bool = False
+    prefill_charged: bool = False
     """Whether one of those rounds was charged for the drafter's prefill."""
     visitor: str = ""
     """A random name for the browser's tab. Only requests that give the same one share a cached prompt."""

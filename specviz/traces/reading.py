@@ -10,11 +10,13 @@ from specviz.backends.base import shared_length
 from specviz.errors import SpecvizError, first_line, shown
 from specviz.inputs import settings
 from specviz.traces import untrusted
-from specviz.traces.trace import FORMAT, DraftTable, Round, Trace
+from specviz.traces.trace import FORMAT, DraftTable, ModelShape, Round, Trace
 
 MAX_NESTING = 16
 MAX_DRAFTS = 256
 """The most drafts that a round of a trace may have. The engine's largest tree has 47."""
+MAX_LAYERS = 1024
+"""The most layers that a trace's model may have, since the page draws each one."""
 _CHARACTERS_A_BRACKET = 12  # a real trace has 40 or more for each list or object
 _VALIDATOR = untrusted.validator(Trace)
 
@@ -72,7 +74,15 @@ def _inconsistency(trace: Trace) -> str | None:
         return "one of its messages lacks a role or a content"
     if trace.draft_table and not _fits(trace.draft_table, trace.token_ids):
         return "its draft table does not fit its text"
+    if trace.model_shape and not _is_possible(trace.model_shape):
+        return "no model has its model shape"
     return None
+
+
+def _is_possible(shape: ModelShape) -> bool:
+    """Whether the page can draw a model of this shape. One with only recurrent layers keeps no keys or values."""
+    sizes = shape.width, shape.vocab_size, shape.layer_bytes, shape.lm_head_bytes
+    return 0 < shape.num_layers <= MAX_LAYERS and min(sizes) > 0 and shape.kv_bytes_per_token >= 0
 
 
 def _fits(table: DraftTable, token_ids: list[int]) -> bool:

@@ -135,6 +135,21 @@ class DraftTable:
 
 
 @dataclass(frozen=True)
+class ModelShape:
+    """The target model's size, and the bytes that one pass reads, as its backend holds them."""
+
+    num_layers: int
+    width: int
+    """The length of a hidden state."""
+    vocab_size: int
+    layer_bytes: int
+    """The weights that a token's pass reads in one layer. Where the layers differ, this is their mean."""
+    lm_head_bytes: int
+    kv_bytes_per_token: int
+    """What one token takes in the KV cache, over all layers."""
+
+
+@dataclass(frozen=True)
 class Summary:
     speedup: float | None
     tokens_per_pass: float | None
@@ -147,6 +162,8 @@ class Summary:
     prefill_seconds: float
     divergence: Divergence | None
     drafter_prefill_seconds: float | None
+    estimated: bool
+    """Whether any round was replanned, so that the times and the speedup are estimates and not measurements."""
 
 
 def ratio(numerator: float | None, denominator: float) -> float | None:
@@ -180,6 +197,7 @@ def summarise(
         prefill_seconds=prefill_seconds,
         divergence=next((round_.divergence for round_ in rounds if round_.divergence), None),
         drafter_prefill_seconds=sum(charged, 0.0) if charged or not rounds else None,
+        estimated=any(round_.replanned for round_ in rounds),
     )
 
 
@@ -205,6 +223,8 @@ class Trace:
     messages: list[dict[str, Any]] | None = None
     """The whole chat, where the prompt was one."""
     draft_table: DraftTable | None = None
+    model_shape: ModelShape | None = None
+    """None in a trace that was stored without it."""
 
     @property
     def drafter_prefill_seconds(self) -> float | None:
@@ -245,18 +265,21 @@ class Trace:
     def __repr__(self) -> str:
         summary, short = self.summary, reprlib.Repr()
         short.maxstring = 100
+        speed = "{:.2f}x the speed of plain decoding"
+        if summary.estimated:
+            speed = "about {:.1f}x the speed of plain decoding (estimated)"
         figures = [
             (summary.tokens_per_pass, "{:.2f} tokens per pass"),
             (summary.acceptance_rate, "{:.0%} of drafts accepted"),
-            (summary.speedup, "{:.2f}x the speed of plain decoding"),
+            (summary.speedup, speed),
         ]
-        measured = [pattern.format(value) for value, pattern in figures if value is not None]
+        known = [pattern.format(value) for value, pattern in figures if value is not None]
         lines = [
             f"<Trace of {self.model}, drafted by {self.settings['drafter']}",
             f"prompt: {short.repr(self.prompt)}",
             f"text:   {short.repr(self.text)}",
             f"tokens: {len(self.token_ids)}, rounds: {len(self.rounds)}, ended by {self.finish_reason}",
-            ", ".join(measured),
+            ", ".join(known),
             *self.notes,
         ]
         return "\n  ".join(map(printable, filter(None, lines))) + ">"

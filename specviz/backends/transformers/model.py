@@ -38,6 +38,16 @@ def _layer_stack(source: Any) -> Any:
     raise LookupError("they are not one stack")
 
 
+def _bytes_read(layers: Any, config: Any) -> float:
+    """The bytes of weights that one token reads in these layers. Of a mixture's experts it reads only its own."""
+    chosen = getattr(config, "num_experts_per_tok", None)
+    total = 0.0
+    for name, weight in layers.named_parameters():
+        is_experts = isinstance(chosen, int) and "experts" in name.split(".")  # stacked, as [experts, ...]
+        total += weight.nbytes * (chosen / len(weight) if chosen and is_experts else 1)
+    return total
+
+
 class TransformersModel(Model):
     backend = "transformers"
     ops: TorchOps
@@ -62,7 +72,14 @@ class TransformersModel(Model):
         plain_layers = all(type(layer) is DynamicLayer for layer in layers)
         local = "local" in getattr(config, "attention_layers", ())
         self.supports_trees = plain_layers and not local and "position_ids" in self._accepts
+        # Only a layer that attends keeps keys and values for each token.
+        num_attending = sum(type(layer) is not LinearAttentionLayer for layer in layers)
+        self._attending_share = num_attending / len(layers) if layers else 0.0
         self._state_bytes = self._measure_states() if any(hasattr(each, "conv_states") for each in layers) else 0
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return round(self.bytes_per_token * self._attending_share)
 
     def _measure_states(self) -> int:
         """The bytes that the recurrent layers keep, however long the text."""
@@ -70,6 +87,15 @@ class TransformersModel(Model):
         self.run([[0]], kv_cache, (), 0)
         kept = [getattr(layer, name, {}) for layer in kv_cache.layers for name in ("conv_states", "recurrent_states")]
         return sum(state.nbytes for states in kept for state in states.values() if state is not None)
+
+    @cached_property
+    def layer_bytes(self) -> int:
+        config = self.source.config.get_text_config(decoder=True)
+        try:
+            return round(_bytes_read(_layer_stack(self.source), config) / config.num_hidden_layers)
+        except LookupError:  # then the layers are taken to be all but the embedding and the lm_head
+            ends = {weight.data_ptr(): weight.nbytes for weight in (self.embedding, self.lm_head)}
+            return round((_bytes_read(self.source, config) - sum(ends.values())) / config.num_hidden_layers)
 
     def cache_bytes(self, capacity: int) -> int:
         return super().cache_bytes(capacity) + self._state_bytes

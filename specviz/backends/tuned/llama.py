@@ -24,12 +24,17 @@ from specviz.backends.tuned.tile import HAS_BYTE_DOT, PANEL, aligned_zeros, pack
 _MAPPED_BYTES = 200e6
 _WORTH_QUANTIZING = 30e6  # weights; a smaller model's pass is mostly overhead, which 8 bits would add to
 _MATRICES = ("qkv", "attention_out", "gate_up", "down")
+_VECTORS = ("attention_norm", "qkv_bias", "qk_norm", "mlp_norm")
 COMMON_TOKENS = 12288
 """A draft model scores the first so many ids, which a BPE tokenizer gives to its commonest tokens, and the text's."""
 
 
 def floats(tensor: torch.Tensor) -> Array:
     return tensor.detach().float().contiguous().numpy().copy()
+
+
+def _num_bytes(packed: Array | eight_bits.Bytes) -> int:
+    return sum(part.nbytes for part in packed) if isinstance(packed, eight_bits.Bytes) else packed.nbytes
 
 
 def _blocks(source: Any, read_again: Callable[[], Any] | None) -> Iterator[Any]:
@@ -102,6 +107,15 @@ class TunedLlama(Model):
         self.weights = _packed(source, read_again if large else None)
         self.packed_lm_head: Any = pack(self.lm_head)
         self._cuts_vocabulary = False
+
+    @property
+    def layer_bytes(self) -> int:
+        stacks = [getattr(self.weights, name) for name in (*_MATRICES, *_VECTORS)]
+        return sum(map(_num_bytes, stacks)) // len(self.weights.mlp_norm)
+
+    @property
+    def lm_head_bytes(self) -> int:
+        return _num_bytes(self.packed_lm_head)
 
     def new_kv_cache(self, capacity: int) -> KVCache:
         return (_DraftingKVCache if self._cuts_vocabulary else TunedKVCache)(self, capacity)
