@@ -1,9 +1,6 @@
 """A trace in a terminal and in a file."""
 
-import base64
-import gzip
 import json
-import re
 import sys
 from dataclasses import replace
 
@@ -73,15 +70,6 @@ def test_an_export_refuses_prompts_that_it_would_not_use(tmp_path, monkeypatch, 
         main(["export", *flags, "-o", "index.html"])
     assert message in " ".join(capsys.readouterr().err.split())
     assert not (tmp_path / "index.html").exists()
-
-
-def test_the_compact_page_keeps_a_system_prompt_and_earlier_turns_to_itself():
-    chat = [{"role": "user", "content": "secret"}, {"role": "user", "content": "Why?"}]
-    page = compact.page(
-        replace(TRACE, prompt="Why?", messages=chat, settings={**TRACE.settings, "system": "secret"}).to_dict()
-    )
-    data = gzip.decompress(base64.b64decode(re.search('"packed":"(.*?)"', page)[1])).decode()
-    assert ("Why?" in data, "secret" in data + page, "prompt_token_ids" in data) == (True, False, False)
 
 
 def test_a_gif_that_cannot_be_made_says_why_and_keeps_the_old_file(tmp_path, monkeypatch):

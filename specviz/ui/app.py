@@ -19,7 +19,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from specviz.errors import SpecvizError, first_line
-from specviz.player import resources
+from specviz.player import about, resources
 from specviz.serving.host import Host
 from specviz.serving.messages import Cancel, Listener, Message, Request
 from specviz.serving.relay import relay
@@ -68,28 +68,18 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
             async for batch in batches:
                 yield batch
 
-    with gr.Blocks(title=preview.TITLE, analytics_enabled=False, fill_width=True) as blocks:
+    with gr.Blocks(title=about.TITLE, analytics_enabled=False, fill_width=True) as blocks:
         config: Any = {
             "models": host.models,
             "limits": asdict(host.limits),
             "drafters": resources.drafters(host.functions),
-            "source": _source_address(),
+            "source": about.source_address(),
         }
         gr.HTML(config, html_template=resources.markup(), js_on_load=_START, apply_default_css=False)
         gr.api(generate, api_name="generate", concurrency_limit=None)
         gr.api(work, api_name="work", api_visibility="undocumented", concurrency_limit=None)
     # The worker does the queueing that matters. Gradio's own only has to let every visitor reach it.
     return blocks.queue(max_size=_connections(host))
-
-
-def _source_address() -> str | None:
-    """Where the host says that this page's code is. A Space's own files will do."""
-    if address := os.environ.get("SPECVIZ_SOURCE_URL"):
-        if not address.startswith(("https://", "http://")):
-            raise SpecvizError("SPECVIZ_SOURCE_URL must begin with https:// or http://; correct it or unset it.")
-        return address
-    space = os.environ.get("SPACE_ID")
-    return f"https://huggingface.co/spaces/{space}/tree/main" if space else None
 
 
 def _connections(host: Host) -> int:

@@ -1,6 +1,5 @@
 """The card that a link to the page unfolds into. Gradio's template has its own, and crawlers run no script."""
 
-import html
 import os
 import re
 from typing import Any
@@ -9,23 +8,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-TITLE = "specviz: watch speculative decoding"
-DESCRIPTION = (
-    "A real language model guesses a few tokens ahead, checks them in one pass, and writes the same text sooner. "
-    "Every round is animated, and the speedup is measured."
-)
+from specviz.player import about
+
 _GRADIOS_TAGS = re.compile(rb'<meta\s+(?:property="og:|name="twitter:)[^>]*>\s*')
-
-
-def tags(address: str) -> str:
-    shared = {"title": TITLE, "description": DESCRIPTION, "image": f"{address}specviz/static/preview.png"}
-    properties = {f"og:{key}": value for key, value in {**shared, "type": "website"}.items()}
-    names = {f"twitter:{key}": value for key, value in {**shared, "card": "summary_large_image"}.items()}
-    return "".join(
-        f'<meta {attribute}="{key}" content="{html.escape(value)}">'
-        for attribute, values in (("property", properties), ("name", {**names, "description": DESCRIPTION}))
-        for key, value in values.items()
-    )
 
 
 class LinkPreview:
@@ -38,7 +23,8 @@ class LinkPreview:
         if scope["type"] != "http" or (scope["method"], scope["path"]) != ("GET", "/"):
             return await self._app(scope, receive, send)
         space = os.environ.get("SPACE_HOST", "").split(",")[0]
-        ours = tags(f"https://{space}/" if space else str(Request(scope).base_url)).encode()
+        address = f"https://{space}/" if space else str(Request(scope).base_url)
+        ours = about.tags(f"{address}specviz/static/preview.png").encode()
         start: Any = None
         body = b""
 

@@ -10,10 +10,11 @@ from PIL import Image, ImageSequence
 from playwright.sync_api import expect
 
 from specviz.cli import main
-from specviz.player import compact, film
+from specviz.player import compact, excerpt, film
 from specviz.player.resources import RECORDINGS
 from specviz.traces import reading
 from tests.browser.test_sharing import MARKUP, with_markup_everywhere
+from tests.browser.visitor import recording
 from tests.conftest import FIXTURES
 
 OUT_OF_FRAME = """() => [...document.querySelectorAll("#specviz, .result *, .tuner > *, .stage > *, .transport > *")]
@@ -24,7 +25,7 @@ OUT_OF_FRAME = """() => [...document.querySelectorAll("#specviz, .result *, .tun
     .map((node) => node.outerHTML.slice(0, 60))"""
 
 
-@pytest.mark.parametrize("trace", [RECORDINGS / "ordinary.json", FIXTURES / "trace-1-chat.json"])
+@pytest.mark.parametrize("trace", [RECORDINGS / "ordinary.json", FIXTURES / "trace-1.json"])
 def test_the_compact_player_shows_what_the_page_does_and_fits_its_frame(export, trace):
     def seen(visitor):
         parts = ["speedup", "claim", "oursLane", "plainLane", "caption", "asked", "words", "bench", "origin"]
@@ -44,6 +45,37 @@ def test_the_compact_player_shows_what_the_page_does_and_fits_its_frame(export, 
         small.page.set_viewport_size({"width": width, "height": 450})
         assert small.page.evaluate(OUT_OF_FRAME) == []
         assert small.part("written").bounding_box()["height"] > 100
+
+
+@pytest.mark.parametrize("name", ["ordinary", "vote"])
+def test_a_run_with_a_system_prompt_plays_with_masks_and_the_same_figures(export, name):
+    def figures(visitor):
+        parts = ["speedup", "claim", "oursLane", "plainLane", "counter", "knob"]
+        states = visitor.stage.locator("[data-token-state]").evaluate_all("all => all.map(a => a.dataset.tokenState)")
+        return [visitor.part(part).text_content() for part in parts], states, visitor.text
+
+    trace = recording(name)
+    private = trace | {"settings": trace["settings"] | {"system": "A secret."}}
+    open_, masked = (export(each, "--compact", width=700, height=450) for each in (trace, private))
+    expect(open_.part("maskNote")).to_have_count(0)
+    for length in (None, 8):
+        for visitor in (open_, masked):
+            visitor.scrub(0)
+            if length:
+                visitor.slide(length)
+        dropped = []
+        for round_ in range(1, 5):
+            for visitor in (open_, masked):
+                visitor.scrub(round_, 2)
+            assert figures(masked) == figures(open_)
+            dropped += masked.stage.locator(
+                "[data-token-state=rejected], [data-token-state=discarded]"
+            ).all_text_contents()
+        assert set(dropped) == {excerpt.MASK}
+    for width in (700, 360):
+        masked.page.set_viewport_size({"width": width, "height": 450})
+        expect(masked.part("maskNote")).to_be_in_viewport(ratio=1)
+        assert masked.page.evaluate(OUT_OF_FRAME) == []
 
 
 def test_share_gives_the_compact_player_and_the_line_that_shows_it(visit, tmp_path):
