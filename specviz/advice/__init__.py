@@ -7,7 +7,7 @@ from typing import Any
 from specviz.advice import lengths, logs, metrics, ours
 from specviz.advice.acceptance import Acceptance
 from specviz.errors import SpecvizError
-from specviz.system import files
+from specviz.system import encodings
 from specviz.traces import untrusted
 
 _MAX_CONTAINERS = 1_000_000  # far more than a benchmark has; a longer trace goes straight to its own reader
@@ -22,7 +22,7 @@ def advise(
 ) -> dict[str, Any]:
     """The advice, ready for JSON. docs/your-own-work.md lists its fields. `name` is what errors call the data."""
     raw = data.encode(errors="replace") if isinstance(data, str) else data
-    acceptance = _ours(raw, name) or _servers(files.decode(raw, name), name)
+    acceptance = _ours(raw, name) or _servers(encodings.decode(raw, name, only_ascii_matters=True), name)
     return lengths.advice(acceptance, draft_cost, verify_cost, round_cost)
 
 

@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files whole or not at all."""
+"""Reading files, and writing them whole or not at all."""
 
 import errno
 import os
@@ -10,20 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import charset_normalizer
-
 from specviz.errors import SpecvizError
 
 _PROBE_BYTES = 2**16
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # left to choose among all, it misreads short files
-
-
-def decode(data: bytes, name: str) -> str:
-    """The text of a file that a person saved, with every line ending made `\\n`."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None or "\0" in str(match):
-        raise SpecvizError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: str | Path) -> bytes:

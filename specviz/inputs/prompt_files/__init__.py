@@ -7,7 +7,7 @@ from pathlib import Path
 from specviz.errors import SpecvizError, first_line
 from specviz.inputs.prompt_files import json_rows, tables
 from specviz.inputs.prompt_files.contents import UNGROUPED, Asked, Entry, PromptFile, UnknownLayout
-from specviz.system import files
+from specviz.system import encodings, files
 
 __all__ = ["Asked", "Entry", "PromptFile", "UnknownLayout", "parse", "read", "recognise", "text_of"]
 _GZIP, _PARQUET, _XLSX, _LFS_POINTER = b"\x1f\x8b", b"PAR1\x15", b"PK\x03\x04", b"version https://git-lfs."
@@ -39,6 +39,6 @@ def text_of(data: bytes, name: str) -> str:
     if data.startswith(_LFS_POINTER):
         raise SpecvizError(f"{name} is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`.")
     try:
-        return files.decode(gzip.decompress(data) if data.startswith(_GZIP) else data, name)
+        return encodings.decode(gzip.decompress(data) if data.startswith(_GZIP) else data, name)
     except (OSError, EOFError, zlib.error) as error:
         raise SpecvizError(f"{name} is a damaged gzip file ({first_line(error)}); copy it again.") from error
