@@ -131,6 +131,39 @@ LAYOUTS = [
         ["a", "b"],
         "2 prompts, JSON, field prompt; skipped 4 rows with no prompt",
     ),
+    (
+        lines({"id": 1}, {"prompt": "a"}, {"id": 3}, {"turns": [""]}),
+        ["a"],
+        "1 prompt, JSON, field prompt; skipped 3 rows with no prompt",
+    ),
+    ('[null, {"id": 1}, {"prompt": "a"}]', ["a"], "1 prompt, JSON, field prompt; skipped 2 rows with no prompt"),
+    (
+        lines({"question": "Why?", "examples": ["a", "b"]}),
+        ["Why?"],
+        "1 prompt, JSON, field question; left out examples",
+    ),
+    (lines({"message": "ok", "data": [{"prompt": "a"}]}), ["a"], "1 prompt, JSON, field prompt"),
+    (
+        lines({"turns": [{"content": "Why?", "id": 1}, {"content": "And?"}]}),
+        ["Why?"],
+        "1 prompt, JSON, field turns, first turns; left out turns.id",
+    ),
+    (
+        lines({"url": "/v1/responses", "body": {"instructions": "Be brief.", "input": "Hi", "text": {"a": 1}}}),
+        [CHAT[:2]],
+        "1 conversation, JSON, field input; left out text, url",
+    ),
+    (lines({"instructions": "Be brief.", "input": CHAT[1:]}), [CHAT], "1 conversation, OpenAI messages"),
+    (
+        lines({"instructions": "Rhyme.", "input": [said("developer", "Be brief."), CHAT[1]]}),
+        [[said("system", "Rhyme.\n\nBe brief."), CHAT[1]]],
+        "1 conversation, OpenAI messages",
+    ),
+    (
+        lines({"custom_id": "a", "params": {"system": [{"type": "text", "text": "Be brief."}], "messages": CHAT[1:]}}),
+        [CHAT],
+        "1 conversation, OpenAI messages; left out custom_id",
+    ),
 ]
 
 
@@ -158,6 +191,25 @@ def test_each_layout_is_known_by_its_contents_and_by_its_name(text, prompts, sum
 )
 def test_other_text_is_one_prompt_a_line(text):
     assert texts(text) == text.split("\n")
+
+
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [
+        ({"Question": "Why?", "data": [1, 2]}, None),
+        ({"query": "Why?", "examples": [{"query": "a"}, {"query": "b"}]}, None),
+        ({"question": "Why?", "columns": ["prompt"], "data": [["a"], ["b"]]}, None),
+        ({"ask": "Why?", "prompts": ["a", "b"]}, "ask"),
+    ],
+    ids=range(4),
+)
+def test_a_row_means_the_same_alone_as_among_others(row, column):
+    assert texts(lines(row), "a.jsonl", column) * 2 == texts(lines(row, row), "a.jsonl", column) == ["Why?"] * 2
+
+
+def test_a_named_field_may_be_missing_from_a_row_or_be_the_list_of_prompts():
+    assert parse(lines({"id": 1}, {"ask": "a"}), column="ask").notes == ("skipped 1 row with no prompt",)
+    assert texts(lines({"text": "A quiz", "questions": ["a", "b"]}), column="questions") == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -294,7 +346,10 @@ def test_any_prompts_survive_a_spreadsheet(prompts, delimiter):
         ("a.txt", '{"turns": []}', "no prompts"),
         ("a.txt", '{"ask": "a"}', "--column one of: 'ask'"),
         ("a.json", "[]", "no prompts"),
-        ("a.json", '[{"prompt": "a"}, {"id": 2}]', "Item 2 .* no prompt"),
+        ("a.json", '[{"id": 1}, null, {"id": 2}]', "Item 1 .* no column with a usual name"),
+        ("a.json", '{"question": "a", "examples": [{"question": "b"}]}', "a prompt in 'question' and others in"),
+        ("a.jsonl", '{"request": {"prompt": "a"}, "response": {"text": "b"}}', "no column with a usual name"),
+        ("a.json", '{"turns": [{"speaker": "bot", "text": "a"}]}', "no prompt in 'turns'"),
         ("a.json", '{"prompt": [1, 2]}', "no prompt in 'prompt'"),
         ("a.json", '{"question": "a", "text": "b"}', "question and text.*--column"),
         ("a.json", '{"prompt": "\\ud83d"}', "Line 1 .* broken character"),

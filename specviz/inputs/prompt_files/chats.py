@@ -24,12 +24,17 @@ def messages(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return kept
 
 
+def joined(content: Any) -> Any:
+    """Content that is a list of text parts, as one text. Any other content stays as it is."""
+    if fields.is_list_of(dict, content) and all(isinstance(part.get("text"), str) for part in content):
+        return "\n".join(part["text"] for part in content)
+    return content
+
+
 def _message(turn: dict[str, Any]) -> dict[str, Any]:
     role = fields.normal(turn.get("role", turn.get("from")))
-    content: Any = turn.get("content", turn.get("value"))
+    content = joined(turn.get("content", turn.get("value")))
     extras = {key: turn[key] for key in _FOR_TEMPLATE if turn.get(key)}
-    if fields.is_list_of(dict, content) and all(isinstance(part.get("text"), str) for part in content):
-        content = "\n".join(part["text"] for part in content)
     for call in extras["tool_calls"] if fields.is_list_of(dict, extras.get("tool_calls")) else []:
         content = content or ""
         match call:

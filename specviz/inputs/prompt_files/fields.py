@@ -21,6 +21,10 @@ _SETTINGS = {"max_new_tokens": _LIMITS, "stop": _STOPS} | {name: (name,) for nam
 _UNLIMITED = -1  # as servers write a top_k or a token limit that is off
 
 
+class NoSuchColumn(SpecvizError):
+    """The column that the user named is not there."""
+
+
 def normal(name: object) -> str:
     """A field's name in normal form, so that `Top-p` and `top_p` are the same."""
     return "_".join(str(name).casefold().replace("-", " ").split())
@@ -42,7 +46,7 @@ def choose(names: Collection[str], column: str | None, where: str) -> str:
 def no_column(names: Collection[str], column: str | None, where: str) -> SpecvizError:
     remedy = f"give --column one of: {', '.join(shown(name) for name in names if name)[:300]}"
     if column is not None:
-        return SpecvizError(f"{where} has no column {column!r}; {remedy}.")
+        return NoSuchColumn(f"{where} has no column {column!r}; {remedy}.")
     return UnknownLayout(f"{where} has no column with a usual name; {remedy}. For one prompt a line, name it .txt.")
 
 

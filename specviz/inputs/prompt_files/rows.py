@@ -11,6 +11,7 @@ from specviz.inputs.prompt_files.contents import UNGROUPED, Asked, Entry, Prompt
 from specviz.inputs.settings import Settings
 
 _MT_BENCH = {"writing", "roleplay", "reasoning", "math", "coding", "extraction", "stem", "humanities"}
+_TURN_TEXTS, _SPEAKERS = ("content", "text", "value"), {"role", "from", "speaker", "author", "sender"}
 _SPEC_BENCH = _MT_BENCH | {"translation", "summarization", "qa", "math_reasoning", "rag"}
 
 
@@ -33,19 +34,18 @@ def gather(rows: Iterable[Row], name: str, notes: Iterable[str] = ()) -> PromptF
     for row in rows:
         values = {key: value for key, value in row.values.items() if value != ""}
         given = values.pop(row.field, None)
-        if fields.is_empty(given):
+        if fields.is_empty(given) or (isinstance(given, list) and all(map(fields.is_empty, given))):
             num_empty += 1
             continue
         if chats.is_chat(turns := fields.nested(given)):
             messages, layout = chats.messages(turns), "OpenAI messages" if "role" in turns[0] else "ShareGPT"
-            has_system = any(message["role"] == "system" for message in messages)
-            asked: Asked = messages if has_system else _take_system(values) + messages
+            asked: Asked = _with_system(values, messages)
             num_answered += len(messages) < len(turns)
             values |= {f"{row.field}.{key}": turn[key] for turn in turns for key in turn if key not in chats.USED}
         else:
             text, layout = _text(turns if row.field in ("turns", *fields.CHATS) else given, values, row)
             text = "\n\n".join([*_take_texts(values, "context", "contexts"), text])
-            earlier = _take_system(values) + _take_history(values)
+            earlier = _with_system(values, _take_history(values))
             asked = [*earlier, {"role": "user", "content": text}] if earlier else text
         try:
             prompt.check(asked, Settings(seed=0))
@@ -72,6 +72,11 @@ def _text(given: Any, values: dict[str, Any], row: Row) -> tuple[str, str]:
     match given:
         case [str(text), *_]:
             return text, "Spec-Bench, first turns" if row.field == "turns" else f"{row.layout}, first turns"
+        case [dict(turn), *_] if not turn.keys() & _SPEAKERS:  # as in Arena-Hard, where every turn is the user's
+            for key in _TURN_TEXTS:
+                if isinstance(content := chats.joined(turn.get(key)), str):
+                    values |= {f"{row.field}.{other}": turn[other] for other in turn if other != key}
+                    return content, f"{row.layout}, first turns"
         case str(text) if row.field == "instruction" and row.values.keys() & {"input", "output"}:
             alpaca_input = values.pop("input", None)
             return text if fields.is_empty(alpaca_input) else f"{text}\n\n{alpaca_input}", "Alpaca"
@@ -80,9 +85,14 @@ def _text(given: Any, values: dict[str, Any], row: Row) -> tuple[str, str]:
     raise SpecvizError(f"{row.where} has no prompt in {row.field!r}; put text or a list of messages there, as JSON.")
 
 
-def _take_system(values: dict[str, Any]) -> list[dict[str, Any]]:
-    texts = _take_texts(values, "system", "system_prompt", "system_message")
-    return [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
+def _with_system(values: dict[str, Any], messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The messages, after the row's system prompt unless they have one. Its `instructions` come before either."""
+    texts = _take_texts(values, "instructions")
+    if not any(message["role"] == "system" for message in messages):
+        texts += _take_texts(values, "system", "system_prompt", "system_message")
+    elif texts and messages[0]["role"] == "system" and isinstance(messages[0]["content"], str):
+        texts, messages = [*texts, messages[0]["content"]], messages[1:]
+    return [{"role": "system", "content": "\n\n".join(texts)}, *messages] if texts else messages
 
 
 def _take_history(values: dict[str, Any]) -> list[dict[str, Any]]:
@@ -97,7 +107,7 @@ def _take_history(values: dict[str, Any]) -> list[dict[str, Any]]:
 def _take_texts(values: dict[str, Any], *names: str) -> list[str]:
     """Take the first of these fields that holds a text, or a list of them."""
     for name in names:
-        value: Any = values.get(name)
+        value = chats.joined(values.get(name))
         for texts in (fields.nested(value), [value]):
             if fields.is_list_of(str, texts) and not fields.is_empty(value):
                 del values[name]
