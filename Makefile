@@ -20,7 +20,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/player/static
+	$(BIN)/python .ci/page_types.py
+	.ci/node_modules/.bin/tsc --project .ci
+	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/player/static tests/js
 
 gpu: $(VENV)/.dev  ## Run the GPU tests, and time each backend on the GPU
 	$(BIN)/pytest --noconftest tests/test_gpu.py

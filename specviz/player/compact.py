@@ -6,6 +6,7 @@ from typing import Any
 from specviz.player import excerpt, export, resources
 
 WIDTH, HEIGHT = 700, 450
+_PARTS = ("stage/result.html", "stage/slider.html", "stage/stage.html")
 _MASK_NOTE = (
     '<p data-ref="maskNote" style="grid-column: 1 / -1; margin: 0; padding: 0 1.45em 0.6em; font-size: 0.76em">'
     f"<b>{excerpt.MASK}</b> is a token that the answer did not keep, hidden as it might quote private text.</p>"
@@ -14,9 +15,9 @@ _MASK_NOTE = (
 
 def page(trace: dict[str, Any]) -> str:
     note = _MASK_NOTE if excerpt.has_hidden_text(trace) else ""
-    body = f'<div id="specviz">{resources.text("stage/side.html")}{resources.text("stage/stage.html")}{note}</div>'
+    body = f'<div id="specviz">{"".join(map(resources.text, _PARTS))}{note}</div>'
     config = {"packed": export.pack(excerpt.of(trace))}
-    return export.document("compact/main.js", resources.styles(resources.COMPACT_SHEETS), body, config)
+    return export.document("hosts/compact.js", resources.styles(resources.COMPACT_SHEETS), body, config)
 
 
 def iframe(address: str) -> str:

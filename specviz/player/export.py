@@ -13,16 +13,21 @@ from specviz.player import resources
 
 
 def trace_page(trace: dict[str, Any]) -> str:
-    return _page({"trace": trace})
+    return page("hosts/file.js", {"trace": trace})
 
 
 def lesson_page(own: Sequence[dict[str, Any]] = ()) -> str:
-    """The page that needs no server. A teacher's `own` traces come first among its examples."""
+    """The page that needs no server."""
+    return page("hosts/file.js", {"recordings": lesson_recordings(own)})
+
+
+def lesson_recordings(own: Sequence[dict[str, Any]] = ()) -> dict[str, str]:
+    """Every recording, packed. A teacher's `own` traces come first among the examples."""
     added = {f"own-{number}": trace for number, trace in enumerate(own, 1)}
     examples = [{"name": name, "title": trace["prompt"]} for name, trace in added.items()]
     examples += json.loads((resources.RECORDINGS / "examples.json").read_bytes())
     packed = {name: pack(value) for name, value in {**added, "examples": examples}.items()}
-    return _page({"recordings": _recordings() | packed})
+    return _recordings() | packed
 
 
 def pack(value: Any) -> str:
@@ -35,9 +40,10 @@ def _recordings() -> dict[str, str]:
     return {path.stem: pack(json.loads(path.read_bytes())) for path in sorted(resources.RECORDINGS.glob("*.json"))}
 
 
-def _page(config: dict[str, Any]) -> str:
+def page(entry: str, config: dict[str, Any], more_styles: str = "") -> str:
+    """The whole page, mounted by the module `entry` of `static/hosts`."""
     plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
-    return document("main.js", resources.styles(), resources.markup(), config, f"<script>{plotly}</script>")
+    return document(entry, resources.styles() + more_styles, resources.markup(), config, f"<script>{plotly}</script>")
 
 
 def document(entry: str, styles: str, markup: str, config: dict[str, Any], scripts: str = "") -> str:
@@ -73,7 +79,7 @@ def _modules(entry: str) -> dict[str, str]:
     modules, wanted = {}, [entry]
     for name in wanted:
         source = resources.text(name)
-        for relative in re.findall(r'from "(\.[^"]+)"', source):
+        for relative in re.findall(r'from "(\.[^"]+)";', source):  # an import of types, in a comment, has no semicolon
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
             source = source.replace(f'from "{relative}"', f'from "specviz/{target}"')
             if target not in wanted:

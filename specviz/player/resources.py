@@ -16,20 +16,28 @@ from specviz.system.assets import ASSETS
 STATIC = Path(__file__).parent / "static"
 RECORDINGS = ASSETS / "recordings"
 PLOTLY = Path(getattr(find_spec("plotly"), "origin", "")).parent / "package_data" / "plotly.min.js"
-COMPACT_SHEETS = ["css/1-*.css", "css/[3-6]-*.css", "compact/*.css"]
+ROOMS = ("model", "sources", "session", "dom", "stage", "form", "panels", "inside", "lesson", "page", "hosts")
+"""The folders of `static`. A module imports only from its own room and earlier ones, and later styles win."""
+PAGE_SHEETS = [f"{room}/*.css" for room in ROOMS[:-1]]
+COMPACT_SHEETS = ["dom/base.css", "stage/*.css", "hosts/compact.css"]
 _FONTS = [("specviz sans", "inter.woff2", "100 900"), ("specviz serif", "source-serif.woff2", "400")]
 
 
 def markup() -> str:
     """The whole page. The form takes its limits, defaults and options from the schema of `Settings`, which it holds."""
-    page = re.sub(r"<!-- (\S+\.html) -->", lambda include: text(include[1]), text("page.html"))
+    page = re.sub(r"<!-- (\S+\.html) -->", lambda include: text(include[1]), text("page/page.html"))
     # In base64, because Gradio reads braces and backslashes in markup as a template's.
     schema = base64.b64encode(json.dumps(Settings.model_json_schema()["properties"]).encode()).decode()
     return page.replace('data-schema=""', f'data-schema="{schema}"', 1)
 
 
-def styles(patterns: Iterable[str] = ("css/*.css",)) -> str:
-    sheets = [path for pattern in patterns for path in sorted(STATIC.glob(pattern))]
+def styles(patterns: Iterable[str] = PAGE_SHEETS) -> str:
+    """The style sheets that match, in order. In a room, the sheet that is named after it comes first."""
+    sheets = [
+        path
+        for pattern in patterns
+        for path in sorted(STATIC.glob(pattern), key=lambda path: (path.stem != path.parent.name, path))
+    ]
     return "\n".join([*(_font_face(*font) for font in _FONTS), *map(text, sheets)])
 
 

@@ -44,7 +44,7 @@ def bare_page(url):
     """The live page without Gradio's own front end, which is most of the time that it takes to load."""
     with urlopen(f"{url}/config") as response:
         config = {**json.load(response)["components"][0]["props"]["value"], "root": url}
-    script = f'import {{ mount }} from "/specviz/static/main.js"; mount({json.dumps(config)});'
+    script = f'import {{ mount }} from "/specviz/static/hosts/gradio.js"; mount({json.dumps(config)});'
     head = f'<meta charset="utf-8"><link rel="icon" href="data:,"><style>body {{ margin: 0 }} {styles()}</style>'
     return f'<!doctype html><html lang="en">{head}<main>{markup()}</main><script type="module">{script}</script>'
 

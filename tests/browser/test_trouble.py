@@ -66,7 +66,7 @@ def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visit
 @pytest.mark.slow
 def test_before_the_scripts_load_only_watch_shows(visit):
     visitor = visit()
-    visitor.page.route("**/static/main.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript"))
+    visitor.page.route("**/static/hosts/gradio.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript"))
     visitor.page.reload()
     expect(visitor.part("stage")).to_be_visible()
     expect(visitor.page.locator("[data-in]:not([data-in~=watch]):visible")).to_have_count(0)

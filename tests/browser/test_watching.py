@@ -116,7 +116,7 @@ def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, ur
     for length in ("9", "1", "7"):  # dragged about: only the last counts
         slider.fill(length)
     assert visitor.text == before
-    assert visitor.requests[-1].items() >= {"paid": True, "prompt": STORY}.items()
+    assert visitor.requests[-1].items() >= {"prefill_charged": True, "prompt": STORY}.items()
     visitor.allow()
     expect(visitor.stage).to_have_attribute("data-round", "6")
     expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(7)
@@ -142,7 +142,7 @@ def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_ha
     visitor.page.get_by_label("Auto").check()
     expect(visitor.stage).to_have_attribute("data-round", "9")
     visitor.wait_for_every_round()
-    assert visitor.requests[-1]["paid"] is False
+    assert visitor.requests[-1]["prefill_charged"] is False
     visitor.scrub(7)
     visitor.pace("Real time")
     visitor.set(tree=True)

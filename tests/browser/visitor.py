@@ -8,13 +8,13 @@ from specviz.player.resources import RECORDINGS
 SOURCE = "https://example.org/specviz"
 # Wraps the page's one door to the server: it notes each request, and holds back messages past an allowance.
 TAP = """async () => {
-    const { Server } = await import("/specviz/static/server.js");
+    const { Server } = await import("/specviz/static/sources/server.js");
     const work = Server.prototype.work;
     window.tap = { requests: [], allowance: {}, settings: {} };
-    Server.prototype.work = async function* (request, signal, route) {
+    Server.prototype.work = async function* (request, signal) {
         tap.requests.push(request);
         if (request.settings) request = { ...request, settings: { ...request.settings, ...tap.settings } };
-        for await (const message of work.call(this, request, signal, route)) {
+        for await (const message of work.call(this, request, signal)) {
             while (tap.allowance[message.type] <= 0) {
                 await new Promise((resolve) => setTimeout(resolve, 20));
                 signal?.throwIfAborted();

@@ -1,9 +1,7 @@
 // Every setting's label and place in the form. The form, links and refusals all read this table.
 // Limits, defaults and options come from Python's `Settings`, through the markup.
-//
-// A request is {model, prompt, settings}, with null for a value that is left to the server.
 
-import { root } from "../dom.js";
+import { ref } from "../dom/elements.js";
 
 const LAYOUT = [
   { name: "model", label: "Model", kind: "choice", span: 2 },
@@ -38,29 +36,13 @@ function described(property = {}) {
   };
 }
 
-const SCHEMA = JSON.parse(atob(root().dataset.schema));
+const SCHEMA = JSON.parse(atob(ref("form").dataset.schema));
 export const FIELDS = LAYOUT.map((field) => ({ ...field, ...described(SCHEMA[field.name]) }));
 
-/** What a control holds until it is touched. A box that can be empty is, and so leaves its default to the server. */
+/** What a control holds until it is touched. A box that can be empty is, and so leaves its default to the engine. */
 export const usual = ({ kind, standard }) => (["number", "lines"].includes(kind) ? null : (standard ?? null));
 
-/** A request as one value for each field, and back. */
-export const valuesOf = ({ model, settings }) => ({ ...settings, model });
-export const requestFrom = (prompt, { model, ...settings }) => ({ model, prompt, settings });
-
-/** The request of a trace. That it had no tree may have been its hardware's choice, so that is left to this one's. */
-export const requestOf = ({ model, prompt, settings }) => ({
-  model,
-  prompt,
-  settings: { ...settings, tree: settings.tree || null },
-});
-
-export function differs(a, b) {
-  const spelled = (request, name) => JSON.stringify(valuesOf(request)[name]);
-  return a.prompt !== b.prompt || FIELDS.some(({ name }) => spelled(a, name) !== spelled(b, name));
-}
-
-/** A refusal from the server, with the form's labels for the names that Python uses. */
+/** A refusal of a request, with the form's labels for the names that Python uses. */
 export function inFormWords(text, setting) {
   const labelled = (name, at) => {
     const field = FIELDS.find((each) => each.name === name);

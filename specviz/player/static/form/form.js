@@ -1,24 +1,40 @@
 // The form. Its controls are the only store of what the next run will be.
 
-import { el, Observable, ref } from "../dom.js";
-import { modelName, shorten, whole } from "../format.js";
-import { notify, onFailure, retract } from "../notice.js";
-import { drafter, modelCaveat, samplingName } from "../words.js";
-import { FIELDS, inFormWords, requestFrom, usual } from "./fields.js";
+import { el, ref } from "../dom/elements.js";
+import { notify, onFailure, retract } from "../dom/notice.js";
+import { modelName, shorten, whole } from "../model/format.js";
+import { Observable } from "../model/observable.js";
+import { requestFrom } from "../model/request.js";
+import { drafter, modelCaveat, samplingName } from "../model/words.js";
+import { FIELDS, inFormWords, usual } from "./fields.js";
 import { KINDS } from "./kinds.js";
+
+const CONFIRMS_COMPOSITION = 229; // Safari's only sign that an Enter confirms Japanese or Chinese input
+
+/** Only a server has the limits on traces and on runs at once. */
+function statedLimits(limits) {
+  const { max_trace_mb: megabytes, max_trace_nesting: nesting, max_running: running } = limits;
+  return [
+    `This page takes up to ${whole(limits.max_prompt_tokens)} prompt tokens, and writes up to ${whole(limits.max_new_tokens)}.`,
+    megabytes && `It opens traces of up to ${megabytes} MB, nested no deeper than ${nesting}.`,
+    running && `Past ${running} runs at once, visitors queue.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
 
 /** Besides "change", it dispatches "generate" and "retune" (Tree was changed). */
 export class Form extends Observable {
-  #config;
+  #drafters;
   #engine;
-  #slider;
+  #length;
   #refusal = null; // the notice about the setting at fault
   #controls = {};
   #model = null; // as of the last change, to tell what a new choice replaces
 
-  constructor({ config, engine, slider }) {
+  constructor({ drafters, engine, length }) {
     super();
-    [this.#config, this.#engine, this.#slider] = [config, engine, slider];
+    [this.#drafters, this.#engine, this.#length] = [drafters, engine, length];
     for (const field of FIELDS) this.#controls[field.name] = KINDS[field.kind].control(this.#field(field.name));
     this.#layOut();
     this.#listen();
@@ -35,7 +51,7 @@ export class Form extends Observable {
     return this.#wantsTree && this.#get("rule") === "coupled" && !this.#treeFits;
   }
 
-  /** The request, for running. The server judges the values; only what cannot be sent is refused here. */
+  /** The request, for running. The engine judges the values; only what cannot be sent is refused here. */
   checked() {
     const unreadable = FIELDS.find(({ name }) => this.#controls[name].input?.validity.badInput);
     if (!unreadable) return this.request;
@@ -53,6 +69,12 @@ export class Form extends Observable {
       const field = this.#field(name);
       const { accepts, wants } = KINDS[field.kind];
       const value = given[name] ?? null;
+      const isUsual = value === null || String(value) === String(field.standard);
+      if (!field.isOffered && field.kind !== "choice" && !isUsual) {
+        changes.push(`This page has no “${field.label}” setting, so that is left out.`);
+        this.#set(name, usual(field));
+        continue;
+      }
       const fits = value === null || accepts(value, field);
       this.#set(name, fits ? (value ?? usual(field)) : usual(field));
       if (fits) continue;
@@ -66,22 +88,22 @@ export class Form extends Observable {
   }
 
   setLength(length) {
-    this.#set("draft_length", length);
-    this.#reconcile();
-    this.changed();
+    this.#length.set(length);
   }
 
   /** A field, with what only this host knows of it. */
   #field(name) {
-    const { models, limits, drafters } = this.#config;
+    const { models, limits, settings } = this.#engine.offer;
     const field = FIELDS.find((each) => each.name === name);
+    const isOffered = name === "model" ? !settings || models.length > 1 : (settings?.includes(name) ?? true);
     const here = {
-      draft_length: () => ({ slider: this.#slider }),
+      draft_length: () => ({ length: this.#length }),
       model: () => ({ options: models, nameOf: modelName }),
-      drafter: () => ({ options: this.#engine.about(this.#get("model"))?.drafters ?? Object.keys(drafters) }),
+      drafter: () => ({ options: this.#engine.about(this.#get("model"))?.drafters ?? Object.keys(this.#drafters) }),
+      rule: () => ({ options: isOffered ? field.options : [field.standard] }),
       max_new_tokens: () => ({ max: limits.max_new_tokens, blank: Math.min(field.standard, limits.max_new_tokens) }),
     };
-    return { ...field, ...here[name]?.() };
+    return { ...field, isOffered, ...here[name]?.() };
   }
 
   #get(name) {
@@ -104,15 +126,10 @@ export class Form extends Observable {
     for (const { name, span = 1 } of FIELDS) {
       const { node } = this.#controls[name];
       node?.classList.add(`span-${span}`);
-      if (node) ref("fields").append(node);
+      if (node && this.#field(name).isOffered) ref("fields").append(node);
       if (name === "drafter") ref("fields").append(el("p", { class: "hint span-4", "data-ref": "drafterHint" }));
     }
-    const { limits } = this.#config;
-    const stated =
-      `This page takes up to ${whole(limits.max_prompt_tokens)} prompt tokens, writes up to ` +
-      `${whole(limits.max_new_tokens)}, and opens traces of up to ${limits.max_trace_mb} MB, nested no ` +
-      `deeper than ${limits.max_trace_nesting}. Past ${limits.max_running} runs at once, visitors queue.`;
-    ref("fields").append(el("p", { class: "hint span-4" }, stated));
+    ref("fields").append(el("p", { class: "hint span-4" }, statedLimits(this.#engine.offer.limits)));
   }
 
   #listen() {
@@ -122,7 +139,8 @@ export class Form extends Observable {
       announce("generate");
     });
     ref("prompt").addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(hover: none)").matches) return;
+      const isComposing = event.isComposing || event.keyCode === CONFIRMS_COMPOSITION;
+      if (event.key !== "Enter" || event.shiftKey || isComposing || matchMedia("(hover: none)").matches) return;
       event.preventDefault();
       announce("generate");
     });
@@ -130,7 +148,7 @@ export class Form extends Observable {
       this.#reconcile(target.name);
       this.changed();
     });
-    this.#slider.onChange(() => {
+    this.#length.onChange(() => {
       this.#reconcile();
       this.changed();
     });
@@ -159,6 +177,7 @@ export class Form extends Observable {
   /** Keep the fields from contradicting the one just touched, or what the engine has, and refresh the labels. */
   #reconcile(touched) {
     if (touched === "tree" && this.#get("tree")) {
+      if (this.#get("rule") !== "coupled") notify("A tree needs the coupled rule, so the form now has that rule.");
       this.#set("draft_length", "auto");
       this.#set("rule", "coupled");
     }
@@ -186,9 +205,8 @@ export class Form extends Observable {
     const untrained = this.#engine.about(model)?.drafters.every((name) => !drafter(name).trained);
     const advice = untrained && "This model has no heads: `specviz train` makes some.";
     const bytes = this.#engine.download(model);
-    const download = bytes
-      ? `${modelName(model)} is a ${(bytes / 1e9).toFixed(1)} GB download, which the first run starts.`
-      : "";
+    const size = bytes < 1e9 ? `${Math.ceil(bytes / 1e6)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+    const download = bytes ? `${modelName(model)} is a ${size} download, which the first run starts.` : "";
     Object.assign(ref("download"), { textContent: download, hidden: !download });
     const hints = [download, caveat, drafter(settings.drafter).explanation, advice];
     ref("drafterHint").textContent = hints.filter(Boolean).join(" ");

@@ -2,8 +2,8 @@
 //
 // A control is {node, input, get, set}. `accepts` is never asked about null, which always means the usual value.
 
-import { el } from "../dom.js";
-import { whole } from "../format.js";
+import { el } from "../dom/elements.js";
+import { whole } from "../model/format.js";
 
 const labelled = ({ label }, input) => ({ input, node: el("label", {}, label, input) });
 
@@ -29,7 +29,7 @@ const number = {
 
 /** The slider, which stands beside the stage. */
 const length = {
-  control: ({ slider }) => ({ get: () => slider.length, set: (value) => (slider.length = value) }),
+  control: ({ length }) => ({ get: () => length.value, set: (value) => (length.value = value) }),
   parse: number.parse,
   accepts: (value, field) => value === "auto" || number.accepts(value, field),
   wants: (field) => `auto or ${number.wants(field)}`,

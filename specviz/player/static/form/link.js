@@ -1,7 +1,8 @@
 // A request as an address, and back. docs/formats.md describes it.
 
-import { shorten } from "../format.js";
-import { FIELDS, requestFrom, usual, valuesOf } from "./fields.js";
+import { shorten } from "../model/format.js";
+import { requestFrom, valuesOf } from "../model/request.js";
+import { FIELDS, usual } from "./fields.js";
 import { KINDS } from "./kinds.js";
 
 const FORMAT = 1;

@@ -7,9 +7,9 @@
 // (from, to; 0 draft, 1 verify, 2 keep), and a `token` to inspect. A `picture` takes the place of the view.
 // On a phone, the `subject` of an inside view comes first: the diagram or the inspector.
 
-import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times } from "../format.js";
+import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times } from "../model/format.js";
+import { measure, replaced, tokensOf } from "../model/run.js";
 import { findings } from "../panels/training.js";
-import { measure, replaced, tokensOf } from "../run.js";
 import { wirings } from "./wirings.js";
 
 /** The rounds that pass the most demanding test that any passes, each with the figures as of its end. */

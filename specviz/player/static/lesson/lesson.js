@@ -1,25 +1,16 @@
 // Walks through the cards, driving the page to each one's moment. It needs no model.
 
-import { ref, root } from "../dom.js";
-import { notify, reporting } from "../notice.js";
-import { currentView, showView } from "../views.js";
+import { ref, root } from "../dom/elements.js";
+import { notify, reporting } from "../dom/notice.js";
+import { currentView, showView } from "../dom/views.js";
 import { linkedCard, linkTo, showInAddress } from "./address.js";
 import { CARDS } from "./cards.js";
 
 /** Return a function that puts back the run, the form and the view as they are now. */
-function setAside({ session, player, form, keeper }) {
-  const [{ run, beat, playing }, request, view] = [player, form?.request, currentView()];
+function setAside({ session }) {
+  const [putBack, view] = [session.setAside(), currentView()];
   return () => {
-    if (run.started) {
-      const { source, own, id, example, recorded } = run;
-      session.show(run.toTrace(), { source, own, id, example, recorded, request: run.request, quiet: true });
-      player.seek(beat);
-      if (playing) player.play();
-      if (form) session.propose(request);
-    } else {
-      session.open({ request, remarks: [] });
-    }
-    for (const kind of ["prompt", "run"]) keeper?.forgetCurrent(kind);
+    putBack();
     showView(view);
   };
 }
@@ -36,7 +27,7 @@ async function copyLink(event) {
 }
 
 export function setUpLesson(page) {
-  const { recording, session, player, inspector } = page;
+  const { recording, session, player, inside } = page;
   let [isOpen, current] = [false, 0];
   let putBack = null; // what the visitor had before the lesson
   let quoted = null; // the rounds whose figures the card quotes
@@ -71,7 +62,7 @@ export function setUpLesson(page) {
       player.seek(from);
       if (to > from) player.play({ until: to });
     }
-    if (token !== undefined) inspector.select(round, token);
+    if (token !== undefined) inside.inspector.select(round, token);
   });
 
   // The slider works on the lesson's runs too, and then the card's figures are no longer those on the stage.
@@ -109,7 +100,7 @@ export function setUpLesson(page) {
 
   // Something that the visitor brings back is what they want to see, so nothing else is put back over it.
   for (const kind of ["prompt", "run"]) {
-    page.keeper?.addEventListener(kind, () => {
+    page.keeper.addEventListener(kind, () => {
       setOpen(false);
       if (currentView() === "picture") showView("watch");
     });

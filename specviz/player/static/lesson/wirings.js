@@ -1,8 +1,8 @@
 // The three ways to wire a drafter, side by side, each drafting the same three tokens.
 
-import { el, svg } from "../dom.js";
-import { arrow, box, label, sketch } from "../sketch.js";
-import { drafter } from "../words.js";
+import { el, svg } from "../dom/elements.js";
+import { arrow, box, label, sketch } from "../dom/sketch.js";
+import { drafter } from "../model/words.js";
 
 const DRAFTS = ["on", "the", "mat"];
 const middle = (depth) => 38 + 82 * depth;

@@ -1,7 +1,7 @@
 // The best draft length for a server, from its own log or metrics. The server does the sums, with no model.
 
-import { bringIntoSight, el, ref, toBase64 } from "../dom.js";
-import { fixed, times, whole } from "../format.js";
+import { bringIntoSight, el, ref } from "../dom/elements.js";
+import { fixed, times, whole } from "../model/format.js";
 
 const COST_FIELDS = { draft_cost: "adviceDraft", verify_cost: "adviceVerify", round_cost: "adviceRound" };
 
@@ -58,22 +58,22 @@ function cost(input) {
   return input.value ? input.valueAsNumber : null;
 }
 
-export function setUpAdvice({ config, server }) {
+export function setUpAdvice({ converter }) {
   ref("toAdvice").addEventListener("click", () => {
     bringIntoSight(ref("advice"));
     ref("adviceText").focus({ preventScroll: true });
   });
-  ref("adviceOffline").hidden = Boolean(server);
-  if (!server) return;
+  ref("adviceOffline").hidden = Boolean(converter);
+  if (!converter) return;
   let [file, latest] = [null, null]; // a chosen file stands until the text is edited
 
   async function ask() {
     const data = file ?? new Blob([ref("adviceText").value]);
-    const limit = config.limits.max_trace_mb;
+    const limit = converter.maxMegabytes;
     if (!file && !data.size) throw new Error("Paste a server’s log or metrics first, or choose a file.");
     if (data.size > limit * 1e6) throw new Error(`This page reads up to ${limit} MB; use \`specviz advise\` instead.`);
     const costs = Object.fromEntries(Object.entries(COST_FIELDS).map(([name, field]) => [name, cost(ref(field))]));
-    return server.result({ to: "advice", file: await toBase64(data), pasted: !file, ...costs }, "convert");
+    return converter.convert({ to: "advice", pasted: !file, ...costs }, data);
   }
 
   /** What is shown always answers what is in the box: an edit takes it away, and a late answer is dropped. */

@@ -1,8 +1,8 @@
 // Why the best length falls on a busy server: the textbook round, priced for several requests at once.
 
-import { el, ref } from "../dom.js";
-import { fixed, plural, times } from "../format.js";
-import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
+import { el, ref } from "../dom/elements.js";
+import { axis, colour, LEGEND, levelLine, plot } from "../dom/plots.js";
+import { fixed, plural, times } from "../model/format.js";
 import { LENGTHS, passCost, speedupInTheory } from "./theory.js";
 
 function curve(values, requests) {

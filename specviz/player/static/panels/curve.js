@@ -1,10 +1,10 @@
 // The speedup as the text grows, and the figures under it. All are as of the round on screen.
 
-import { el, ref } from "../dom.js";
-import { fixed, percent, times, whole } from "../format.js";
-import { axis, colour, levelLine, plot } from "../plots.js";
-import { measure } from "../run.js";
-import { roundDrafting, scope } from "../words.js";
+import { el, ref } from "../dom/elements.js";
+import { axis, colour, levelLine, plot } from "../dom/plots.js";
+import { fixed, percent, times, whole } from "../model/format.js";
+import { measure } from "../model/run.js";
+import { roundDrafting, scope } from "../model/words.js";
 import { setUpPins } from "./pins.js";
 
 const ROOM_FOR_A_TITLE = 170; // px of plot

@@ -1,9 +1,9 @@
 // What the sweep and the lossless check share: each starts from a recording, and can be run live from the form.
 
-import { isShown, ref } from "../dom.js";
-import { modelName } from "../format.js";
-import { notify, reporting } from "../notice.js";
-import { onRedraw, showView } from "../views.js";
+import { isShown, ref } from "../dom/elements.js";
+import { notify, reporting } from "../dom/notice.js";
+import { onRedraw, showView } from "../dom/views.js";
+import { modelName } from "../model/format.js";
 
 export class Experiment {
   /** Null until the recording has loaded, and from a start until the first result. */
@@ -28,7 +28,7 @@ export class Experiment {
     ref(`${kind}Start`).addEventListener("click", start);
     for (const name of [`${kind}Stop`, "stop"]) ref(name).addEventListener("click", () => this.#stop());
 
-    page.keeper?.register(kind, {
+    page.keeper.register(kind, {
       current: () => {
         const { result, source } = this.result ? this : (this.#earlier ?? this);
         if (source !== "live" || !result) return null;
@@ -86,7 +86,7 @@ export class Experiment {
 
   #replace(result, source) {
     this.#stop();
-    this.#page.keeper?.keep(this.#kind);
+    this.#page.keeper.keep(this.#kind);
     Object.assign(this, { result, source }).render();
   }
 }

@@ -1,8 +1,8 @@
 // Thousands of samples through the accept rule, against the model's exact distribution.
 
-import { el, ref } from "../dom.js";
-import { percent, spell, whole } from "../format.js";
-import { axis, colour, LEGEND, literal, plot } from "../plots.js";
+import { el, ref } from "../dom/elements.js";
+import { axis, colour, LEGEND, literal, plot } from "../dom/plots.js";
+import { percent, spell, whole } from "../model/format.js";
 import { Experiment } from "./experiment.js";
 
 const rule = () => (ref("wrongRule").checked ? "accept_all" : "engine");

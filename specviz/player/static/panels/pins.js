@@ -1,9 +1,9 @@
 // Runs, pinned to the speedup plot for comparison.
 
-import { el, ref } from "../dom.js";
-import { plural, shorten } from "../format.js";
-import { notify, retract } from "../notice.js";
-import { runLabel } from "../words.js";
+import { el, ref } from "../dom/elements.js";
+import { notify, retract } from "../dom/notice.js";
+import { plural, shorten } from "../model/format.js";
+import { runLabel } from "../model/words.js";
 
 const STYLES = [
   { tone: "model", dash: "dot" },
@@ -56,10 +56,13 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
     ({ run }) => [run],
     () => retract(ALREADY),
   );
-  keeper?.register("pins", {
-    current: () => pins.length && { title: plural(pins.length, "pinned run"), detail: "pins", data: pins },
+  keeper.register("pins", {
+    current() {
+      const [title, detail] = [plural(pins.length, "pinned run"), pins.map((pin) => pin.label).join("; ")];
+      return pins.length ? { title, detail, key: JSON.stringify(pins.map((pin) => pin.curve.y)), data: pins } : null;
+    },
     restore: set,
   });
-  keeper?.reopen("pins");
+  keeper.reopen("pins");
   return () => pins;
 }

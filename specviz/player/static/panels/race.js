@@ -1,10 +1,10 @@
 // Plain and speculative decoding side by side, on the clock that was measured.
 
-import { el, isShown, prefersStillness, ref, svg } from "../dom.js";
-import { modelName, plural, seconds, shorten, sum, times } from "../format.js";
-import { onPlaybackKeys } from "../keys.js";
-import { measure } from "../run.js";
-import { onRedraw } from "../views.js";
+import { el, isShown, prefersStillness, ref, svg } from "../dom/elements.js";
+import { onPlaybackKeys } from "../dom/keys.js";
+import { onRedraw } from "../dom/views.js";
+import { modelName, plural, seconds, shorten, sum, times } from "../model/format.js";
+import { measure } from "../model/run.js";
 
 const REPLANNED = "Replanned rounds take the times that were measured there for their length.";
 
@@ -95,7 +95,7 @@ class Lane {
   }
 }
 
-export function setUpRace(player) {
+export function setUpRace({ player }) {
   const [scrub, cover] = [ref("raceScrub"), el("i")];
   let [lanes, raced, duration, time, playing, frame] = [[], [], 1, 0, false, 0];
 

@@ -1,8 +1,8 @@
 // One star graph, with the path that each model wrote through it.
 
-import { el, svg } from "../dom.js";
-import { plural } from "../format.js";
-import { label, sketch, wire } from "../sketch.js";
+import { el, svg } from "../dom/elements.js";
+import { label, sketch, wire } from "../dom/sketch.js";
+import { plural } from "../model/format.js";
 
 const [WIDTH, HEIGHT] = [360, 104];
 

@@ -1,9 +1,9 @@
 // Speedup against draft length, beside the two curves that explain its peak.
 
-import { el, ref } from "../dom.js";
-import { modelName, shorten, times } from "../format.js";
-import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
-import { drafter, samplingName } from "../words.js";
+import { el, ref } from "../dom/elements.js";
+import { axis, colour, LEGEND, levelLine, plot } from "../dom/plots.js";
+import { modelName, shorten, times } from "../model/format.js";
+import { drafter, samplingName } from "../model/words.js";
 import { setUpBusy } from "./busy.js";
 import { Experiment } from "./experiment.js";
 import { expectedTokens, LENGTHS, speedupInTheory, WhatIf } from "./theory.js";

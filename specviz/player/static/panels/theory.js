@@ -1,7 +1,7 @@
 // The textbook formula for the speedup, and the what-if sliders that feed it.
 
-import { el, ref } from "../dom.js";
-import { times } from "../format.js";
+import { el, ref } from "../dom/elements.js";
+import { times } from "../model/format.js";
 
 export const LENGTHS = Array.from({ length: 17 }, (_, length) => length);
 

@@ -1,10 +1,10 @@
 // Stored results on training heads: what several heads do to a model's quality, and to its speed.
 
-import { isShown, ref } from "../dom.js";
-import { mean, modelName, percent, plural } from "../format.js";
-import { reporting } from "../notice.js";
-import { axis, colour, LEGEND, levelLine, plot } from "../plots.js";
-import { onRedraw } from "../views.js";
+import { isShown, ref } from "../dom/elements.js";
+import { reporting } from "../dom/notice.js";
+import { axis, colour, LEGEND, levelLine, plot } from "../dom/plots.js";
+import { onRedraw } from "../dom/views.js";
+import { mean, modelName, percent, plural } from "../model/format.js";
 import { starGraph, styleOf } from "./star.js";
 
 /** Gloeckle et al. (2024), on code: a 7B model of tokens with 4 heads, and one of bytes with 8. */
@@ -120,7 +120,7 @@ const ablationFigure = ({ tokens_per_pass: scores }) => ({
   },
 });
 
-export function setUpTraining({ config, recording, session, generate }) {
+export function setUpTraining({ engine, recording, session, generate }) {
   let results = null;
   const figures = {
     lossPlot: ({ experiment: { heads, text_loss } }) =>
@@ -156,7 +156,7 @@ export function setUpTraining({ config, recording, session, generate }) {
   }
   onRedraw(reporting(() => isShown(ref("lossPlot")) && !results && load()));
 
-  ref("tryBytes").hidden = !config.models?.includes(BYTE_EXAMPLE.model);
+  ref("tryBytes").hidden = !engine?.offers(BYTE_EXAMPLE.model);
   ref("tryBytes").addEventListener("click", () => {
     session.propose(BYTE_EXAMPLE);
     generate();

@@ -1,11 +1,11 @@
 // Why do drafts fail? The text, shaded by how far the drafter saw from each token, and acceptance by kind of token.
 
-import { el, isShown, ref } from "../dom.js";
-import { modelName, percent, plural, quote, shorten, spell } from "../format.js";
+import { el, isShown, ref } from "../dom/elements.js";
+import { onRedraw } from "../dom/views.js";
+import { modelName, percent, plural, quote, shorten, spell } from "../model/format.js";
+import { acceptanceByKind, survey } from "../model/reach.js";
+import { drafter, samplingName } from "../model/words.js";
 import { moveAmongTokens } from "../stage/token.js";
-import { onRedraw } from "../views.js";
-import { drafter, samplingName } from "../words.js";
-import { acceptanceByKind, survey } from "./reach.js";
 
 const SHADES = [
   { from: 0, name: "0" },
@@ -123,7 +123,7 @@ function contents(run) {
   ];
 }
 
-export function setUpWhy(player) {
+export function setUpWhy({ player }) {
   let drawn = [];
   function render() {
     const { run } = player;

@@ -1,9 +1,9 @@
 // What the stage says at each beat: a caption on this round, and under it a gloss on the words that it uses.
 
-import { ref } from "../dom.js";
-import { millis, plural, quote } from "../format.js";
-import { isChain, measure, replaced, tokensOf } from "../run.js";
-import { drafter } from "../words.js";
+import { ref } from "../dom/elements.js";
+import { millis, plural, quote } from "../model/format.js";
+import { isChain, measure, replaced, tokensOf } from "../model/run.js";
+import { drafter } from "../model/words.js";
 
 const PASS = "A pass is one trip through the whole target model: the slow part.";
 const ENDINGS = {

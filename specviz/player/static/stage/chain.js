@@ -1,8 +1,8 @@
 // A chain of drafts, in the line of the text that they continue. Under each is the model's own choice for that place.
 
-import { el } from "../dom.js";
-import { bare } from "../format.js";
-import { candidate } from "../run.js";
+import { el } from "../dom/elements.js";
+import { bare } from "../model/format.js";
+import { candidate } from "../model/run.js";
 import { tokenElement } from "./token.js";
 
 export function chain(tokens, roundIndex) {

@@ -1,7 +1,7 @@
 // Marks in the text how far plain decoding has got.
 
-import { el, ref } from "../dom.js";
-import { measure } from "../run.js";
+import { el, ref } from "../dom/elements.js";
+import { measure } from "../model/run.js";
 import { plainProgress } from "./result.js";
 
 const flag = el("i", { class: "flag" });

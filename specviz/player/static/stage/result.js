@@ -1,9 +1,9 @@
 // The result, as of the round on screen: the one speedup, and how far each decoder has got in the same time.
 
-import { ref } from "../dom.js";
-import { plural, seconds, times } from "../format.js";
-import { measure } from "../run.js";
-import { sameness, scope } from "../words.js";
+import { ref } from "../dom/elements.js";
+import { plural, seconds } from "../model/format.js";
+import { measure } from "../model/run.js";
+import { sameness, scope, speedupName } from "../model/words.js";
 
 /** How many tokens plain decoding had written when the rounds played so far were done. */
 export function plainProgress({ run, played }) {
@@ -16,12 +16,13 @@ export function plainProgress({ run, played }) {
   return unfinished < 0 ? passes.length : unfinished;
 }
 
-function headline({ speedup, plainSeconds, isPlain }, played) {
+function headline({ speedup, estimated, plainSeconds, isPlain }, played) {
   if (isPlain) return ["Plain decoding", "one token a pass, nothing drafted"];
   if (!played.length) return ["–", "speedup over plain decoding"];
   if (Number.isNaN(plainSeconds)) return ["Not timed", "no speedup without the baseline"];
   if (Number.isNaN(speedup)) return ["No one speedup", "the run moved to another device"];
-  return [times(speedup), speedup < 1 ? "as fast as plain decoding (slower)" : "faster than plain decoding"];
+  const claim = speedup < 1 ? "as fast as plain decoding (slower)" : "faster than plain decoding";
+  return [speedupName({ speedup, estimated }), estimated ? `${claim}, estimated` : claim];
 }
 
 function showLane(name, share, note) {

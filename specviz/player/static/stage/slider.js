@@ -2,81 +2,67 @@
 //
 // The range input is real but unseen. It lies over the drawing, so pointers, keys and screen readers work as usual.
 
-import { el, Observable, ref, svg } from "../dom.js";
-import { times } from "../format.js";
-import { speedups } from "../replan.js";
+import { el, ref, svg } from "../dom/elements.js";
+import { reporting } from "../dom/notice.js";
+import { speedups } from "../model/replan.js";
+import { speedupName } from "../model/words.js";
 
 const MOVING_KEYS = /^(Arrow\w+|Home|End)$/;
 const FOOT = 0.25; // of the plot's height, under the lowest speedup
 const LEAST_RANGE = 0.5; // of speedups across the plot, so that noise does not look like a peak
 const TICK = 4;
+const RESTING_PLACE = 4; // of the thumb under Auto, which has no one length
 
-/** It dispatches "change" at every move, and "settle" when the visitor lets go. */
-export class Slider extends Observable {
-  /** What a move does to a run that has no draft table. Null means nothing, which disables the slider. */
-  otherwise = () => null;
+/** It tells the session of every move, and of when the visitor lets go. What it shows is the session's. */
+export class Slider {
+  #session;
   #player;
-  #curve = null;
+  #figures = null; // for each length of a tunable run
+  #curve = null; // their speedups
   #input = ref("length");
   #auto = ref("auto");
 
-  constructor(player) {
-    super();
-    this.#player = player;
-    const settle = () => this.dispatchEvent(new Event("settle"));
-    const move = (auto) => {
-      this.#auto.checked = auto;
-      this.changed();
-      this.render();
-    };
-    // The browser reports no move for a click on the thumb, or a key at the track's end. Both still choose a length.
-    const choose = () => {
-      move(false);
+  constructor(session, player) {
+    [this.#session, this.#player] = [session, player];
+    const settle = reporting(() => session.settle());
+    const move = (auto) => session.move(auto ? "auto" : this.#input.valueAsNumber);
+    const choose = (auto) => {
+      move(auto);
       settle();
     };
     this.#input.addEventListener("input", () => move(false));
     this.#input.addEventListener("change", settle);
-    this.#input.addEventListener("click", choose);
-    this.#input.addEventListener("keyup", ({ key, shiftKey }) => MOVING_KEYS.test(key) && !shiftKey && choose());
-    this.#auto.addEventListener("change", () => {
-      move(this.#auto.checked);
-      settle();
-    });
+    // The browser reports no move for a click on the thumb, or a key at the track's end. Both still choose a length.
+    const chooseInPlace = () => (this.#auto.checked ? choose(false) : session.length.isHeld && settle());
+    this.#input.addEventListener("click", chooseInPlace);
+    this.#input.addEventListener("keyup", ({ key, shiftKey }) => MOVING_KEYS.test(key) && !shiftKey && chooseInPlace());
+    this.#auto.addEventListener("change", () => choose(this.#auto.checked));
     player.watch(
       ({ run }) => [run.table],
       ({ run }) => this.#draw(run),
     );
     player.watch(
-      ({ run }) => [run, run.trace, run.streaming],
-      () => this.render(),
+      () => player.standing,
+      () => this.#render(),
     );
-    this.#draw({});
+    session.onChange(() => this.#render());
+    this.#draw(player.run);
   }
 
-  /** "auto", or a number. */
-  get length() {
-    return this.#auto.checked ? "auto" : this.#input.valueAsNumber;
-  }
-
-  set length(length) {
-    this.#auto.checked = length === "auto";
-    if (length !== "auto") this.#input.value = length;
-    this.render();
-  }
-
-  render() {
-    const [{ run }, { length }, at] = [this.#player, this, this.#input.valueAsNumber];
-    if (!run) return;
-    const note = this.#curve ? replanning(run.trace) : this.otherwise(run);
+  #render() {
+    const [{ run }, { value: length }, { effect, note }] = [this.#player, this.#session.length, this.#session.nextMove];
+    const at = length === "auto" ? RESTING_PLACE : length;
     const auto = run.trace.settings.tree ? "auto, as a tree" : "auto";
-    const speedup = this.#curve && length !== "auto" && length > 0 ? times(this.#curve[at]) : "";
+    const speedup = this.#figures && length !== "auto" && length > 0 ? speedupName(this.#figures[at]) : "";
+    this.#auto.checked = length === "auto";
+    this.#input.value = at;
     ref("tuner").classList.toggle("resting", length === "auto");
     ref("lengthValue").textContent = { auto, 0: "0, plain" }[length] ?? length;
-    ref("tunerNote").textContent = note ?? "This run was not recorded at every length, so it cannot be tuned here.";
+    ref("tunerNote").textContent = note;
     ref("knob").style.cssText = this.#place(at);
     ref("knob").firstElementChild.textContent = length === "auto" ? "drag" : speedup;
     this.#input.ariaValueText = [length, speedup].filter((part) => part !== "").join(", ");
-    this.#input.disabled = this.#auto.disabled = note === null;
+    this.#input.disabled = this.#auto.disabled = effect === "nothing";
   }
 
   /** From 0 at the foot of the plot to 1 at its top. */
@@ -91,7 +77,8 @@ export class Slider extends Observable {
   }
 
   #draw(run) {
-    this.#curve = run.table ? speedups(run) : null;
+    this.#figures = run.table && speedups(run);
+    this.#curve = this.#figures?.map(({ speedup }) => speedup);
     const longest = Number(this.#input.max);
     const lengths = Array.from({ length: longest + 1 }, (_, length) => length);
     const mark = (kind, style, text) => el("i", { class: kind, style }, text);
@@ -120,8 +107,6 @@ export class Slider extends Observable {
         mark("tick best", this.#place(best, 0), `best: ${best}`),
       );
     }
-    this.render();
+    this.#render();
   }
 }
-
-const replanning = ({ hardware }) => `Replanned with times measured on ${hardware}.`;

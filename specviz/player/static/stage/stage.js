@@ -1,16 +1,17 @@
 // The stage: one picture of the text so far, with the round on screen at its end.
 //
-// This folder, with stage.html, needs only a player. It knows nothing of the form, the tabs or Plotly.
+// This folder, with stage.html, needs only a player and a session. It knows nothing of the form, the tabs or Plotly.
 // A round is laid out whole; the stage's `data-beat` and the style sheet decide how much of it shows yet.
 
-import { ref } from "../dom.js";
-import { modelName, plural, sum } from "../format.js";
-import { isChain, tokensOf } from "../run.js";
-import { drafter, modelCaveat, samplingDetails, samplingName } from "../words.js";
+import { ref } from "../dom/elements.js";
+import { modelName, sum } from "../model/format.js";
+import { isChain, tokensOf } from "../model/run.js";
+import { runLine } from "../model/words.js";
 import { captions } from "./captions.js";
 import { chain } from "./chain.js";
 import { flagPlain } from "./flag.js";
 import { setUpResult } from "./result.js";
+import { Slider } from "./slider.js";
 import { Words } from "./text.js";
 import { moveAmongTokens } from "./token.js";
 import { setUpTransport } from "./transport.js";
@@ -19,26 +20,6 @@ import { tree } from "./tree.js";
 const BEATS = ["draft", "verify", "keep"];
 const INDENTED = /\n(\t| {2,})\S/; // a prompt with code is answered with code, which needs its columns
 const CLOSE_UP = { characters: 110, drafts: 8 }; // the type is larger while there is no more than this to show
-
-/** What ran, or is about to. */
-function origin({ trace }) {
-  const { model, settings, messages } = trace;
-  const drafts =
-    settings.draft_length === 0 ? "no drafts" : settings.drafter && `drafts by ${drafter(settings.drafter).label}`;
-  const parts = [
-    model && [modelName(model), modelCaveat(model)].filter(Boolean).join(", "),
-    drafts,
-    settings.tree && "as a tree",
-    samplingName(settings),
-    ...samplingDetails(settings),
-    settings.seed !== null && `seed ${settings.seed}`,
-    settings.raw && "no chat template",
-    settings.system && "with a system prompt",
-    settings.chat_template_kwargs && "with chat template arguments",
-    messages && `a chat of ${plural(messages.length, "message")}`,
-  ];
-  return parts.filter(Boolean).join(" · ");
-}
 
 function isCloseUp({ run, round, finished }) {
   const { draft_length: length, tree: isTree } = run.trace.settings;
@@ -64,7 +45,7 @@ function reveal(token) {
   if (above > 0 || below > 0) ref("written").scrollTop += Math.min(below, -above);
 }
 
-export function setUpStage(player) {
+export function setUpStage({ player, session }) {
   const [stage, words] = [ref("stage"), new Words(ref("words"))];
   let [described, benched, layout, drawnAt] = [null, null, null, null];
   let chosen = null; // a token of the text that the visitor went to. It stays in sight until the playhead moves.
@@ -75,12 +56,12 @@ export function setUpStage(player) {
       described = run.trace;
       stage.dataset.source = run.source;
       ref("source").textContent = run.source;
-      ref("origin").textContent = origin(run);
-      ref("hardware").textContent = run.started ? `· ${run.trace.hardware}, ${run.trace.dtype}` : "";
+      ref("hardware").textContent = run.started ? `· ${run.trace.hardware}` : "";
       ref("asked").textContent = run.trace.prompt;
       ref("speedup").dataset.model = run.source === "recording" ? `on ${modelName(run.trace.model)}` : "";
       stage.classList.toggle("code", INDENTED.test(run.trace.prompt));
     }
+    ref("origin").textContent = runLine(run);
     const round = finished || hurried ? null : run.rounds[number - 1];
     stage.dataset.round = number;
     stage.dataset.beat = finished ? "finish" : number ? BEATS[phase] : "start";
@@ -120,6 +101,7 @@ export function setUpStage(player) {
   // Rounds that arrive beyond the playhead change nothing here, and must not move what a visitor is reading.
   player.watch(({ run, beat, hurried }) => [run, run.trace, run.streaming, beat, hurried], render);
   player.onChange(({ target: { run } }) => (stage.dataset.rounds = run.rounds.length));
+  for (const each of [player, session]) each.onChange(() => (stage.dataset.streaming = session.expectsRounds));
   for (const type of ["click", "keyup"]) ref("written").addEventListener(type, choose, true);
   new ResizeObserver(fit).observe(ref("written"));
   ref("bench").addEventListener("transitionend", scroll);
@@ -131,4 +113,5 @@ export function setUpStage(player) {
   moveAmongTokens(ref("written"));
   setUpTransport(player);
   setUpResult(player);
+  new Slider(session, player);
 }

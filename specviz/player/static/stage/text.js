@@ -1,8 +1,8 @@
 // The text so far. Rounds are added and removed at the end only, so a long run costs no more a frame than a short one.
 
-import { el } from "../dom.js";
-import { bare } from "../format.js";
-import { replaced, tokensOf } from "../run.js";
+import { el } from "../dom/elements.js";
+import { bare } from "../model/format.js";
+import { replaced, tokensOf } from "../model/run.js";
 import { tokenElement } from "./token.js";
 
 /** A token with no text is part of a character, unless it `isEnd`: the one that ended the answer. */

@@ -1,4 +1,4 @@
-import { el } from "../dom.js";
+import { el } from "../dom/elements.js";
 
 /** A token that can be inspected. `data-at` is its round's index and its own; round -1 is the prompt's pass. */
 export function tokenElement(token, roundIndex, kind, ...content) {

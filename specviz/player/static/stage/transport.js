@@ -1,7 +1,7 @@
 // Play, pause, step, scrub and speed, by button and by keyboard.
 
-import { ref } from "../dom.js";
-import { onPlaybackKeys } from "../keys.js";
+import { ref } from "../dom/elements.js";
+import { onPlaybackKeys } from "../dom/keys.js";
 
 export function setUpTransport(player) {
   const [scrub, beats] = [ref("scrub"), [...ref("beats").children]];

@@ -1,8 +1,8 @@
 // A tree of drafts, branching from the end of the text. A branch that reaches the edge wraps, as a line would.
 
-import { el, svg } from "../dom.js";
-import { bare, plural } from "../format.js";
-import { candidate, replaced } from "../run.js";
+import { el, svg } from "../dom/elements.js";
+import { bare, plural } from "../model/format.js";
+import { candidate, replaced } from "../model/run.js";
 import { tokenElement } from "./token.js";
 
 const [GAP, ROW] = [0.95, 1.62]; // in em
