@@ -60,7 +60,7 @@ class PrefixCache:
     def __init__(self, max_bytes: float) -> None:
         self._max_bytes = max_bytes
         self._owner: Hashable = None
-        self._entries: OrderedDict[tuple[Model, Hashable, tuple[int, ...]], Prefix] = OrderedDict()
+        self._entries: OrderedDict[tuple[Model, Hashable, LayerIds, tuple[int, ...]], Prefix] = OrderedDict()
 
     def of(self, owner: Hashable) -> PrefixCache:
         """Return one visitor's own part of the cache. A hit on another's prompt would reveal that it had been sent."""
@@ -68,9 +68,9 @@ class PrefixCache:
         own._owner = owner
         return own
 
-    def get(self, model: Model, prompt: list[int], capacity: int) -> Prefix | None:
-        """The prompt in a KV cache of the caller's own, if it has been kept."""
-        key = (model, self._owner, tuple(prompt))
+    def get(self, model: Model, prompt: list[int], layer_ids: LayerIds, capacity: int) -> Prefix | None:
+        """The prompt in a KV cache of the caller's own, if it has been kept with these layers' hidden states."""
+        key = (model, self._owner, layer_ids, tuple(prompt))
         if key not in self._entries:
             return None
         self._entries.move_to_end(key)
@@ -79,8 +79,9 @@ class PrefixCache:
     def put(self, model: Model, prompt: list[int], prefix: Prefix) -> None:
         if model.cache_bytes(len(prompt)) > self._max_bytes:
             return
-        self._entries[model, self._owner, tuple(prompt)] = replace(prefix, kv_cache=prefix.kv_cache.copy(len(prompt)))
-        while sum(each.cache_bytes(len(tokens)) for each, _, tokens in self._entries) > self._max_bytes:
+        key = (model, self._owner, prefix.layer_ids, tuple(prompt))
+        self._entries[key] = replace(prefix, kv_cache=prefix.kv_cache.copy(len(prompt)))
+        while sum(each.cache_bytes(len(tokens)) for each, *_, tokens in self._entries) > self._max_bytes:
             self._entries.popitem(last=False)
 
     def clear(self) -> None:

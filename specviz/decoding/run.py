@@ -135,8 +135,9 @@ class Run:
 
     def _prefill(self, text: Text) -> Generator[None, None, Prefix]:
         """Have the target model read the prompt, and all but the last of any resumed tokens."""
-        model, layer_ids = self.runner.model, self.runner.layer_ids
-        prefix = self._prefix_cache.get(model, text.prompt, text.capacity)
+        model = self.runner.model
+        layer_ids = tuple(dict.fromkeys([*self.runner.layer_ids, *self.factory.layer_ids]))
+        prefix = self._prefix_cache.get(model, text.prompt, layer_ids, text.capacity)
         if prefix is None:
             prefix = yield from prefill(model, model.new_kv_cache(text.capacity), text.prompt, layer_ids)
             self._prefix_cache.put(model, text.prompt, prefix)

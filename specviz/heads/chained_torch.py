@@ -109,6 +109,6 @@ class TorchHead:
         carried, pointer, gates, logits, _ = outputs.split(self._output_sizes, 1)
         copy_scores = torch.addmm(gates.gather(1, matches), pointer @ rotation, kv_cache[heads].T)
         # The head's own vocabulary competes with the slots as one more, of score 0.
-        own, copied = functional.pad(copy_scores, (1, 0)).float().softmax(1).split([1, len(columns)], 1)
-        probs = functional.pad(logits.float().softmax(1) * own, (0, len(columns)))
+        own, copied = functional.pad(copy_scores, (1, 0)).float().softmax(1).split([1, columns.shape[0]], 1)
+        probs = functional.pad(logits.float().softmax(1) * own, (0, columns.shape[0]))
         return carried, probs.index_add_(1, columns, copied), copied

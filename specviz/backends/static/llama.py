@@ -28,7 +28,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     high = x.to(weight.dtype)
     halves = torch.cat([high, (x - high).to(weight.dtype)])  # [2 * rows, inputs]
     both = torch.mm(halves, weight.T, out_dtype=torch.float32) if x.is_cuda else halves.float() @ weight.float().T
-    product = both[: len(x)] + both[len(x) :]
+    product = both[: x.shape[0]] + both[x.shape[0] :]
     return product if bias is None else product + bias
 
 
@@ -130,4 +130,4 @@ class StaticLlama(TransformersModel):
             mixed = torch.baddbmm(bias, grouped, keys.mT, alpha=self.head_size**-0.5).softmax(2) @ values
         else:
             mixed = functional.scaled_dot_product_attention(grouped[None], keys[None], values[None], bias)[0]
-        return mixed.unflatten(1, (-1, len(queries))).permute(2, 0, 1, 3).flatten(1)
+        return mixed.unflatten(1, (-1, queries.shape[0])).permute(2, 0, 1, 3).flatten(1)
