@@ -212,6 +212,29 @@ def test_a_trace_gives_its_summarys_rates(path):
     assert advise(text)["acceptance_by_position"] == json.loads(text)["summary"]["acceptance_by_position"]
 
 
+def test_an_accepted_end_token_adds_no_token_after_it():
+    trace = json.loads(trace_of([(2, 2, 0), (2, 2, 1), (2, 2, 1)]))
+    for tokens in (trace["token_ids"], *map(trace["rounds"][-1].get, ["token_ids", "texts", "plain_token_seconds"])):
+        tokens.pop()
+    run = bench_run("heads", 2, [2 / 3, 0])
+    run["groups"]["all"]["tokens_per_pass"] = 4 / 3
+    for text in (json.dumps(trace), bench(run)):
+        assert by_position(text) == [2 / 3, 0]
+        assert advise(text)["tokens_per_pass"][:3] == pytest.approx([1, 4 / 3, 4 / 3])
+        assert "ends on an accepted draft" in notes(text)
+    assert "ends on an accepted draft" not in notes(trace_of([(2, 2, 1)]))
+
+
+def test_the_flags_come_with_each_servers_rule_about_lengths():
+    assert ("multiple of it" in notes(log_line(RATES)), "--spec-ngram-*" in notes(log_line(RATES))) == (True, True)
+    assert "--spec-ngram" not in notes(log_line([0.01]))
+
+
+def test_a_benchmark_of_two_sets_of_heads_gives_the_recommended_sets_rates():
+    runs = [bench_run("heads", 2, [0.3, 0.1]) | {"name": "a, 2"}, bench_run("heads", 2, [0.7, 0.5]) | {"name": "b, 2"}]
+    assert by_position(bench(*runs, recommended="b, 2")) == [0.7, 0.5]
+
+
 def test_a_trace_prefers_its_rounds_of_fixed_length():
     mixed = trace_of([("auto", 1, 0), (0, 0, 0), (2, 2, 2), (2, 2, 1), (1, 1, 0), (1, 1, 1)])
     assert (by_position(mixed), advise(mixed)["rounds"]) == ([0.75, 0.375], 4)
@@ -255,7 +278,8 @@ def test_an_older_benchmark_is_taken_to_have_one_conditional_rate():
         (log_line(RATES).replace("0.599", "0.799"), "add up"),
         (log_line(RATES, 5000).replace("0.599", "0.799") + log_line(RATES), "1 of 2 lines .* too little"),
         (log_line(RATES)[:150] + log_line(RATES, 10), "too little"),
-        (LLAMA_TOTALS + "len =  2.40", "llama.cpp's .* /metrics"),
+        (LLAMA_TOTALS + "len =  2.40", "llama.cpp's .* trace verbosity.* --log-verbosity 4.* /metrics"),
+        (f"{LLAMA_TOTALS}len =  2.40\n{LLAMA} acc per pos = (0.800,", "copy the lines to their ends"),
         ("[TP0] Decode batch, #running-req: 2, accept len: 2.50, accept rate: 0.50", "SGLang's"),
         (scrape(10, [5]) + scrape(10, [5, 4], engine=1), "mixes draft lengths"),
         (scrape(10, [5]) + scrape(20, [5, 4]), "mixes draft lengths"),
@@ -269,7 +293,7 @@ def test_an_older_benchmark_is_taken_to_have_one_conditional_rate():
         (bench(bench_run("heads", "auto", RATES, by_position=False)), "--draft-length 8"),
         (bench({"name": "x"}), r"runs\.0\.settings"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_a_file_without_usable_rates_names_the_cause(text, message):
     with pytest.raises(SpecvizError, match=message):

@@ -25,6 +25,9 @@ class Acceptance:
     by_position: list[float]
     rounds: int
     notes: list[str]
+    gain: float = 1.0
+    """The tokens that an accepted draft adds to its round, on average. One that ends the text adds none, because it
+    takes the place of the model's own token."""
 
 
 @dataclass(frozen=True)

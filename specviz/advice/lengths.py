@@ -10,6 +10,16 @@ from specviz.inputs.settings import MAX_DRAFT_LENGTH
 ASSUMED_COST, MAX_COST = 0.05, 100
 BUSY_VERIFY_COST = 0.3  # a batch leaves little arithmetic idle, so each further token costs a good part of a pass
 _HINT = "A longer draft may be better: length {} extrapolates to {:.2f}x. Measure it to find out."
+_ABOUT_FLAGS = (
+    "With an MTP head, vLLM takes a length above the head's n_predict only if it is a multiple of it. "
+    "If it refuses this length, use the fastest in the table that it allows.",
+    "llama.cpp's n-gram drafters do not read --spec-draft-n-max. Give the length to their own --spec-ngram-* flag, "
+    "such as --spec-ngram-simple-size-m.",
+)
+_ENDED_ON_A_DRAFT = (
+    "An answer that ends on an accepted draft gets no token after it, so tokens per pass is below 1 plus the rates."
+)
+_NOTICEABLE_GAIN = 0.995
 
 
 def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost: Any) -> dict[str, Any]:
@@ -18,7 +28,7 @@ def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost
     draft, verify = _checked("draft", draft_cost, ASSUMED_COST), _checked("verify", verify_cost, ASSUMED_COST)
     once = _checked("round", round_cost, 0.0)
     measured = acceptance.by_position[:MAX_DRAFT_LENGTH]
-    tokens_per_pass = list(accumulate(_extended(measured), initial=1.0))
+    tokens_per_pass = list(accumulate((acceptance.gain * share for share in _extended(measured)), initial=1.0))
 
     def at(verify: float) -> dict[str, Any]:
         speedup = [tokens / (1 + once + k * (draft + verify)) if k else 1.0 for k, tokens in enumerate(tokens_per_pass)]
@@ -26,7 +36,10 @@ def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost
         hint = _HINT.format(longer, speedup[longer]) if longer != best else None
         return {"verify_cost": verify, "speedup": speedup, "best_length": best, "hint": hint, "flags": _flags(best)}
 
-    notes = list(acceptance.notes)
+    idle, busy = at(verify), at(BUSY_VERIFY_COST) if verify_cost is None else None
+    notes = [*acceptance.notes, *(_ABOUT_FLAGS if idle["flags"] else ())]
+    if acceptance.gain < _NOTICEABLE_GAIN:
+        notes.append(_ENDED_ON_A_DRAFT)
     if assumed:
         names = " and ".join(f"the {name.replace('_', ' ')}" for name in assumed)
         notes.append(f"A figure is assumed for {names}, not measured. Give your own for better advice.")
@@ -41,8 +54,8 @@ def advice(acceptance: Acceptance, draft_cost: Any, verify_cost: Any, round_cost
         "draft_cost": draft,
         "round_cost": once,
         "assumed": assumed,
-        **at(verify),
-        "busy": at(BUSY_VERIFY_COST) if verify_cost is None else None,
+        **idle,
+        "busy": busy,
         "notes": notes,
     }
 

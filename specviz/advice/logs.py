@@ -43,6 +43,11 @@ def from_log(text: str, name: str) -> Acceptance | None:
         elif not counts or int(counts[2]):
             lost.append(int(counts[2]) if counts else None)
     lost += [None] * len(_RATES.findall("".join(pieces[0].split())))  # the copy began in mid-record
+    if not samples and server == "llama.cpp" and not re.search("perpos", "".join(text.split())):
+        raise SpecvizError(
+            f"{name} has llama.cpp's totals but no `acc per pos` lines, which it prints only at trace verbosity; "
+            "start llama-server with --log-verbosity 4, or with --metrics and give the /metrics text."
+        )
     if not samples:
         raise SpecvizError(
             f"{name} has no line of {server}'s with whole, falling rates by position that add up to its totals; copy "

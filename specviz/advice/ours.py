@@ -39,7 +39,14 @@ def from_trace(data: bytes, name: str) -> Acceptance:
     else:
         chosen, notes = [samples["auto"]], [_TREE if trace.settings["tree"] else _AUTO]
     source = f"a trace of {trace.model}, drafted by {trace.settings['drafter']}"
-    return Acceptance(source, pooled(chosen), round(sum(sample.rounds for sample in chosen)), notes)
+    used = [round_ for length, own in drafted.items() if length != "auto" or not fixed for round_ in own]
+    gain = _gain(sum(len(round_.token_ids) - 1 for round_ in used), sum(round_.num_accepted for round_ in used))
+    return Acceptance(source, pooled(chosen), len(used), notes, gain)
+
+
+def _gain(further_tokens: float, accepted: float) -> float:
+    """`Acceptance.gain`, from the tokens beyond each round's first and the accepted drafts of the same rounds."""
+    return min(further_tokens / accepted, 1) if accepted else 1
 
 
 class _Row(BaseModel):
@@ -61,6 +68,11 @@ class _Run(BaseModel):
     name: str
     settings: _Settings
     total: _Row = Field(validation_alias=AliasPath("groups", "all"))
+
+    @property
+    def drafter(self) -> str:
+        """What the table calls it, which tells two sets of heads apart where their settings do not."""
+        return self.name.rpartition(", ")[0] or self.settings.drafter
 
     @property
     def fixed_length(self) -> int:
@@ -88,8 +100,8 @@ def from_bench(value: dict[str, Any], name: str) -> Acceptance:
     runs = [run for run in report.runs if run.is_usable]
     if not runs:
         raise SpecvizError(f"{name} has no run with acceptance by position; {_REMEDY}.")
-    drafter = next((run for run in runs if run.name == report.recommended), runs[0]).settings.drafter
-    own = [run for run in runs if run.settings.drafter == drafter]
+    drafter = next((run for run in runs if run.name == report.recommended), runs[0]).drafter
+    own = [run for run in runs if run.drafter == drafter]
     run = max(own, key=lambda run: (run.fixed_length, not run.settings.tree))
     notes = [] if run.fixed_length else [_TREE if run.settings.tree else _AUTO]
     tokens_per_pass = run.total.tokens_per_pass or 1
@@ -107,7 +119,8 @@ def from_bench(value: dict[str, Any], name: str) -> Acceptance:
     if not is_possible(by_position):
         raise SpecvizError(f"{name} has acceptance rates that cannot be; run `specviz bench` again.")
     source = f"a benchmark of {report.model}, the run with {run.name}"
-    return Acceptance(source, by_position, round(run.total.tokens / tokens_per_pass), notes)
+    gain = _gain(tokens_per_pass - 1, sum(by_position))
+    return Acceptance(source, by_position, round(run.total.tokens / tokens_per_pass), notes, gain)
 
 
 def _evenly(tokens_per_pass: float, length: int) -> list[float]:

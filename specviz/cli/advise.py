@@ -38,9 +38,10 @@ def _table(advice: dict[str, Any], loads: dict[str, Any]) -> Table:
     for column in ("length", "last draft\naccepted", "tokens\nper pass", *speedups):
         table.add_column(column, justify="right")
     table.add_column()
-    tokens = advice["tokens_per_pass"]
+    tokens, measured = advice["tokens_per_pass"], advice["acceptance_by_position"]
     for length in range(len(tokens)):
-        accepted = f"{tokens[length] - tokens[length - 1]:.1%}" if length else "-"
+        share = measured[length - 1] if length <= len(measured) else tokens[length] - tokens[length - 1]
+        accepted = f"{share:.1%}" if length else "-"
         best = [f"best {name}".strip() for name, load in loads.items() if load["best_length"] == length]
         remark = "extrapolated" if length > advice["measured_length"] else ", ".join(best)
         cells = [f"{load['speedup'][length]:.2f}x" for load in loads.values()]
