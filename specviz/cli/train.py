@@ -3,11 +3,13 @@
 import argparse
 import json
 import shlex
+from typing import Any
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from specviz.inputs.prompt_files.contents import counted
 from specviz.system.printing import console, printable
-from specviz.training import recipe
+from specviz.training import evaluate, recipe
 from specviz.training.material import Material
 from specviz.training.run import train
 
@@ -54,9 +56,34 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(report))
         return
-    by_position = ", ".join(f"{share:.0%}" for share in report["acceptance_by_position"])
-    print(f"On {report['held_out_tokens']:,} held-out tokens, with a chain of {report['draft_length']}:")
-    print(f"  {report['tokens_per_pass']:.2f} tokens per pass (lookup: {report['lookup_tokens_per_pass']:.2f})")
-    print(f"  acceptance by position: {by_position}")
-    command = shlex.join(["specviz", "--model", arguments.trained, "--heads", str(arguments.out)])
-    print(printable(f"Try them: {command}"))
+    loading = shlex.join(["--model", arguments.trained, "--heads", str(arguments.out)])
+    for line in findings(report):
+        print(line)
+    print(printable(f"Try them: specviz {loading}"))
+    print(printable(f"Measure them: specviz bench {loading} --drafter {arguments.drafter},lookup"))
+
+
+def findings(report: dict[str, Any]) -> list[str]:
+    """What a training's report shows, in words."""
+    ours, lookup, tokens = report["tokens_per_pass"], report["lookup_tokens_per_pass"], report["held_out_tokens"]
+    if ours is None:
+        lines = [
+            f"No figure for tokens per pass: it needs {evaluate.MIN_TOKENS:,} held-out tokens from "
+            f"{evaluate.MIN_ANSWERS} answers or more, and had {tokens:,} from {report['held_out_answers']}.",
+            "These heads may do worse than lookup, which needs no training. More --minutes write more text.",
+        ]
+    else:
+        lines = [
+            f"On {tokens:,} held-out tokens, with a chain of {report['draft_length']}:",
+            f"  {ours:.2f} tokens per pass (lookup: {lookup:.2f})",
+            f"  acceptance by position: {', '.join(f'{share:.0%}' for share in report['acceptance_by_position'])}",
+        ]
+        if lookup >= ours:
+            lines.append(
+                f"Lookup does {'better than' if lookup > ours else 'as well as'} these heads, and needs no training. "
+                "Use --drafter lookup, or train for more --minutes."
+            )
+    if report["looping_answers"]:
+        looping = counted(report["looping_answers"], "held-out answer")
+        lines.append(f"The model looped in {looping}. Only the text before a loop was counted.")
+    return lines

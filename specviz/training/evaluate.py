@@ -1,7 +1,7 @@
 """Replay drafters against answers that the head never saw. No pass of the model is needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -21,6 +21,10 @@ from specviz.training.data import Example
 CHAIN = 4
 _CALIBRATED_CANDIDATES, _PRIOR_WEIGHT, _NEWTON_STEPS = 4, 10, 25
 _NEAR_TIE = 0.3  # nats; reading a text again in half precision can swap tokens that are this close
+_PHRASE = 8  # tokens
+_MAX_REPEATED = 1 / 3  # an answer loops if more than this share of its phrases have come before in it
+MIN_TOKENS, MIN_ANSWERS = 1000, 5  # with less, tokens per pass can be wrong by several tenths
+_FIGURES = ("tokens_per_pass", "acceptance_by_position", "lookup_tokens_per_pass")
 
 
 @dataclass
@@ -56,9 +60,36 @@ def is_greedy(text: Example) -> bool:
     return bool((near_best & (text.top_ids == text.answer[:, None])).any(1).all())
 
 
+def before_loop(text: Example) -> Example:
+    """If an answer keeps repeating itself, as a small model's greedy ones do, the part before its first repeat.
+
+    Any drafter guesses a loop well, so a loop says nothing of how the head will do on a user's prompts.
+    """
+    answer, first_places = text.answer.tolist(), dict[tuple[int, ...], int]()
+    starts = range(len(answer) - _PHRASE + 1)
+    repeats = [at for at in starts if first_places.setdefault(tuple(answer[at : at + _PHRASE]), at) != at]
+    if len(repeats) <= _MAX_REPEATED * len(starts):
+        return text
+    kept, length = repeats[0], text.prompt_length + repeats[0]
+    outputs = {"top_ids": text.top_ids[:kept], "top_logits": text.top_logits[:kept]}
+    return replace(text, tokens=text.tokens[:length], hidden_states=text.hidden_states[: length - 1], **outputs)
+
+
 def ready(head: store.Network, loaded: LoadedModel) -> DrafterFactory:
     """A head that is not stored yet, as a drafter."""
     return (Heads if isinstance(head, Head) else Parallel)(Setup(loaded), store.Stored(head))
+
+
+def measure_fairly(
+    head: store.Network, loaded: LoadedModel, texts: Sequence[Example], layer_ids: LayerIds
+) -> tuple[store.Stored, dict[str, Any]]:
+    """`measure`, with every loop cut off. If that leaves too little text, the report's figures are None."""
+    cut = [before_loop(text) for text in texts]
+    stored, report = measure(head, loaded, cut, layer_ids)
+    if len(cut) < MIN_ANSWERS or report["held_out_tokens"] < MIN_TOKENS:
+        report |= dict.fromkeys(_FIGURES)
+    num_looping = sum(part is not whole for part, whole in zip(cut, texts, strict=True))
+    return stored, report | {"held_out_answers": len(cut), "looping_answers": num_looping}
 
 
 def measure(

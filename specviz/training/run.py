@@ -82,7 +82,7 @@ def train(
         return None
 
     show(1, "Measuring on unseen text")
-    stored, report = evaluate.measure(head, loaded, held_out, recipe.layer_ids_of(loaded.model))
+    stored, report = evaluate.measure_fairly(head, loaded, held_out, recipe.layer_ids_of(loaded.model))
     command = ["specviz", "train", loaded.name, "--out", "DIR", "--minutes", f"{minutes:g}"]
     command += ["--drafter", drafter] if drafter != "heads" else []
     command += ["--text", "FILE..."] if material else []
