@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from specviz.cli.arguments import parser
+from specviz.cli.arguments import parse
 from specviz.errors import SpecvizError
 from specviz.system.printing import printable
 
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe, say, cannot take every character
     try:
-        arguments = parser().parse_args(argv)
+        arguments = parse(argv)
         importlib.import_module(f"specviz.cli.{arguments.command or 'serve'}").run(arguments)
         sys.stdout.flush()  # a full disk may show only now
     except SpecvizError as error:

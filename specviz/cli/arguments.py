@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,10 +20,33 @@ _LOADING = {
 }
 
 
+_EARLY = "early_"  # begins the names of the loading flags that come before a command, or with none
+
+
+def _note_value(action: argparse.Action, namespace: argparse.Namespace, value: Any) -> None:
+    """Refuse a second, different value for a flag. argparse would keep the last without a word."""
+    first_values = vars(namespace).setdefault("first_values", {})
+    if repr(first_values.setdefault(action.dest, value)) != repr(value):  # nan is not equal to itself
+        raise argparse.ArgumentError(action, "takes one value, and was given two")
+
+
+class _Once(argparse.Action):
+    def __call__(self, _parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        _note_value(self, namespace, values)
+        setattr(namespace, self.dest, values)
+
+
+class _OnOrOff(argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        super().__call__(parser, namespace, values, option_string)
+        _note_value(self, namespace, getattr(namespace, self.dest))
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(**options, allow_abbrev=False)
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         raise SpecvizError(f"{message}; see `{self.prog} --help`.")
@@ -45,9 +68,29 @@ def _several(one: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [one(part.strip()) for part in text.split(",")]
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read a command line. A loading flag means the same before the command's name as after it.
+
+    `model` comes as a list or None. `heads` is the first of `sets_of_heads`, of which only `bench` takes several.
+    """
+    arguments = _parser().parse_args(argv)
+    command = arguments.command
+    for flag in ("model", *_LOADING):
+        name = flag.replace("-", "_")
+        values = list(dict.fromkeys(vars(arguments).pop(_EARLY + name) + getattr(arguments, name, [])))
+        if values and command and name not in arguments:
+            raise SpecvizError(f"`specviz {command}` takes no --{flag}; leave it out.")
+        if len(values) > 1 and (command, flag) not in [(None, "model"), ("bench", "heads")]:
+            raise SpecvizError(f"--{flag} is both {values[0]} and {values[1]}; give --{flag} once.")
+        setattr(arguments, name, (values or None) if flag == "model" else next(iter(values), None))
+        if flag == "heads":
+            arguments.sets_of_heads = values
+    return arguments
+
+
+def _parser() -> argparse.ArgumentParser:
     top = _Parser(prog="specviz", description="Watch speculative decoding work. With no command, serves the page.")
-    _add_loading(top, "a hub id or folder for the page to offer; repeat it for several", default=None)
+    _add_loading(top, "a hub id or folder for the page to offer; repeat it for several", prefix=_EARLY)
     offer = "a drafter of your own for the page to offer; may be repeated"
     top.add_argument("--drafter", dest="functions", action="append", default=[], metavar="FILE.py:NAME", help=offer)
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
@@ -55,14 +98,14 @@ def parser() -> argparse.ArgumentParser:
     generate = commands.add_parser("generate", help="decode one prompt, with coloured tokens")
     generate.add_argument("prompt")
     _add_loading(generate, "a hub id or folder")
-    _add_settings(generate, lambda one: one, "")
+    _add_settings(generate, compares=False)
     generate.add_argument("--json", action="store_true", help="print the trace alone")
 
     bench = commands.add_parser("bench", help="measure the speedup over a set of prompts")
     bench.add_argument("--prompts", type=Path, metavar="FILE", help="JSON, a table, or one prompt a line")
     _add_column(bench)
-    _add_loading(bench, "a hub id or folder")
-    _add_settings(bench, _several, "; several, with commas, are compared")
+    _add_loading(bench, "a hub id or folder", heads_note="; repeat it to compare several")
+    _add_settings(bench, compares=True)
     bench.add_argument("--no-stock", dest="stock", action="store_false", help="leave out stock transformers")
     bench.add_argument("--peers", action="store_true", help="add transformers' drafting modes and llama.cpp")
     bench.add_argument(
@@ -87,7 +130,7 @@ def parser() -> argparse.ArgumentParser:
     )
     train.add_argument("--overwrite", action="store_true", help="replace finished heads in DIR")
     for name in ("device", "dtype"):
-        train.add_argument(f"--{name}", help=_LOADING[name], default=argparse.SUPPRESS)
+        train.add_argument(f"--{name}", action="append", default=[], help=_LOADING[name])
     train.add_argument("--json", action="store_true", help="print the report alone")
 
     export = commands.add_parser("export", help="write a trace or the lesson as one file, or a site as a folder")
@@ -116,22 +159,28 @@ def _add_column(command: argparse.ArgumentParser) -> None:
     command.add_argument("--column", metavar="NAME", help="the column or JSON field that holds the prompts")
 
 
-def _add_loading(command: argparse.ArgumentParser, model_help: str, default: Any = argparse.SUPPRESS) -> None:
-    """A subcommand leaves these unset when absent, so they may also come before its name."""
-    command.add_argument("--model", action="append", default=default, help=f"{model_help} (default: SmolLM2)")
-    for name, text in _LOADING.items():
-        command.add_argument(f"--{name}", default=default, help=text)
+def _add_loading(command: argparse.ArgumentParser, model_help: str, prefix: str = "", heads_note: str = "") -> None:
+    """Each flag gathers all its values, for `parse` to judge."""
+    helps = {"model": f"{model_help} (default: SmolLM2)", **_LOADING, "heads": _LOADING["heads"] + heads_note}
+    for flag, text in helps.items():
+        name = flag.replace("-", "_")
+        command.add_argument(
+            f"--{flag}", dest=prefix + name, action="append", default=[], metavar=name.upper(), help=text
+        )
 
 
-def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], note: str) -> None:
-    add = command.add_argument
+def _add_settings(command: argparse.ArgumentParser, compares: bool) -> None:
+    def values(one: Callable[[str], Any]) -> dict[str, Any]:
+        return {"type": _several(one), "action": "extend"} if compares else {"type": one}
+
+    add, note = command.add_argument, "; several, with commas or repeated, are compared" if compares else ""
     add(
         "--drafter",
-        type=each(drafter),
+        **values(drafter),
         help=f"{', '.join(FACTORIES)} (default: the first that fits), or FILE.py:NAME{note}",
     )
-    add("--draft-length", type=each(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
-    add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree (default: on CUDA only)")
+    add("--draft-length", **values(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
+    add("--tree", action=_OnOrOff, help="let auto draft a tree (default: on CUDA only)")
     add("--max-new-tokens", type=int, metavar="N", help="default: 128")
     add("--temperature", type=float, metavar="T", help="default: 0, greedy")
     add("--top-k", type=int, metavar="K")
@@ -140,12 +189,12 @@ def _add_settings(command: argparse.ArgumentParser, each: Callable[[Any], Any], 
     add("--seed", type=int, metavar="N")
     add("--rule", help="coupled (default) or rejection")
     add("--stop", action="append", metavar="TEXT", help="end just before this text; may be repeated")
-    add("--baseline", action=argparse.BooleanOptionalAction, help="also time plain decoding (default: yes)")
+    add("--baseline", action=_OnOrOff, help="also time plain decoding (default: yes)")
     add("--exit-layer", type=int, metavar="N", help="the layers that early-exit drafts with (default: half)")
     add("--system", metavar="TEXT", help="a system prompt")
-    add("--raw", action=argparse.BooleanOptionalAction, help="leave out the chat template")
+    add("--raw", action=_OnOrOff, help="leave out the chat template")
     add("--chat-template-kwargs", type=json.loads, metavar="JSON", help='such as {"enable_thinking": false}')
-    add("--tunable", action=argparse.BooleanOptionalAction, help="also record the drafts from every position")
+    add("--tunable", action=_OnOrOff, help="also record the drafts from every position")
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

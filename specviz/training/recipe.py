@@ -60,8 +60,12 @@ class Recipe(BaseModel):
 
 
 def parse(changes: Sequence[str]) -> Recipe:
+    values = dict[str, str]()
+    for name, _, value in (change.partition("=") for change in changes):
+        if values.setdefault(name, value) != value:
+            raise SpecvizError(f"The recipe's {name} is both {values[name]} and {value}; give it once.")
     try:
-        return Recipe.model_validate(dict(change.partition("=")[::2] for change in changes))
+        return Recipe.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "extra_forbidden":
