@@ -1,10 +1,12 @@
 import io
 import json
 import re
+import shlex
 
 import pytest
 
-from specviz.cli import generate, main
+from specviz.cli import generate, main, train
+from specviz.cli.arguments import parse
 from specviz.loading.tokenizer import Tokenizer
 from specviz.system.printing import printable
 from tests.conftest import FIXTURES
@@ -70,15 +72,32 @@ def test_bench_compares_lengths_and_recommends_one(run, tmp_path):
     assert groups["all"]["tokens_per_pass"] == 1
     assert report["peers"][0]["groups"]["all"]["matches_ours"] == 3
     assert f"Recommended: {report['recommendation']['name']}" in printed.out
+    assert (printed.out + printed.err).count(f"Read {prompts}") == 1
     assert "one request at a time" in printed.out
     assert "Plotly.newPlot" in (tmp_path / "bench.html").read_text()
 
 
-def test_train_reports_on_held_out_text(capsys, folder, tmp_path):
+def test_train_gives_no_figure_after_a_moment(capsys, folder, tmp_path):
     main(["train", folder, "--out", str(tmp_path), "--minutes", "0.02", "--device", "cpu"])
     printed = capsys.readouterr()
-    assert re.search(r"held-out tokens.*tokens per pass", printed.out, re.DOTALL)
+    assert re.search(r"No figure.*held-out tokens.*specviz bench .* --drafter heads,lookup", printed.out, re.DOTALL)
+    assert json.loads((tmp_path / "heads.json").read_text())["report"]["tokens_per_pass"] is None
     assert "Writing data" in printed.err
+
+
+@pytest.mark.parametrize(("ours", "loses"), [(1.25, True), (2.0, False)])
+def test_train_says_when_lookup_does_better(ours, loses):
+    report = {"held_out_tokens": 2000, "draft_length": 4, "acceptance_by_position": [0.5], "looping_answers": 2}
+    said = "\n".join(train.findings(report | {"tokens_per_pass": ours, "lookup_tokens_per_pass": 1.4}))
+    assert f"{ours:.2f} tokens per pass (lookup: 1.40)" in said
+    assert ("Lookup does better" in said, "looped in 2 held-out answers" in said) == (loses, True)
+
+
+def test_repeated_flags_add_up_where_a_command_takes_several():
+    given = parse(shlex.split("--heads a bench --heads b --draft-length 1,2 --draft-length auto --seed 1 --seed 1"))
+    assert (given.sets_of_heads, given.draft_length, given.seed, given.model) == (["a", "b"], [1, 2, "auto"], 1, None)
+    assert parse(shlex.split("--model a --model b")).model == ["a", "b"]
+    assert parse(shlex.split("--device cpu train m --out o")).device == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -99,6 +118,15 @@ def test_train_reports_on_held_out_text(capsys, folder, tmp_path):
         (["export", str(FIXTURES / "trace-1.json"), "-o", "no/such/folder.gif"], "Cannot write"),
         (["bench", "--column", "question"], "give that with --prompts"),
         (["export", "--lesson", "-o", "no/such/folder.html"], "Cannot write"),
+        (["generate", "a", "--heads", "a", "--heads", "b"], "give --heads once"),
+        (["--model", "a", "generate", "a", "--model", "b"], "give --model once"),
+        (["--device", "cpu", "--device", "cuda"], "give --device once"),
+        (["--heads", "a", "train", "m", "--out", "o"], "takes no --heads"),
+        (["generate", "a", "--draft-length", "1", "--draft-length", "2"], "--draft-length: takes one value"),
+        (["generate", "a", "--tree", "--no-tree"], "takes one value"),
+        (["bench", "--prompts", "a", "--prompts", "b"], "--prompts: takes one value"),
+        (["train", "m", "--out", "o", "--minutes", "30", "--minutes", "1"], "--minutes: takes one value"),
+        (["train", "m", "--out", "o", "--recipe", "depth=1", "--recipe", "depth=2"], "depth is both 1 and 2"),
         (["dance"], "invalid choice"),
     ],
 )

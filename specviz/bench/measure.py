@@ -6,7 +6,7 @@ from typing import Any
 
 from specviz.bench import ranking
 from specviz.bench.plan import Plan, Question, Workload, variants
-from specviz.bench.report import ALL, Report
+from specviz.bench.report import ALL, PLAIN, Report
 from specviz.bench.stock import STOCK, Peer, PeerRun, Stock
 from specviz.decoding.prefill import PrefixCache
 from specviz.decoding.run import Run
@@ -38,13 +38,13 @@ def bench(runner: Runner, plan: Plan, peers: dict[str, Peer], notes: list[str], 
         peer(runner.tokenizer.prompt("one two one two one"), Settings(max_new_tokens=6))
     answers = []
     for question in plan.questions:
-        answers.append(_answer(runner, question, plan, peers))
+        answers.append(_answer(question, plan, peers))
         advance()
     groups, runs = _grouped(answers), []
-    for name, (settings, _) in plan.variants.items():
+    for name, entrant in plan.entrants.items():
         rows = {group: _ours(own, name) for group, own in groups.items()}
         prompts = [_one_prompt(answer, name) for answer in answers]
-        runs.append({"name": name, "settings": settings.to_dict(), "groups": rows, "prompts": prompts})
+        runs.append({"name": name, "settings": entrant.settings.to_dict(), "groups": rows, "prompts": prompts})
     met = dict.fromkeys(note for answer in answers for trace in answer.ours.values() for note in trace.notes)
     report = {
         "model": runner.name,
@@ -55,17 +55,20 @@ def bench(runner: Runner, plan: Plan, peers: dict[str, Peer], notes: list[str], 
         "notes": [*met, *plan.notes, SCOPE, *notes],
         "runs": runs,
         "peers": [{"name": name, "groups": {key: _peer(groups[key], name) for key in groups}} for name in peers],
-        "recommendation": _recommend(answers, list(plan.variants)),
+        "recommendation": _recommend(answers, list(plan.entrants)),
     }
     return Report(report)
 
 
-def _answer(runner: Runner, question: Question, plan: Plan, peers: Mapping[str, Peer]) -> _Answers:
-    prefix_cache = PrefixCache(max_bytes=float("inf")) if len(plan.variants) > 1 else None
-    ours = {
-        name: Run(runner, question.prompt, question.under(variant), None, function, prefix_cache).finish()
-        for name, (variant, function) in plan.variants.items()
-    }
+def _answer(question: Question, plan: Plan, peers: Mapping[str, Peer]) -> _Answers:
+    max_bytes = float("inf") if len(plan.entrants) > 1 else 0
+    prefix_caches = {each.runner: PrefixCache(max_bytes) for each in plan.entrants.values()}
+    ours = {}
+    for name, each in plan.entrants.items():
+        run = Run(
+            each.runner, question.prompt, question.under(each.settings), None, each.function, prefix_caches[each.runner]
+        )
+        ours[name] = run.finish()
     first, settings = next(iter(ours.values())), question.settings
     if first.finish_reason == "stop":  # peers work in token ids, so they are told where the stop string came
         settings = settings.changed(max_new_tokens=len(first.token_ids))
@@ -117,7 +120,7 @@ def _one_prompt(answer: _Answers, name: str) -> dict[str, Any]:
     place = {"line": question.entry.line, "group": question.group}
     own = {setting: trace.settings[setting] for setting in question.entry.settings}
     asked = {"prompt": trace.prompt, "prompt_tokens": len(trace.prompt_token_ids), "settings": own}
-    ending = {"finish_reason": trace.finish_reason, "matches_plain": trace.summary.matches_plain}
+    ending = {"text": trace.text, "finish_reason": trace.finish_reason, "matches_plain": trace.summary.matches_plain}
     return place | asked | figures | ending
 
 
@@ -132,10 +135,18 @@ def _peer(answers: Sequence[_Answers], name: str) -> dict[str, Any]:
 
 
 def _recommend(answers: Sequence[_Answers], names: Sequence[str]) -> dict[str, Any] | None:
+    """The fastest of the runs and plain decoding. A single run that wins leaves nothing to choose."""
+    lengths = {name: answers[0].ours[name].settings["draft_length"] for name in names}
     samples = {name: _times(answers, name) for name in names}
-    if len(samples) < 2 or not all(samples.values()):
+    if not any(lengths.values()) or not all(samples.values()):
         return None
-    best, tied = ranking.best_and_ties(samples)
-    length, error = answers[0].ours[best].settings["draft_length"], ranking.standard_error(samples[best])
-    speedup = ranking.speedup(samples[best])
-    return {"name": best, "draft_length": length, "tied": tied, "speedup": speedup, "speedup_error": error}
+    # Where no draft added a token, a lead over plain decoding can only be noise.
+    rounds = {name: [round_ for answer in answers for round_ in answer.ours[name].rounds] for name in names}
+    gaining = {name: samples[name] for name in names if any(len(each.token_ids) > 1 for each in rounds[name])}
+    best, tied = ranking.best_and_ties({PLAIN: [(plain, plain) for plain, _ in samples[names[0]]], **gaining})
+    if best == PLAIN:
+        return {"name": PLAIN, "draft_length": 0, "tied": tied, "speedup": 1.0, "speedup_error": None}
+    if len(names) == 1:
+        return None
+    speedup, error = ranking.speedup(samples[best]), ranking.standard_error(samples[best])
+    return {"name": best, "draft_length": lengths[best], "tied": tied, "speedup": speedup, "speedup_error": error}

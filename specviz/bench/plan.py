@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from specviz.bench.report import ALL
@@ -99,29 +100,52 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Entrant:
+    """One row of the table: a variant, and the runner that has its drafter."""
+
+    drafter: str
+    """What the table calls the drafter."""
+    runner: Runner
+    settings: Settings
+    function: Function | None
+
+
+@dataclass(frozen=True)
 class Plan:
     questions: list[Question]
-    variants: dict[str, Variant]
+    entrants: dict[str, Entrant]
     """By the name of their row in the table."""
     longest: int
     """The most tokens that any run can come to hold."""
     notes: list[str]
 
     @classmethod
-    def make(cls, runner: Runner, workload: Workload, compared: Sequence[Variant], given: Mapping[str, Any]) -> Plan:
-        """`given` are the settings that `compared` was made from."""
+    def make(
+        cls,
+        runner: Runner,
+        workload: Workload,
+        compared: Sequence[Variant],
+        given: Mapping[str, Any],
+        heads: Mapping[str, Runner] | None = None,
+    ) -> Plan:
+        """`given` are the settings that `compared` was made from.
+
+        To compare sets of heads, `heads` has a runner of the same model for each, by its folder or hub id.
+        """
         from specviz.decoding.run import Run  # imports torch
 
         questions = _questions(runner, workload, {name: given[name] for name in given if name not in _COMPARED})
-        completed = [(runner.completed(settings, function), function) for settings, function in compared]
+        entrants = _entrants(runner, compared, heads or {})
         longest = max(questions, key=lambda each: len(each.prompt.token_ids) + each.settings.max_new_tokens)
-        runs = [Run(runner, longest.prompt, longest.under(each), function=function) for each, function in completed]
+        runs = [
+            Run(each.runner, longest.prompt, longest.under(each.settings), None, each.function) for each in entrants
+        ]
         notes = list(workload.notes)
         if left_out := len(workload.entries) - len(questions):
             notes.append(f"Left out {counted(left_out, 'prompt')} of our own, too long for this model's context.")
         if own := {name for entry in workload.entries for name in entry.settings if given.get(name) is None}:
             notes.append(f"Rows ran with their own {', '.join(sorted(own))}.")
-        return cls(questions, _named(completed), runs[0].capacity, notes)
+        return cls(questions, _named(entrants), runs[0].capacity, notes)
 
 
 def _questions(runner: Runner, workload: Workload, flags: Mapping[str, Any]) -> list[Question]:
@@ -144,14 +168,38 @@ def _questions(runner: Runner, workload: Workload, flags: Mapping[str, Any]) -> 
     return questions
 
 
-def _named(compared: Sequence[Variant]) -> dict[str, Variant]:
-    """A variant that is given twice runs once. Functions that share a name, as lambdas do, are numbered."""
-    named, namesakes = {}, dict[str | None, list[Function | None]]()
-    for settings, function in compared:
-        if function not in (others := namesakes.setdefault(settings.drafter, [])):
-            others.append(function)
-        drafter = f"{settings.drafter} {index + 1}" if (index := others.index(function)) else settings.drafter
+def _entrants(runner: Runner, compared: Sequence[Variant], heads: Mapping[str, Runner]) -> list[Entrant]:
+    """Each set of heads runs the variants whose drafter uses it. Any other variant runs once."""
+    entrants, entered = [], set[int]()
+    folders = [Path(os.path.abspath(location)).name for location in heads]
+    for folder, (location, own) in zip(folders, heads.items(), strict=True):
+        fitting = [index for index, (settings, _) in enumerate(compared) if _uses_given_heads(own, settings)]
+        if not fitting:
+            raise SpecvizError(f"No drafter named uses the heads in {location}; add {next(iter(own.drafters))}.")
+        name = folder if folders.count(folder) == 1 else location
+        entrants += [Entrant(name, own, own.completed(compared[index][0]), None) for index in fitting]
+        entered.update(fitting)
+    for index, (settings, function) in enumerate(compared):
+        if index not in entered:
+            completed = runner.completed(settings, function)
+            entrants.append(Entrant(str(completed.drafter), runner, completed, function))
+    return entrants
+
+
+def _uses_given_heads(runner: Runner, settings: Settings) -> bool:
+    """A runner's default drafter is the one for its given heads."""
+    return settings.drafter in (None, next(iter(runner.drafters)))
+
+
+def _named(entrants: Sequence[Entrant]) -> dict[str, Entrant]:
+    """A variant that is given twice runs once. Drafters that share a name, as lambdas do, are numbered."""
+    named, namesakes = {}, dict[str, list[object]]()
+    for entrant in entrants:
+        settings, others = entrant.settings, namesakes.setdefault(entrant.drafter, [])
+        if (identity := (entrant.runner, settings.drafter, entrant.function)) not in others:
+            others.append(identity)
+        drafter = f"{entrant.drafter} {index + 1}" if (index := others.index(identity)) else entrant.drafter
         length = settings.draft_length
         shape = "auto tree" if settings.tree else "auto" if length == "auto" else f"length {length}"
-        named[f"{drafter}, {shape}"] = settings, function
+        named[f"{drafter}, {shape}"] = entrant
     return named

@@ -3,7 +3,7 @@
 import copy
 import html
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from rich import box
@@ -14,6 +14,8 @@ from rich.text import Text
 from specviz.system.printing import number, printable
 
 ALL = "all"
+PLAIN = "plain decoding"
+"""The name under which no drafting at all is recommended."""
 _NOTHING = number(None)
 Figures = dict[str, Any]
 
@@ -21,6 +23,14 @@ Figures = dict[str, Any]
 def _speedup(row: Figures) -> str:
     error = row.get("speedup_error")
     return number(row.get("speedup"), "{:.2f}x") + ("" if error is None else f" ±{error:.2f}")
+
+
+def verdict(recommendation: Figures) -> str:
+    """The recommendation in words, as the table and the chart give it."""
+    ties = f" Too close to call: {'; '.join(recommendation['tied'])}." if recommendation["tied"] else ""
+    if recommendation["draft_length"] == 0:
+        return f"Recommended: {PLAIN}, since no draft pays on these prompts.{ties}"
+    return f"Recommended: {recommendation['name']}, at {_speedup(recommendation)}.{ties}"
 
 
 _COLUMNS: dict[str, Callable[[Figures], str]] = {
@@ -44,7 +54,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(self._data)
 
-    def print(self, out: Console) -> None:
+    def print(self, out: Console, already_said: Collection[str] = ()) -> None:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         table.add_column(overflow="fold")
         for name in self._columns:
@@ -58,7 +68,8 @@ class Report:
         out.print(Text(printable(self._title()) + "\n"), soft_wrap=True)
         out.print(table, "", soft_wrap=False)
         for line in self._remarks():
-            out.print(Text(printable(line)), soft_wrap=True)
+            if line not in already_said:
+                out.print(Text(printable(line)), soft_wrap=True)
 
     def __repr__(self) -> str:
         text = io.StringIO()
@@ -93,8 +104,7 @@ class Report:
     def _remarks(self) -> list[str]:
         runs, remarks = self._data["runs"], []
         if best := self._data["recommendation"]:
-            ties = f" Too close to call: {'; '.join(best['tied'])}." if best["tied"] else ""
-            remarks.append(f"Recommended: {best['name']}, at {_speedup(best)}.{ties}")
+            remarks.append(verdict(best))
         if any(run["groups"][ALL]["speedup_error"] is not None for run in runs):
             remarks.append("± is the standard error over prompts.")
         if kernel := runs[0]["groups"][ALL]["plain_over_stock"]:

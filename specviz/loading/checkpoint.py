@@ -34,7 +34,7 @@ def default_model(device: str | None = None) -> str:
 
 def load_setup(spec: Spec, progress: Progress) -> Setup:
     name = default_model(spec.device) if spec.model is None else spec.model
-    heads = _fetch_heads(spec.heads)
+    heads = fetch_heads(spec.heads)
     target = load_model(name, spec.device, spec.dtype, progress, spec.weights, backend=spec.backend)
     if spec.draft_model is None:
         return Setup(target, heads)
@@ -43,7 +43,7 @@ def load_setup(spec: Spec, progress: Progress) -> Setup:
     return Setup(target, heads, replace(small, model=small.model.quantized(drafting=True)))
 
 
-def _fetch_heads(heads: Location | None) -> Path | None:
+def fetch_heads(heads: Location | None) -> Path | None:
     if heads is None:
         return None
     if not isinstance(heads, str | os.PathLike):
