@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import specviz
-from benchmarks.peers.lineup import transformers_peers
 from specviz import SpecvizError
 from specviz.advice import advise
+from specviz.bench import measure
 from specviz.bench.chart import chart, figure
+from specviz.bench.peers.lineup import transformers_peers
 from specviz.bench.plan import Plan, Workload, variants
 from specviz.bench.stock import Stock
 from specviz.cli import main
@@ -60,9 +61,10 @@ def test_a_prompts_row_is_its_traces_summary(plain, report):
         (3, "<b>$\x1b[c]"),
     ]
     for row in rows:
-        summary = plain.generate(row["prompt"], drafter=again, draft_length=4, **SHORT).summary
+        trace = plain.generate(row["prompt"], drafter=again, draft_length=4, **SHORT)
+        assert row["text"] == trace.text
         for name in ("tokens_per_pass", "acceptance_by_position", "alpha", "matches_plain"):
-            assert row[name] == getattr(summary, name)
+            assert row[name] == getattr(trace.summary, name)
 
 
 def test_a_comparison_is_one_table_in_a_terminal_and_in_a_notebook(report):
@@ -94,6 +96,48 @@ def test_the_chart_plots_each_runs_own_speedup_and_the_acceptance_of_the_longest
     assert [error for plot in speedups for error in plot.error_y.array] == [row["speedup_error"] for row in totals]
     rates = [list(plot.y) for plot in plots if plot.xaxis == "x2"]
     assert rates == [totals[1]["acceptance_by_position"], totals[3]["acceptance_by_position"]]
+
+
+def test_with_no_baseline_the_chart_plots_tokens_per_pass_and_its_error(plain):
+    data = plain.bench(["abc abc", "cab"], drafter="early-exit", draft_length=3, baseline=False, **SHORT).to_dict()
+    traces = [plain.generate(prompt, drafter="early-exit", draft_length=3, **SHORT) for prompt in ("abc abc", "cab")]
+    first, second = (trace.summary.tokens_per_pass for trace in traces)
+    plots = figure(data)
+    assert plots.data[0].y == (data["runs"][0]["groups"]["all"]["tokens_per_pass"],)
+    assert plots.data[0].error_y.array[0] == pytest.approx(abs(first - second) / 2)
+    assert plots.layout.yaxis.title.text.startswith("tokens per pass")
+
+
+@pytest.mark.parametrize(
+    ("speedups", "recommended"),
+    [({1: 0.98, 2: 0.7}, 0), ({2: 0.7}, 0), ({0: 1.2, 2: 0.7}, 0), ({0: 1.2, 1: 0.9, 2: 1.1}, 2), ({2: 1.5}, None)],
+    ids=range(5),
+)
+def test_plain_decoding_is_recommended_when_no_draft_pays(plain, monkeypatch, speedups, recommended):
+    monkeypatch.setattr(measure, "_times", lambda answers, name: [(speedups[int(name[-1])], 1.0)] * len(answers))
+    report = plain.bench(["abc", "cab"], drafter="model", draft_length=list(speedups), max_new_tokens=6)
+    assert (report.to_dict()["recommendation"] or {}).get("draft_length") == recommended
+    for shown in (repr(report), report._repr_html_(), figure(report.to_dict()).layout.title.subtitle.text or ""):
+        assert ("no draft pays" in shown) == (recommended == 0)
+
+
+def test_each_set_of_heads_runs_under_its_folders_name(folder, heads, parallel_heads, tmp_path, capsys):
+    (prompts := tmp_path / "prompts.txt").write_text("abc abc")
+    flags = f"--model {folder} --device cpu --prompts {prompts} --draft-length 3 --max-new-tokens 16 --no-stock --json"
+    sets = [shutil.copytree(heads, tmp_path / "a/same"), shutil.copytree(heads, tmp_path / "b/same"), parallel_heads]
+    main(["bench", *flags.split(), *(f"--heads={each}" for each in sets), "--drafter", "lookup,heads,parallel"])
+    runs = json.loads(capsys.readouterr().out)["runs"]
+    assert [(run["name"].removesuffix(", length 3"), run["settings"]["drafter"]) for run in runs] == [
+        (str(sets[0]), "heads"),
+        (str(sets[1]), "heads"),
+        ("parallel", "parallel"),
+        ("lookup", "lookup"),
+    ]
+    alone = specviz.load(folder, device="cpu", heads=parallel_heads).generate("abc abc", draft_length=3, **SHORT)
+    assert runs[2]["prompts"][0]["acceptance_by_position"] == alone.summary.acceptance_by_position
+    with pytest.raises(SystemExit):
+        main(["bench", *flags.split(), f"--heads={heads}", f"--heads={parallel_heads}", "--drafter", "heads"])
+    assert f"No drafter named uses the heads in {parallel_heads}; add parallel" in capsys.readouterr().err
 
 
 def test_rows_run_with_their_own_settings_unless_overridden(plain, tmp_path):
@@ -150,7 +194,7 @@ def test_names_say_where_auto_branches_on_cuda(plain, monkeypatch, tree, shapes)
     monkeypatch.setattr(plain.runner.model, "device", torch.device("cuda"))
     given = {"drafter": "lookup", "draft_length": [2, "auto"], "tree": tree}
     plan = Plan.make(plain.runner, Workload.of(["abc"]), variants(given), given)
-    branches = {name: plan.questions[0].under(settings).tree for name, (settings, _) in plan.variants.items()}
+    branches = {name: plan.questions[0].under(each.settings).tree for name, each in plan.entrants.items()}
     assert branches == {f"lookup, {shape}": shape == "auto tree" for shape in shapes}
 
 
@@ -162,7 +206,8 @@ def test_functions_that_share_a_name_each_have_a_row(plain):
 def test_the_command_writes_what_python_returns_and_advise_reads_it(plain, tmp_path, capsys):
     def untimed(value):
         if isinstance(value, dict):
-            return {key: untimed(item) for key, item in value.items() if not re.search("second|speedup|stock", key)}
+            timed = re.compile("second|speedup|stock|recommendation")
+            return {key: untimed(item) for key, item in value.items() if not timed.search(key)}
         return [untimed(item) for item in value] if isinstance(value, list) else value
 
     path = tmp_path / "prompts.csv"

@@ -63,7 +63,6 @@ def test_a_wheel_runs_outside_the_checkout_with_its_heads(tmp_path):
     assert json.loads(trace)["settings"]["drafter"] == "heads"
     trace = specviz("-m", "specviz", "generate", "def", "--json", "--model", BYTE_MODEL, "--dtype", "bfloat16")
     assert json.loads(trace)["settings"]["drafter"] == "parallel"
-    peers = "import importlib.util as u, specviz.system.assets as a; print(u.find_spec(a.PEERS + '.llama_cpp'))"
-    assert "specviz/shipped/peers/llama_cpp.py" in specviz("-c", peers)
+    assert (tmp_path / "specviz/bench/peers/llama_cpp.py").exists()
     specviz("-m", "specviz", "export", "--lesson", "-o", "lesson.html")
     assert '"lossless":' in (tmp_path / "lesson.html").read_text(encoding="utf-8")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.peers.lineup import transformers_peers
 from specviz.bench import lossless, ranking, sweep
+from specviz.bench.peers.lineup import transformers_peers
 from specviz.inputs.settings import Settings
 
 
@@ -77,7 +77,7 @@ def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned,
 @pytest.fixture
 def llama_cpp(smol):
     pytest.importorskip("llama_cpp", reason="needs the peers extra")
-    from benchmarks.peers.llama_cpp import LlamaCpp
+    from specviz.bench.peers.llama_cpp import LlamaCpp
 
     with ExitStack() as stack:
         yield LlamaCpp(smol, 256, stack)

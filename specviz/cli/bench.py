@@ -1,7 +1,6 @@
 """`specviz bench`: run the benchmark and print its table."""
 
 import argparse
-import importlib
 import json
 import sys
 from contextlib import ExitStack, redirect_stdout
@@ -11,10 +10,10 @@ from rich.progress import Progress
 
 from specviz.bench.plan import Plan, Workload, variants
 from specviz.cli.arguments import given_settings
-from specviz.cli.terminal import load_runner
+from specviz.cli.terminal import load_runner, load_sets_of_heads
 from specviz.errors import SpecvizError
 from specviz.system import files
-from specviz.system.assets import PEERS, smaller_sibling
+from specviz.system.assets import smaller_sibling
 from specviz.system.printing import console, printable
 
 
@@ -30,19 +29,20 @@ def run(arguments: argparse.Namespace) -> None:
             raise SpecvizError(f"Cannot make the folder {out} ({error.strerror}); choose another --out.") from error
         for name in ("bench.json", "bench.html"):
             files.check_output(out / name, [arguments.prompts])
-    runner = load_runner(arguments)
+    heads = load_sets_of_heads(arguments) if len(arguments.sets_of_heads) > 1 else {}
+    runner = heads[arguments.heads] if heads else load_runner(arguments)
     from specviz.bench import chart
     from specviz.bench import measure as bench
+    from specviz.bench.peers import lineup
     from specviz.bench.stock import STOCK, Stock
 
-    plan = Plan.make(runner, workload, compared, given)
+    plan = Plan.make(runner, workload, compared, given, heads)
     messages = console(stderr=True)
     for note in workload.notes:
         messages.print(printable(note))
     progress = Progress(console=messages, transient=True, auto_refresh=False, disable=not messages.is_terminal)
     with ExitStack() as stack, redirect_stdout(sys.stderr):  # a user's drafter may print
         if arguments.peers:
-            lineup = importlib.import_module(f"{PEERS}.lineup")
             assistant = arguments.draft_model or smaller_sibling(runner.name)
             peers, missing = lineup.all_peers(runner, assistant, plan.longest, stack)
         else:
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.json:
             print(json.dumps(report.to_dict()))
         else:
-            report.print(console())
+            report.print(console(), already_said=[*runner.notes, *workload.notes])
     finally:  # the table and the files each survive the other's failure
         if out:
             files.write_text(out / "bench.json", json.dumps(report.to_dict(), indent=1) + "\n")

@@ -5,8 +5,6 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent.parent
 _IN_WHEEL = (_PACKAGE / "shipped").is_dir()
 ASSETS = _PACKAGE / "shipped" if _IN_WHEEL else _PACKAGE.parent / "assets"
-PEERS = "specviz.shipped.peers" if _IN_WHEEL else "benchmarks.peers"
-"""The package with the other engines that `bench --peers` runs."""
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

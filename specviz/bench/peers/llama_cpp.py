@@ -19,12 +19,11 @@ import llama_cpp
 import torch
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
+from specviz.bench.peers import gguf_file
 from specviz.bench.stock import Peer, PeerRun
 from specviz.decoding.runner import Runner
 from specviz.errors import SpecvizError
 from specviz.inputs.settings import Settings
-
-from . import gguf_file
 
 QUANTISED = "llama.cpp Q8_0 (a different model)"
 _LOOKUP_TOKENS = 2  # what its binding advises on a CPU; the default of 10 is for a GPU

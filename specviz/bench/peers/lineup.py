@@ -33,7 +33,7 @@ def all_peers(
     missing = [] if assistant else ["The assistant model was left out: name a smaller model with --draft-model."]
     name = "llama.cpp"
     try:
-        from .llama_cpp import LlamaCpp
+        from specviz.bench.peers.llama_cpp import LlamaCpp
 
         theirs = LlamaCpp(runner, longest, stack)
         peers |= theirs.peers()

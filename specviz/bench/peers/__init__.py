@@ -1,0 +1,1 @@
+"""Other engines for `specviz bench --peers`."""
