@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from specviz.bench.measure import measure
 from specviz.bench.report import Report
+from specviz.decoding import hidden_states
 from specviz.decoding.run import Run
 from specviz.decoding.runner import Runner
 from specviz.loading.setup import Location, Spec
@@ -74,6 +78,14 @@ class Engine:
         `stock` also times stock transformers. The report shows as a table, and `to_dict()` is bench.json.
         """
         return measure(self.runner, prompts, settings, stock)
+
+    def hidden_states(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
+        """[tokens, width]: the vectors that the lm_head reads. From row i the model chooses the token after token i.
+
+        The ids are read as they are, with no chat template. A drafter function that names a `hidden_state`
+        parameter is given `hidden_states(token_ids)[-2]`, from which the model chose `token_ids[-1]`.
+        """
+        return hidden_states.read(self.runner, token_ids)
 
     def run(self, prompt: Asked, settings: Mapping[str, Any], resume: Earlier = None) -> Run:
         """Internal: a run that has been checked and not begun."""

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -21,7 +22,7 @@ from specviz import SpecvizError
 from specviz.cli import main
 from specviz.traces import reading
 from tests import tiny
-from tests.server import serving
+from tests.server import ROOT, serving
 
 pytestmark = pytest.mark.usefixtures("cheap_drafts")
 
@@ -118,6 +119,12 @@ def test_it_goes_by_its_name(plain):
     functions = [again, lambda *_: [], partial(again)]
     names = [plain.generate("a", drafter=each, max_new_tokens=3).settings["drafter"] for each in functions]
     assert names == ["again", "custom", "custom"]
+
+
+def test_naming_the_drafters_imports_no_torch():
+    """`--help` and `export` name them, and would wait five seconds for it."""
+    code = "import sys, specviz.drafters.catalogue; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_resuming_needs_the_function_or_another_drafter(plain):
