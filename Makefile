@@ -10,6 +10,8 @@ run: $(VENV)/.app  ## Set up, and serve the page
 	$(BIN)/python app.py
 
 test: $(VENV)/.dev  ## Set up, and run all but the slow tests
+	@if command -v node >/dev/null; then node --test --test-reporter=dot tests/js/*.test.js; \
+	else echo "Node is not installed, so the tests in tests/js and of the browser's model are skipped."; fi
 	$(PYTEST) -m "not slow"
 
 test-all: test  ## Those too
