@@ -9,7 +9,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import gradio as gr
 from pydantic_core import to_json
@@ -25,18 +26,20 @@ from specviz.serving.messages import Cancel, Listener, Message, Request
 from specviz.serving.relay import relay
 from specviz.serving.scheduler import error_message
 from specviz.serving.service import Service
-from specviz.ui import preview
+from specviz.ui import preview, proxies
 from specviz.ui.convert import Converter
 from specviz.ui.guard import Guard
 from specviz.ui.unread import dropping_unread
 
-_START = """
-const root = window.gradio_config.root.replace(/\\/$/, "");
-import(`${root}/specviz/static/main.js`).then(({ mount }) => mount({ ...props.value, root }));
-"""
+
+class _Endpoints(NamedTuple):
+    """The API's functions: one for programs, and one for the page."""
+
+    generate: Callable[..., Any]
+    work: Callable[..., Any]
 
 
-def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks:
+def _endpoints(host: Host, start: Callable[[Request, Listener], Cancel]) -> _Endpoints:
     async def generate(
         prompt: str | list[dict[str, Any]], draft_length: int | str = "auto", max_new_tokens: int | None = None
     ) -> dict[str, Any]:
@@ -68,16 +71,22 @@ def build(host: Host, start: Callable[[Request, Listener], Cancel]) -> gr.Blocks
             async for batch in batches:
                 yield batch
 
+    return _Endpoints(generate, work)
+
+
+def _blocks(host: Host, endpoints: _Endpoints) -> gr.Blocks:
+    script = Path(__file__).with_name("start.js").read_text(encoding="utf-8")
     with gr.Blocks(title=about.TITLE, analytics_enabled=False, fill_width=True) as blocks:
         config: Any = {
             "models": host.models,
             "limits": asdict(host.limits),
             "drafters": resources.drafters(host.functions),
             "source": about.source_address(),
+            "space": proxies.space_address(),
         }
-        gr.HTML(config, html_template=resources.markup(), js_on_load=_START, apply_default_css=False)
-        gr.api(generate, api_name="generate", concurrency_limit=None)
-        gr.api(work, api_name="work", api_visibility="undocumented", concurrency_limit=None)
+        gr.HTML(config, html_template=resources.markup(), js_on_load=script, apply_default_css=False)
+        gr.api(endpoints.generate, api_name="generate", concurrency_limit=None)
+        gr.api(endpoints.work, api_name="work", api_visibility="undocumented", concurrency_limit=None)
     # The worker does the queueing that matters. Gradio's own only has to let every visitor reach it.
     return blocks.queue(max_size=_connections(host))
 
@@ -96,17 +105,24 @@ def serve(host: Host) -> None:
         Mount("/specviz/recordings", StaticFiles(directory=resources.RECORDINGS)),
         Route("/specviz/plotly.js", lambda _: FileResponse(resources.PLOTLY, media_type="text/javascript")),
     ]
-    middleware = [Middleware(Guard, host.limits), Middleware(preview.LinkPreview)]
     if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         from specviz.serving.zerogpu import ZeroGpuService
 
         start = ZeroGpuService(host).start
     else:
         start = Service(host).start
+    endpoints = _endpoints(host, start)
+    middleware = [
+        Middleware(proxies.WithoutRootPath, routes),
+        Middleware(Guard, host.limits, endpoints),
+        Middleware(preview.LinkPreview),
+    ]
+    proxies.exempt_own_server()
     try:
-        build(host, start).launch(
+        _blocks(host, endpoints).launch(
             app_kwargs={"routes": routes, "middleware": middleware, "lifespan": dropping_unread},
-            head=f"<style>{resources.styles()}</style>",  # not `css`, which Gradio rewrites
+            # Not `css`, which Gradio rewrites. start.js switches it on.
+            head=f'<style id="specviz-styles" media="not all">{resources.styles()}</style>',
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # the default fonts come from Google
             favicon_path=resources.STATIC / "icon.svg",
             footer_links=["api", "gradio"],

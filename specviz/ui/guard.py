@@ -4,10 +4,10 @@ import asyncio
 import inspect
 import json
 import re
+from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import IO, Any
 
-from gradio.data_classes import CancelBody, PredictBody, ResetBody, SimplePredictBody
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,12 +15,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from specviz.errors import SpecvizError
 from specviz.serving.host import NOT_OURS, Limits
 from specviz.traces import untrusted
+from specviz.ui import gradio_internals
 
 PATIENCE = 120
 """Seconds for a request to arrive, and for an answer to be read."""
 _POSTED = re.compile(r"/gradio_api/(?:(?P<route>queue/join|cancel|reset)|call/(?P<v2>v2/)?(?P<name>generate|work))/?")
 _UNUSED = re.compile(r"/gradio_api/(file|proxy)")
-_BODIES: dict[str | None, Any] = {"queue/join": PredictBody, "cancel": CancelBody, "reset": ResetBody}
 _MAX_DEPTH = 12
 _MAX_CONTAINERS = 5000
 _MAX_DIGITS = 1000
@@ -74,19 +74,20 @@ def _no_file(value: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
-def _check_call(posted: re.Match[str], value: dict[str, Any], functions: dict[int, Any]) -> None:
+def _check_call(posted: re.Match[str], value: dict[str, Any], endpoints: Sequence[Callable[..., Any]]) -> None:
     """Refuse a call of no function, or with the wrong arguments. Gradio would crash on it."""
-    by_name = {function.api_name: function for function in functions.values()}
+    by_name = {endpoint.__name__: inspect.signature(endpoint) for endpoint in endpoints}
+    by_index, route = dict(enumerate(by_name.values())), posted["route"] or "call"
     try:
         if posted["v2"]:
-            arguments = {name: given for name, given in value.items() if name != "oauth_token"}
-            inspect.signature(by_name[posted["name"]].fn).bind(**arguments)
+            by_name[posted["name"]].bind(**{name: given for name, given in value.items() if name != "oauth_token"})
             return
-        body = _BODIES.get(posted["route"], SimplePredictBody).model_validate(value)
-        if hasattr(body, "data"):
-            function = by_name[posted["name"]] if posted["name"] else functions[body.fn_index]
-            if len(body.data) < len(function.inputs):
-                raise Refusal(f"This route takes {len(function.inputs)} arguments; see the page's API link.")
+        if model := gradio_internals.body_model(route):
+            model.model_validate(value)
+        if route in ("call", "queue/join"):
+            parameters = (by_name[posted["name"]] if posted["name"] else by_index[value["fn_index"]]).parameters
+            if len(value["data"]) < len(parameters):
+                raise Refusal(f"This route takes {len(parameters)} arguments; see the page's API link.")
     except (KeyError, TypeError, ValueError):
         raise Refusal(NOT_OURS) from None
 
@@ -94,8 +95,9 @@ def _check_call(posted: re.Match[str], value: dict[str, Any], functions: dict[in
 class Guard:
     """ASGI middleware in front of Gradio's routes. Those that the page has no use for are closed."""
 
-    def __init__(self, app: ASGIApp, limits: Limits) -> None:
-        self._app, self._limits = app, limits
+    def __init__(self, app: ASGIApp, limits: Limits, endpoints: Sequence[Callable[..., Any]]) -> None:
+        """`endpoints` are the API's functions, in the order in which Gradio was given them and numbers them."""
+        self._app, self._limits, self._endpoints = app, limits, endpoints
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -106,7 +108,7 @@ class Guard:
         await self._app(scope, receive, send)
 
     async def _check(self, request: Request) -> Receive:
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        path = request.scope["path"]
         if path.startswith("/specviz/") or (request.method in ("GET", "HEAD") and not _UNUSED.match(path)):
             return request.receive
         if not (posted := _POSTED.fullmatch(path)):
@@ -116,7 +118,7 @@ class Guard:
         value = parse(body.getvalue())
         if len(str(value.get("session_hash"))) > _MAX_SESSION_NAME:
             raise Refusal(NOT_OURS)
-        _check_call(posted, value, request.app.get_blocks().fns)
+        _check_call(posted, value, self._endpoints)
         again = [{"type": "http.request", "body": body.getvalue()}]
 
         async def receive() -> Message:

@@ -1,6 +1,5 @@
 """The card that a link to the page unfolds into. Gradio's template has its own, and crawlers run no script."""
 
-import os
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from specviz.player import about
+from specviz.ui.proxies import public_address
 
 _GRADIOS_TAGS = re.compile(rb'<meta\s+(?:property="og:|name="twitter:)[^>]*>\s*')
 
@@ -22,9 +22,7 @@ class LinkPreview:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (scope["method"], scope["path"]) != ("GET", "/"):
             return await self._app(scope, receive, send)
-        space = os.environ.get("SPACE_HOST", "").split(",")[0]
-        address = f"https://{space}/" if space else str(Request(scope).base_url)
-        ours = about.tags(f"{address}specviz/static/preview.png").encode()
+        ours = about.tags(f"{public_address(Request(scope))}/specviz/static/preview.png").encode()
         start: Any = None
         body = b""
 
