@@ -1,4 +1,4 @@
-"""`engine.hidden_states`, and a drafter function that names `hidden_state`, against what transformers' lm_head reads."""
+"""`engine.hidden_states`, and a drafter that names `hidden_state`, against what transformers' lm_head reads."""
 
 import itertools
 import json
