@@ -9,6 +9,7 @@ import pytest
 from specviz.bench import lossless, ranking, sweep
 from specviz.bench.peers.lineup import transformers_peers
 from specviz.inputs.settings import Settings
+from specviz.player.resources import RECORDINGS
 
 
 def test_ranking_tells_a_clear_lead_from_a_tie():
@@ -27,6 +28,29 @@ def test_the_same_lead_is_less_clear_in_fewer_samples():
         return ranking.best_and_ties({0: [(1.0, 1.0)] * count, 2: leads[:count]})[1]
 
     assert [ties(count) for count in (1, 2, 4, 6)] == [[0], [0], [], []]
+
+
+@pytest.mark.parametrize(
+    ("repeats", "best", "tied"),
+    [
+        ({2: [1.47, 1.47, 1.44], 3: [1.5, 1.5, 1.48], 4: [1.28, 1.4, 1.42], 5: [1.47, 1.36, 1.4]}, 3, [2]),
+        ({2: [1.44, 1.44, 1.44], 3: [1.5, 1.5, 1.5], 4: [1.2, 1.3, 1.55]}, 3, [2, 4]),  # 2 is faster than 4, which ties
+        ({2: [1.3, 1.8, 1.5]}, 2, []),
+        ({2: [0.9, 1.4, 1.3]}, 2, [0]),
+        ({2: [1.01, 1.02, 1.01]}, 2, [0]),
+        ({2: [0.9, 2, 2], 3: [1.4, 1.4, 1.4], 4: [0.3, 0.5, 2]}, 2, [3]),
+        ({2: [0.8, 0.9, 0.8]}, 0, []),
+    ],
+)
+def test_a_sweeps_ties_are_those_that_its_bars_show(repeats, best, tied):
+    times = {length: [(speedup, 1.0) for speedup in own] for length, own in ({0: [1.0] * 3} | repeats).items()}
+    assert sweep.best_and_ties(times) == (best, tied)
+
+
+def test_the_recorded_sweeps_ties_follow_from_its_own_repeats():
+    recorded = json.loads((RECORDINGS / "sweep.json").read_bytes())
+    times = {point["draft_length"]: [(each, 1.0) for each in point["repeats"]] for point in recorded["points"]}
+    assert sweep.best_and_ties(times) == (recorded["best"], recorded["tied"])
 
 
 def test_a_length_that_had_no_draft_accepted_never_wins(tuned):
@@ -64,6 +88,12 @@ def test_the_lossless_check_passes_the_engine_and_catches_accepting_everything(t
     assert sum(result["counts"]["engine"]) == result["samples"] == lossless.SAMPLES
     assert np.sum(result["exact"]) == pytest.approx(1)
     assert result["distance"]["engine"] < result["chance"]["rarely_above"] < result["distance"]["accept_all"]
+
+
+def test_the_lossless_check_reports_that_top_k_1_leaves_one_token(tuned):
+    result = next(filter(None, lossless.lossless(tuned.run("&'(", {"temperature": 1, "top_k": 1, "seed": 0}))))
+    assert (result["exact"][0], result["counts"]["engine"][0]) == (1, result["samples"])
+    assert result["distance"]["engine"] == result["chance"]["rarely_above"] == 0
 
 
 def test_transformers_peers_write_our_text_and_leave_out_the_prompts_pass(tuned, folder):

@@ -16,6 +16,7 @@ from specviz.traces.trace import Trace, summarise
 LENGTHS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16)
 REPEATS = 3
 MAX_NEW_TOKENS = 64
+_CLEAR_LEAD = 1.03  # a smaller lead is within the drift of the clocks, however well the repeats agree
 
 
 def sweep(new_run: Callable[[Settings], Run], settings: Settings) -> Iterator[dict[str, Any] | None]:
@@ -44,7 +45,7 @@ def results(traces: Mapping[int, list[Trace]]) -> dict[str, Any]:
     times = {length: [_times(trace) for trace in runs] for length, runs in traces.items()}
     # Where no draft was accepted no pass was saved, so any lead over plain decoding is the clocks' noise.
     contenders = [length for length, runs in traces.items() if length == 0 or runs[0].summary.acceptance_rate]
-    best, tied = ranking.best_and_ties({length: times[length] for length in contenders})
+    best, tied = best_and_ties({length: times[length] for length in contenders})
     rounds = [round_ for runs in traces.values() for trace in runs for round_ in trace.rounds]
     sizes = sorted({len(round_.draft_ids) for round_ in rounds} & set(LENGTHS))
     passes = [median(r.verify_seconds for r in rounds if len(r.draft_ids) == size) for size in sizes]
@@ -73,6 +74,25 @@ def results(traces: Mapping[int, list[Trace]]) -> dict[str, Any]:
         "draft_cost": sum(round_.draft_seconds for round_ in rounds) / drafted / plain if drafted else 0.0,
         "verify_cost": max(float(slope), 0.0),
     }
+
+
+def best_and_ties(times: Mapping[int, ranking.Times]) -> tuple[int, list[int]]:
+    """The fastest length, and the others that the plot does not show to be slower.
+
+    The plot has a bar over each length's repeats, and a length is beaten by one whose bar lies wholly above its own.
+    A length ties if none beats it, or if it is faster than one that ties.
+    """
+    speedups = {length: ranking.speedup(own) for length, own in times.items()}
+    bars = {length: [ranking.speedup([pair]) for pair in own] for length, own in times.items()}
+
+    def beats(one: int, other: int) -> bool:
+        return min(bars[one]) > max(bars[other]) and speedups[one] > _CLEAR_LEAD * speedups[other]
+
+    unbeaten = [length for length in times if not any(beats(other, length) for other in times)]
+    if 0 not in unbeaten:  # plain decoding is beaten, so nothing as slow ties, however wide its bar
+        unbeaten = [length for length in unbeaten if speedups[length] > 1]
+    best, slowest = max(speedups, key=speedups.__getitem__), min(speedups[length] for length in unbeaten)
+    return best, [length for length in times if length != best and speedups[length] >= slowest]
 
 
 def _times(trace: Trace) -> tuple[float, float]:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -21,16 +23,16 @@ def test_the_box_advises_on_pasted_text_or_a_file_and_keeps_what_it_refuses(visi
     text.fill(log_line(RATES))
     visitor.page.get_by_label("Draft cost").fill("0.3")
     visitor.press("Advise")
-    expect(result).to_contain_text("Best measured length: 2, at 1.44×")
+    expect(result).to_contain_text("In theory, length 2 is the best that your data covers, at about 1.4×.")
     expect(result.locator("tbody tr").nth(4).locator("td")).to_have_text(["3.10", "1.29×", "0.91×", ""])
     expect(result.locator("td", has_text="extrapolated")).to_have_count(12)
     expect(result.locator("code")).to_contain_text(['"num_speculative_tokens": 2', "--spec-draft-n-max 2"])
-    expect(result.locator(".finding").nth(1)).to_contain_text("length: 1, at 1.15× in theory.If the server is busy")
+    expect(result.locator(".finding").nth(1)).to_contain_text(re.compile("length 1 is the best.*If the server is busy"))
     expect(result).to_contain_text("assumed for the verify cost")
 
     visitor.page.get_by_label("Round cost").fill("0.4")
     visitor.press("Advise")
-    expect(result).to_contain_text("Best measured length: 2, at 1.16×")
+    expect(result.locator("tr.best", has_text="best idle")).to_contain_text(re.compile("^2.*1.16×"))
 
     visitor.page.get_by_label("Verify cost").fill("-1")
     expect(result).to_be_empty()

@@ -1,5 +1,7 @@
 """The panels on made-up runs, in exported files, which need no server."""
 
+import json
+import re
 from itertools import combinations
 
 import pytest
@@ -78,6 +80,58 @@ def test_with_no_table_only_the_drafts_that_were_checked_count(shown):
     assert list(kinds(visitor).values()) == ["5 of 10", "5 of 5", "0 of 0", "0 of 0", "0 of 0"]
     expect(visitor.part("why")).to_contain_text("“start of a word” is hardest, with 50% of drafts right, against 100%")
     expect(visitor.part("why")).to_contain_text("not tunable")
+
+
+def test_the_end_token_is_named_in_why_drafts_fail(shown):
+    visitor = shown(made_up((chained(" cat", " and"), [0], "."), (chained(""), [0], ""), finish_reason="eos"))
+    visitor.tab("Why drafts fail")
+    end = visitor.part("why").get_by_role("button", name="the end token")
+    assert end.bounding_box()["width"] > 10
+    end.focus()
+    expect(visitor.page.locator(".told")).to_contain_text("This is the end token")
+
+
+def test_the_race_leaves_out_a_stop_string_and_words_an_estimate_as_one(shown):
+    trace = made_up((chained(" cat", " ST"), [0, 1], "OP"), finish_reason="stop") | {"text": "The cat "}
+    trace["rounds"][0]["replanned"] = True
+    visitor = shown(trace)
+    visitor.tab("Race")
+    assert visitor.page.locator(".lane > div").all_text_contents() == ["The cat "] * 2
+    expect(visitor.part("raceTitle")).to_have_text("The same text, on an estimated clock: about 2.5× as fast")
+
+
+def test_pins_outlive_a_reload_and_bringing_back_old_ones_loses_none(shown):
+    trace = made_up((chained(" cat"), [0], " sat"))
+    visitor = shown(trace)
+    old = {"label": "An old pin", "curve": {"x": [1, 2], "y": [1, 2], "mode": "lines"}, "tone": "ink", "dash": "dot"}
+    kept = [{"kind": "pins", "title": "1 pinned run", "detail": old["label"], "key": "[[1,2]]", "data": [old]}]
+    pins, own = visitor.part("pins").locator("li"), [re.compile(f"1.67×.*{re.escape(trace['prompt'][:20])}")]
+    visitor.page.evaluate(
+        "kept => addEventListener('pagehide', () => sessionStorage.setItem('specviz-kept-1', kept))", json.dumps(kept)
+    )
+    visitor.page.reload()
+    visitor.press("Pin run")
+    visitor.page.reload()
+    expect(pins).to_contain_text(own)
+    visitor.bring_back("An old pin")
+    visitor.page.reload()
+    expect(pins).to_contain_text(["An old pin"])
+    visitor.bring_back("1.67×")
+    expect(pins).to_contain_text(own)
+    expect(visitor.part("kept").locator("button")).to_contain_text(["An old pin"])
+
+
+@pytest.mark.plots
+def test_a_pin_of_one_round_is_drawn_and_its_prompt_can_be_read(shown):
+    visitor = shown(made_up((chained(" cat"), [0], " sat")), width=390, height=664)
+    visitor.press("Pin run")
+    visitor.plot("speedupPlot", "plot.data.length > 2")
+    colour = visitor.part("pins").locator("li").evaluate("node => getComputedStyle(node).borderLeftColor")
+    expect(visitor.part("speedupPlot").locator(".point").first).to_have_css("fill", colour)
+    prompt = visitor.part("pins").locator("bdi")
+    prompt.scroll_into_view_if_needed()
+    expect(prompt).to_be_in_viewport(ratio=0.99)
+    assert prompt.bounding_box()["width"] > 250
 
 
 def overlap(a, b):

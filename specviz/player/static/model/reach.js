@@ -57,6 +57,7 @@ export function survey({ trace, rounds }) {
     const after = index < pieces.length - 1 ? drafts[index] : null;
     return {
       piece: pieces[index],
+      isEnd: index === pieces.length - 1 && !pieces[index] && ["eos", "stop"].includes(trace.finish_reason),
       kind,
       before: drafts[index - 1] ?? null,
       after: after ? { ...after, miss: isJudged(after) ? after.miss : null } : null,

@@ -2,6 +2,7 @@
 
 import { bringIntoSight, el, ref } from "../dom/elements.js";
 import { fixed, times, whole } from "../model/format.js";
+import { speedupName } from "../model/words.js";
 
 const COST_FIELDS = { draft_cost: "adviceDraft", verify_cost: "adviceVerify", round_cost: "adviceRound" };
 
@@ -23,15 +24,15 @@ function table({ tokens_per_pass: tokens, measured_length: measured }, loads) {
     const heading = el("th", { scope: "row" }, String(length));
     return el("tr", { class: kind }, heading, ...cells.map((text) => el("td", {}, text)));
   };
-  const speedups = loads.map(({ name }) => (name ? `speedup if ${name}` : "speedup in theory"));
+  const speedups = loads.map(({ name }) => (name ? `in theory, if ${name}` : "speedup in theory"));
   const names = ["length", "tokens per pass", ...speedups, "remark"].map((name) => el("th", {}, name));
   return el("table", {}, el("thead", {}, el("tr", {}, names)), el("tbody", {}, tokens.map(row)));
 }
 
 function verdict({ name, verify_cost: cost, best_length: best, speedup, flags }) {
   const finding = best
-    ? `Best measured length: ${best}, at ${times(speedup[best])} in theory.`
-    : "At these costs no draft pays for itself, so turn speculation off.";
+    ? `In theory, length ${best} is the best that your data covers, at ${speedupName({ speedup: speedup[best], estimated: true })}.`
+    : "In theory, no draft that your data covers pays for itself at these costs, so turn speculation off.";
   const premise = name ? el("small", {}, `If the server is ${name}, with a verify cost of ${cost}.`) : "";
   const flag = (server, text) => [el("dt", {}, server), el("dd", {}, el("code", {}, text))];
   return [

@@ -3,18 +3,14 @@
 import { el, ref } from "../dom/elements.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../dom/plots.js";
 import { fixed, plural, times } from "../model/format.js";
-import { LENGTHS, passCost, speedupInTheory } from "./theory.js";
-
-function curve(values, requests) {
-  const y = LENGTHS.map((k) => speedupInTheory(values, k, requests));
-  return { name: plural(requests, "request"), y, best: y.indexOf(Math.max(...y)) };
-}
+import { busyVerdict, curveInTheory, LENGTHS, passCost } from "../model/theory.js";
+import { NO_VALUES } from "./whatif.js";
 
 const figure = (curves) => ({
-  data: curves.map(({ name, y, best, tone }) => ({
+  data: curves.map(({ name, speedups, best, tone }) => ({
     name,
     x: LENGTHS,
-    y,
+    y: speedups,
     mode: "lines+markers",
     line: { color: colour(tone), dash: "dot", width: 2 },
     marker: { symbol: "star", size: LENGTHS.map((k) => (k === best ? 16 : 0)), opacity: 1, line: { width: 0 } },
@@ -28,31 +24,32 @@ const figure = (curves) => ({
   },
 });
 
-const verdict = ({ name, y, best }) =>
-  `for ${name}, ${best ? `${times(y[best])} at length ${best}` : "no length beats plain decoding"}`;
-
-/** `current` gives the sweep's `passes` and the `whatIf`. Returns the function that draws them afresh. */
-export function setUpBusy(current) {
+/** Returns the function that draws the panel afresh, from the values that `whatIf` holds then. */
+export function setUpBusy(whatIf) {
   const inputs = [...ref("requests").querySelectorAll("input")];
   let [requests, curves] = [inputs[0].valueAsNumber, null];
   const redraw = plot(ref("busyPlot"), () => curves && figure(curves));
 
   function render() {
-    const { passes = [], whatIf } = current();
+    const [{ values }, length] = [whatIf, ref("busyReadAt").valueAsNumber];
     curves = null;
     redraw();
-    if (passes.length < 2) {
+    ref("busyReadAt").disabled = !values;
+    if (!values) {
       for (const name of ["busyReading", "busyBasis"]) ref(name).replaceChildren();
-      ref("busyResult").textContent = "This needs a sweep that has timed passes of two sizes or more.";
+      ref("busyResult").textContent = NO_VALUES;
       return;
     }
-    const [{ values }, length] = [whatIf, ref("busyReadAt").valueAsNumber];
-    curves = [{ ...curve(values, 1), tone: "muted" }];
-    if (requests > 1) curves.push({ ...curve(values, requests), tone: "violet" });
-    const named = ({ name, y, tone }) =>
-      el("span", { style: `--swatch: var(--${tone})` }, ` ${name} ${times(y[length])}`);
+    const loads = [...new Set([1, requests])];
+    curves = loads.map((load) => ({
+      ...curveInTheory(values, load),
+      name: plural(load, "request"),
+      tone: load > 1 ? "violet" : "muted",
+    }));
+    const named = ({ name, speedups, tone }) =>
+      el("span", { style: `--swatch: var(--${tone})` }, ` ${name} ${times(speedups[length])}`);
     const pass = (tokens) => `${plural(tokens, "token")} (${fixed(passCost(values, tokens))} plain passes)`;
-    ref("busyResult").textContent = `In theory: ${curves.map(verdict).join("; ")}.`;
+    ref("busyResult").textContent = busyVerdict(values, loads);
     ref("busyReading").replaceChildren(el("b", {}, `Length ${length}:`), ...curves.map(named));
     ref("busyBasis").textContent =
       `A round is then a pass over ${pass(requests * (length + 1))}, against plain decoding’s over ${pass(requests)}. Costs ${whatIf.source}. Each further token is taken to add v, however large the pass.`;

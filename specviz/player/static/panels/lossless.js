@@ -2,22 +2,14 @@
 
 import { el, ref } from "../dom/elements.js";
 import { axis, colour, LEGEND, literal, plot } from "../dom/plots.js";
-import { percent, spell, whole } from "../model/format.js";
+import { spell } from "../model/format.js";
+import { conclusion, evidence } from "../model/lossless.js";
+import { samplingDetails, samplingName } from "../model/words.js";
 import { Experiment } from "./experiment.js";
 
 const rule = () => (ref("wrongRule").checked ? "accept_all" : "engine");
 
-/** For each rule, what it means when the samples are within chance of the exact distribution, and when they are not. */
-const ANSWERS = {
-  engine: {
-    within: ["Yes.", "With drafts, each token comes out as often as the model alone would write it."],
-    beyond: ["Not in this sample.", "A sound rule misses by this much once in a hundred tries: sample again."],
-  },
-  accept_all: {
-    within: ["Too close to tell.", "Here the drafter is so like the model that even the wrong rule passes."],
-    beyond: ["Not with this rule.", "Accepting every draft gives the drafter’s tokens, not the model’s."],
-  },
-};
+const TONES = { pass: "good", fail: "bad" };
 
 function figure(result) {
   const wrong = rule() !== "engine";
@@ -58,16 +50,13 @@ function figure(result) {
 }
 
 /** The answer to the tab's question in plain words, and then the evidence. */
-function verdict({ distance, chance, samples, total, accepted }) {
-  const [wrong, within] = [rule() !== "engine", distance[rule()] <= chance.rarely_above];
-  const [answer, meaning] = ANSWERS[rule()][within ? "within" : "beyond"];
-  const kept = wrong ? "" : ` ${percent(accepted / samples)} of the drafts were accepted.`;
-  const evidence =
-    `After ${whole(samples)} samples${samples < total ? " so far" : ""}, the bars differ by ` +
-    `${distance[rule()].toFixed(3)} (total variation). Chance alone gives about ${chance.typical.toFixed(3)}, and ` +
-    `exceeds ${chance.rarely_above.toFixed(3)} only once in a hundred tries.${kept}`;
-  return [el("b", { class: within ? "good" : "bad" }, answer), ` ${meaning}`, el("small", {}, evidence)];
+function verdict(result) {
+  const { outcome, answer, meaning } = conclusion(result, rule());
+  return [el("b", { class: TONES[outcome] }, answer), ` ${meaning}`, el("small", {}, evidence(result, rule()))];
 }
+
+/** The settings that shape the distribution. */
+const sampling = (settings) => [samplingName(settings), ...samplingDetails(settings), `seed ${settings.seed}`];
 
 /** Sampling again must give a new sample. So a seed that has been used, here or by the recording, moves on to the next. */
 function withFreshSeed(request, used) {
@@ -84,9 +73,7 @@ export function setUpLossless(page) {
     vary: (request) => withFreshSeed(request, usedSeeds),
     render({ result, origin }) {
       if (result) usedSeeds.add(result.settings.seed);
-      ref("losslessOrigin").textContent = result
-        ? `${origin}, temperature ${result.settings.temperature}, seed ${result.settings.seed}`
-        : "";
+      ref("losslessOrigin").textContent = result ? [origin, ...sampling(result.settings)].join(", ") : "";
       ref("losslessContext").textContent = result ? `What comes after “${result.before.slice(-110)}”?` : "";
       ref("losslessVerdict").replaceChildren(...(result ? verdict(result) : ["Looking for a place to sample…"]));
       redraw();

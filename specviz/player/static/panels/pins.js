@@ -2,8 +2,8 @@
 
 import { el, ref } from "../dom/elements.js";
 import { notify, retract } from "../dom/notice.js";
-import { plural, shorten } from "../model/format.js";
-import { runLabel } from "../model/words.js";
+import { showView } from "../dom/views.js";
+import { describe, drawable, fullLabel, pinsBelonging } from "../model/pins.js";
 
 const STYLES = [
   { tone: "model", dash: "dot" },
@@ -15,14 +15,9 @@ const STYLES = [
 const ALREADY = "This run is pinned already.";
 const FULL = `The plot holds ${STYLES.length} pins; remove one to make room.`;
 
-function labelOf(run) {
-  const cutShort = run.broken ? "Until it broke off" : "Until it was stopped";
-  const extent = run.trace.finish_reason === "cancelled" ? cutShort : "Whole run";
-  const replanned = run.rounds.some((round) => round.replanned) ? ", replanned" : "";
-  return `${extent}${replanned}: ${runLabel(run)} · ${shorten(run.trace.prompt, 40)}`;
-}
+const points = ({ x, y }) => JSON.stringify([x, y]);
 
-/** Return a function that gives the pins: {label, curve, tone, dash}. */
+/** Return a function that gives the pins, ready to draw. model/pins.js describes them. */
 export function setUpPins({ player, keeper }, curveOf, onChange) {
   let pins = [];
 
@@ -33,8 +28,9 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
     const item = (pin) =>
       el(
         "li",
-        { style: `--swatch: var(--${pin.tone})`, title: pin.label },
+        { style: `--swatch: var(--${pin.tone})`, title: fullLabel(pin) },
         el("span", {}, pin.label),
+        pin.prompt && el("bdi", {}, pin.prompt),
         el("button", { type: "button", "aria-label": "Remove pin", onclick: remove(pin) }, "×"),
       );
     ref("pins").replaceChildren(...pins.map(item));
@@ -44,10 +40,10 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
   ref("pin").addEventListener("click", () => {
     const { run } = player;
     const curve = curveOf(run.rounds);
-    if (pins.some((pin) => JSON.stringify(pin.curve) === JSON.stringify(curve))) return notify(ALREADY);
+    if (pins.some((pin) => points(pin.curve) === points(curve))) return notify(ALREADY);
     const style = STYLES.find(({ tone }) => pins.every((pin) => pin.tone !== tone));
     if (!style) return notify(FULL);
-    set([...pins, { label: labelOf(run), curve, ...style }]);
+    set([...pins, { ...describe(run), curve, ...style }]);
   });
   player.onChange(() => {
     ref("pin").disabled = !player.run.ended || !player.run.rounds[0]?.plain_seconds;
@@ -56,13 +52,8 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
     ({ run }) => [run],
     () => retract(ALREADY),
   );
-  keeper.register("pins", {
-    current() {
-      const [title, detail] = [plural(pins.length, "pinned run"), pins.map((pin) => pin.label).join("; ")];
-      return pins.length ? { title, detail, key: JSON.stringify(pins.map((pin) => pin.curve.y)), data: pins } : null;
-    },
-    restore: set,
-  });
+  keeper.register("pins", { current: () => pinsBelonging(pins), restore: set });
   keeper.reopen("pins");
-  return () => pins;
+  keeper.addEventListener("pins", () => showView("watch"));
+  return () => pins.map(drawable);
 }

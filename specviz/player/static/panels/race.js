@@ -1,57 +1,19 @@
-// Plain and speculative decoding side by side, on the clock that was measured.
+// Plain and speculative decoding side by side, on the run’s own clock.
 
 import { el, isShown, prefersStillness, ref, svg } from "../dom/elements.js";
 import { onPlaybackKeys } from "../dom/keys.js";
 import { onRedraw } from "../dom/views.js";
-import { modelName, plural, seconds, shorten, sum, times } from "../model/format.js";
+import { modelName, plural, seconds, shorten } from "../model/format.js";
+import { billing, laneResult, lanesOf } from "../model/race.js";
 import { measure } from "../model/run.js";
-
-const REPLANNED = "Replanned rounds take the times that were measured there for their length.";
-
-/** For each decoder, its passes: when each ended, what it wrote, and how its time was split. */
-function passesOf(rounds) {
-  const clocked = (passes) => {
-    let end = 0;
-    return passes.map((pass) => {
-      const start = end;
-      end += sum(Object.values(pass.parts));
-      return { ...pass, start, end };
-    });
-  };
-  const plain = rounds.flatMap((round) =>
-    (round.plain_token_seconds ?? []).map((time, i) => ({ text: round.texts[i], parts: { plain: time } })),
-  );
-  const ours = rounds.map((round) => {
-    const { drafter_prefill_seconds: reading, draft_seconds: drafting, verify_seconds: verifying } = round;
-    const parts = { ...(reading && { reading }), drafting, verifying };
-    const keeping = Math.max(round.seconds - sum(Object.values(parts)), 0);
-    return { text: round.texts.join(""), parts: { ...parts, keeping } };
-  });
-  return [clocked(plain), clocked(ours)];
-}
-
-/** The title, and what each lane is. Plain decoding is timed on the run's own tokens, whatever it would have chosen. */
-function billing(run) {
-  const { compared, divergence, plainSeconds, isPlain } = measure(run.rounds);
-  const ours = isPlain ? "Plain decoding again: length 0" : "Speculative decoding";
-  const timedOn = (title, why) => [title, ["Plain decoding, timed on the same tokens", ours], why];
-  if (!run.rounds.length) return [run.ended ? "No round was run" : "Waiting for a run", ["Plain decoding", ours], ""];
-  if (Number.isNaN(plainSeconds)) return ["Only one decoder was timed", ["Plain decoding", ours], ""];
-  if (divergence) {
-    const why = `Left to itself, plain decoding would have chosen differently at token ${divergence.position + 1}.`;
-    return timedOn("One text, timed both ways", why);
-  }
-  if (compared) return ["The same text, on the measured clock", ["Plain decoding", ours], ""];
-  const why = "Under the rejection rule, plain decoding would draw another sample from the same distribution.";
-  return timedOn("One sample, timed both ways", why);
-}
+import { speedupName } from "../model/words.js";
 
 /** The speedup, once every round is in. Plain decoding against itself has none. */
 function outcome(run) {
-  const { speedup, isPlain } = measure(run.rounds);
+  const { speedup, estimated, isPlain } = measure(run.rounds);
   if (!run.ended || isPlain || !speedup) return [];
-  const figure = el("b", { class: speedup < 1 ? "bad" : "good", "data-ref": "raceSpeedup" }, times(speedup));
-  return [": ", figure, " as fast"];
+  const attributes = { class: speedup < 1 ? "bad" : "good", "data-ref": "raceSpeedup" };
+  return [": ", el("b", attributes, speedupName({ speedup, estimated })), " as fast"];
 }
 
 function timeline(lanes, duration) {
@@ -71,8 +33,8 @@ function timeline(lanes, duration) {
 class Lane {
   #shown = -1;
 
-  constructor(name, passes, run) {
-    Object.assign(this, { passes, run, count: el("span"), text: el("div", { dir: "auto", tabindex: 0 }) });
+  constructor(name, { firstText, passes }, run) {
+    Object.assign(this, { firstText, passes, run, count: el("span"), text: el("div", { dir: "auto", tabindex: 0 }) });
     this.node = el("div", { class: "lane" }, el("h3", {}, name, this.count), this.text);
   }
 
@@ -85,13 +47,14 @@ class Lane {
     const done = passes.findLastIndex((pass) => pass.end <= time) + 1;
     if (done === this.#shown) return;
     this.#shown = done;
-    const texts = [run.trace.first_text ?? "", ...passes.slice(0, done).map((pass) => pass.text)];
+    const texts = [this.firstText, ...passes.slice(0, done).map((pass) => pass.text)];
     const finished = run.ended && done === passes.length;
     this.text.replaceChildren(texts.slice(0, -1).join(""), el(finished ? "span" : "mark", {}, texts.at(-1)));
     this.text.scrollTop = this.text.scrollHeight;
     this.node.classList.toggle("finished", finished);
-    const result = passes.length ? `${plural(done, "pass")}, done in ${seconds(this.end)}` : "not timed";
-    this.count.textContent = finished ? result : `${plural(done, "pass")} so far`;
+    this.count.textContent = finished
+      ? laneResult(this, measure(run.rounds).estimated)
+      : `${plural(done, "pass")} so far`;
   }
 }
 
@@ -137,14 +100,13 @@ export function setUpRace({ player }) {
     const [before, state] = [raced, isShown(scrub) ? [run, run.rounds.at(-1), run.ended] : []];
     raced = state;
     if (state.every((value, index) => value === before[index])) return;
-    const [title, names, why] = billing(run);
+    const { title, names, notes } = billing(run);
     const { prompt, model, hardware } = run.trace;
-    lanes = passesOf(run.rounds).map((passes, i) => new Lane(names[i], passes, run));
+    lanes = lanesOf(run).map((lane, index) => new Lane(names[index], lane, run));
     duration = Math.max(1e-6, ...lanes.map((lane) => lane.end));
     const origin = run.started ? `${run.source}: ${modelName(model)} on ${hardware}, ` : "";
     ref("raceTitle").replaceChildren(title, ...outcome(run));
-    const replanned = run.rounds.some((round) => round.replanned) ? REPLANNED : "";
-    ref("raceOrigin").textContent = [`${origin}“${shorten(prompt, 60)}”`, why, replanned].filter(Boolean).join(" ");
+    ref("raceOrigin").textContent = [`${origin}“${shorten(prompt, 60)}”`, ...notes].join(" ");
     ref("raceLanes").replaceChildren(...lanes.map((lane) => lane.node));
     ref("raceTimeline").replaceChildren(timeline(lanes, duration), cover);
     ref("raceReading").hidden = !run.rounds.some((round) => round.drafter_prefill_seconds);

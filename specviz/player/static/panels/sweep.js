@@ -2,17 +2,15 @@
 
 import { el, ref } from "../dom/elements.js";
 import { axis, colour, LEGEND, levelLine, plot } from "../dom/plots.js";
-import { modelName, shorten, times } from "../model/format.js";
-import { drafter, samplingName } from "../model/words.js";
+import { shorten, times } from "../model/format.js";
+import { conditions, isWhole, lengthToUse, predicted, sweepVerdict } from "../model/sweep.js";
+import { LENGTHS, speedupInTheory } from "../model/theory.js";
 import { setUpBusy } from "./busy.js";
 import { Experiment } from "./experiment.js";
-import { expectedTokens, LENGTHS, speedupInTheory, WhatIf } from "./theory.js";
+import { WhatIf } from "./whatif.js";
 
-/** From the measured alpha, the measured cost of drafting, and the measured time of each size of pass. */
-function predicted({ alpha, draft_cost: draft, passes, plain_pass_seconds: plain }) {
-  const x = passes.map(({ tokens }) => tokens - 1);
-  return { x, y: x.map((k, i) => expectedTokens(alpha, k) / (passes[i].seconds / plain + k * draft)) };
-}
+/** The what-if curve, as a map from length to speedup. */
+const imagined = ({ values }) => new Map(values && LENGTHS.map((k) => [k, speedupInTheory(values, k)]));
 
 const readingAt = () => ref("readAt").valueAsNumber;
 
@@ -30,35 +28,18 @@ const readingLine = () => ({
 /** The three curves' values at one length, by name. */
 function reading(result, whatIf) {
   const length = readingAt();
-  const { x, y } = predicted(result);
   const values = [
     ["measured", "accepted", result.points.find((point) => point.draft_length === length)?.speedup],
-    ["predicted", "model", y[x.indexOf(length)]],
-    ["what if", "violet", speedupInTheory(whatIf.values, length)],
+    ["predicted", "model", predicted(result).get(length)],
+    ["what if", "violet", imagined(whatIf).get(length)],
   ];
-  const named = ([name, tone, value]) =>
-    el("span", { style: `--swatch: var(--${tone})` }, value ? ` ${name} ${times(value)}` : ` not ${name}`);
+  const named = ([name, tone, value]) => el("span", { style: `--swatch: var(--${tone})` }, ` ${name} ${times(value)}`);
   return [el("b", {}, `Length ${length}:`), ...values.map(named)];
 }
 
-/** A few runs can agree by luck and so look surer than many. Only a whole sweep recommends a length. */
-const hasAdvice = ({ done, total }) => done === total;
-
-/** A length gains only if it can be told apart from plain decoding. */
-const gains = ({ best, tied }) => ![best, ...tied].includes(0);
-
-const lengthToUse = (result) => (gains(result) ? result.best : 0);
-
-/** What a best length depends on, besides the prompt and the machine. */
-const conditions = ({ model, settings }) => [
-  modelName(model),
-  `drafts by ${drafter(settings.drafter).label}`,
-  samplingName(settings),
-];
-
 function speedupFigure(result, whatIf) {
   const { points } = result;
-  const { best, tied } = hasAdvice(result) ? result : { tied: [] };
+  const { best, tied } = isWhole(result) ? result : { tied: [] };
   const measured = {
     name: "measured",
     x: points.map((point) => point.draft_length),
@@ -78,16 +59,16 @@ function speedupFigure(result, whatIf) {
   };
   const theory = (name, curve, tone, dash) => ({
     name,
-    ...curve,
+    x: [...curve.keys()],
+    y: [...curve.values()],
     mode: "lines",
     line: { color: colour(tone), dash, width: 2 },
   });
-  const imagined = { x: LENGTHS, y: LENGTHS.map((k) => speedupInTheory(whatIf.values, k)) };
   return {
     data: [
       measured,
       theory("predicted", predicted(result), "model", "dash"),
-      theory("what if", imagined, "violet", "dot"),
+      theory("what if", imagined(whatIf), "violet", "dot"),
     ].map((line) => ({ ...line, hovertemplate: "%{y:.2f}×" })),
     layout: {
       ...LEGEND,
@@ -132,17 +113,6 @@ const costFigure = ({ passes }) => ({
   },
 });
 
-function verdict({ result, running }) {
-  if (!result) return "Sweeping…";
-  const { done, total, best, tied, points } = result;
-  if (running) return `Sweeping: run ${done} of ${total}, about ${Math.ceil(result.seconds_left)} s left`;
-  if (!hasAdvice(result)) return `Stopped after ${done} of ${total} runs. That is too few to recommend a length.`;
-  if (!gains(result)) return `No draft length ${best ? "clearly " : ""}beats plain decoding`;
-  const top = times(points.find((point) => point.draft_length === best).speedup);
-  if (!tied.length) return `Length ${best} is fastest, at ${top}`;
-  return `Lengths ${[best, ...tied].sort((a, b) => a - b).join(", ")} tie, at about ${top}`;
-}
-
 export function setUpSweep(page) {
   const figures = { sweepPlot: speedupFigure, survivalPlot: survivalFigure, costPlot: costFigure };
   const redraws = Object.entries(figures).map(([name, figure]) =>
@@ -153,34 +123,46 @@ export function setUpSweep(page) {
     redraws[0]();
     renderBusy();
   }
-  const renderBusy = setUpBusy(() => ({ passes: sweep.result?.passes, whatIf }));
   const whatIf = new WhatIf(read);
-  const gpu = () => page.engine?.about(page.form.request.model)?.gpu;
-  /** The form's conditions that are not the sweep's. Until its model has loaded, the form's defaults are not known. */
+  const renderBusy = setUpBusy(whatIf);
+
+  /** How the form differs from the sweep. Until its model has loaded, the form's defaults are not known. */
   function departures(result) {
-    const request = page.engine?.resolve(page.form.request);
-    if (!request?.model || !request.settings.drafter) return [];
-    return conditions(request).filter((condition) => !conditions(result).includes(condition));
+    if (!page.engine?.offer.kinds.includes("sweep")) return { settings: [] };
+    const request = page.engine.resolve(page.form.request);
+    const own = request.model && request.settings.drafter ? conditions(request) : [];
+    const gpu = page.engine.about(page.form.request.model)?.gpu;
+    return {
+      settings: own.filter((condition) => !conditions(result).includes(condition)),
+      prompt: request.prompt.trim() !== result.prompt.trim(),
+      hardware: Boolean(gpu) && gpu !== result.hardware,
+    };
   }
+
   function advise({ result, running, origin }) {
-    const advises = Boolean(result) && !running && hasAdvice(result);
-    const elsewhere = advises && gpu() && gpu() !== result.hardware;
-    const others = advises ? departures(result) : [];
-    ref("sweepVerdict").textContent = verdict(sweep) + (elsewhere ? ", on a CPU. A GPU’s best length may differ." : "");
-    ref("sweepApply").hidden = !advises || Boolean(elsewhere) || others.length > 0;
-    ref("sweepApply").textContent = advises ? `Use length ${lengthToUse(result)}` : "";
+    const advises = Boolean(result) && isWhole(result);
+    const other = advises ? departures(result) : { settings: [] };
+    const elsewhere = other.hardware ? ", on a CPU. A GPU’s best length may differ." : "";
+    ref("sweepVerdict").textContent = sweepVerdict(result, running) + elsewhere;
+    ref("sweepApply").hidden = !advises || other.hardware || other.settings.length > 0;
+    ref("survivalScope").textContent = result ? `at length ${result.points.at(-1).draft_length}` : "";
     if (!result) return ref("sweepOrigin").replaceChildren();
+    const length = `length ${lengthToUse(result)}`;
+    ref("sweepApply").textContent = other.prompt ? `Try ${length} on my prompt` : `Use ${length}`;
     const [, ...drafting] = conditions(result);
-    const about = [origin, ...drafting, `“${shorten(result.prompt, 36)}”`, "one request at a time."];
-    const caution = others.length ? el("b", {}, ` Your settings differ (${others.join(", ")}): sweep again.`) : "";
-    ref("sweepOrigin").replaceChildren(about.join(", "), caution);
+    const prompt = !advises && `“${shorten(result.prompt, 36)}”`; // advice names it in the headline
+    const about = [origin, ...drafting, prompt, "one request at a time."].filter(Boolean).join(", ");
+    const caution = other.settings.length
+      ? ` Your settings differ (${other.settings.join(", ")}): sweep again.`
+      : other.prompt && " Your prompt’s best length may differ.";
+    ref("sweepOrigin").replaceChildren(about, el("b", {}, caution || ""));
   }
+
   const sweep = new Experiment("sweep", page, {
     title: (result) => result.prompt,
     render({ result }) {
       advise(sweep);
-      if (result) whatIf.measure(result);
-      read();
+      whatIf.measure(result);
       for (const redraw of redraws) redraw();
     },
   });

@@ -2,7 +2,8 @@
 
 import { el, isShown, ref } from "../dom/elements.js";
 import { onRedraw } from "../dom/views.js";
-import { modelName, percent, plural, quote, shorten, spell } from "../model/format.js";
+import { modelName, percent, shorten, spell } from "../model/format.js";
+import { END, finding, rate, story } from "../model/misses.js";
 import { acceptanceByKind, survey } from "../model/reach.js";
 import { drafter, samplingName } from "../model/words.js";
 import { moveAmongTokens } from "../stage/token.js";
@@ -15,46 +16,20 @@ const SHADES = [
   { from: 5, name: "5–8" },
   { from: 9, name: "9 or more" },
 ];
-const MIN_DRAFTS = 5; // of one kind, before its rate is compared with another's
 const LEADING_SPACE = /^ (?=\S)/; // stays outside a token's shade
 const HINT = "Point at a token to see what the drafter guessed from there.";
 
 const shadeOf = ({ reach }) => SHADES.findLastIndex(({ from }) => from <= reach);
-const rate = ({ accepted, tokens }) => accepted / tokens.length;
 
-/** The hardest kind of token beside the easiest, in a sentence. */
-function finding(tokens) {
-  if (!tokens.some((token) => token.before)) return "Nothing was drafted in this run.";
-  const { kinds } = acceptanceByKind(tokens);
-  const ranked = kinds.filter((kind) => kind.tokens.length >= MIN_DRAFTS).sort((a, b) => rate(a) - rate(b));
-  if (ranked.length < 2) return "This run has too few drafts to compare kinds of token.";
-  const [hardest, easiest] = [ranked[0], ranked.at(-1)];
-  const [low, high] = [hardest, easiest].map((kind) => percent(rate(kind)));
-  if (low === high) return `Every common kind of token is as easy here: ${low} of drafts are right.`;
-  return `Here “${hardest.name}” is hardest, with ${low} of drafts right, against ${high} for “${easiest.name}”.`;
-}
-
-const phrase = (pieces) => `“${pieces.join("").trim() || spell(pieces.join(""))}”`;
-
-function story(tokens, index) {
-  const { piece, after } = tokens[index];
-  if (!after) return `No draft was checked straight after ${quote(piece)}.`;
-  const seen = tokens.slice(index + 1, index + 1 + after.reach).map((token) => token.piece);
-  const { drafted, wanted } = after.miss ?? {};
-  const miss = after.miss && `guessed ${quote(drafted, wanted)} where the model wrote ${quote(wanted ?? "", drafted)}`;
-  if (!seen.length) return `After ${quote(piece)} the drafter ${miss}.`;
-  const right = `After ${quote(piece)} the drafter got ${plural(seen.length, "token")} right: ${phrase(seen)}.`;
-  return miss ? `${right} Then it ${miss}.` : right;
-}
-
-function tokenNode({ piece, before, after }, index) {
+function tokenNode({ piece, isEnd, before, after }, index) {
   const attributes = {
     "data-at": index,
     "data-shade": after && shadeOf(after),
+    "data-end": isEnd,
     class: before?.reach === 0 && "missed",
     role: "button",
     tabindex: index ? -1 : 0,
-    "aria-label": !piece.trim() && spell(piece),
+    "aria-label": isEnd ? END : !piece.trim() && spell(piece),
   };
   return el("span", attributes, piece.replace(LEADING_SPACE, ""));
 }
@@ -117,7 +92,11 @@ function contents(run) {
       "div",
       { class: "kinds" },
       el("table", {}, el("caption", {}, "Drafts accepted, by kind of token"), el("tbody", {}, rows)),
-      el("p", { class: "hint" }, "Punctuation includes white space. A copied draft also counts under its kind."),
+      el(
+        "p",
+        { class: "hint" },
+        "Punctuation includes white space and the end token. A copied draft also counts under its kind.",
+      ),
       el("p", { class: "hint" }, basis),
     ),
   ];

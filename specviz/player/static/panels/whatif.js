@@ -1,24 +1,10 @@
-// The textbook formula for the speedup, and the what-if sliders that feed it.
+// The what-if sliders, which feed the textbook formula.
 
 import { el, ref } from "../dom/elements.js";
-import { times } from "../model/format.js";
+import { measuredValues } from "../model/sweep.js";
+import { theoryVerdict } from "../model/theory.js";
 
-export const LENGTHS = Array.from({ length: 17 }, (_, length) => length);
-
-/** Expected tokens from a round of k drafts: 1 + α + … + α^k. */
-export const expectedTokens = (alpha, k) => (alpha === 1 ? k + 1 : (1 - alpha ** (k + 1)) / (1 - alpha));
-
-/** The cost of a pass over some tokens, in plain passes. */
-export const passCost = ({ verify }, tokens) => 1 + verify * (tokens - 1);
-
-/**
- * With several requests at once, every pass holds all of theirs, in plain decoding too.
- * Drafting is batched as well, so it stays the same share of a plain pass. For one request this is the page's formula.
- */
-export function speedupInTheory(values, k, requests = 1) {
-  const verifying = passCost(values, requests * (k + 1)) / passCost(values, requests);
-  return expectedTokens(values.alpha, k) / (verifying + k * values.draft);
-}
+export const NO_VALUES = "This needs a sweep that drafted and ran to its end, or your own α, c and v.";
 
 /** From `make gpu`: a draft took 0.09 of a plain pass, and a pass over eight tokens 1.08. */
 const LARGE_MODEL = { draft: 0.09, verify: 0.011 };
@@ -37,8 +23,9 @@ const KNOBS = [
 ];
 
 export class WhatIf {
-  values = { alpha: 0, draft: 0, verify: 0 };
-  #measured = { values: this.values, hardware: "" };
+  /** Null until all three are known, from a whole sweep or from the visitor. */
+  values = null;
+  #measured = { values: null, hardware: "" };
   #choice = PRESETS["As measured"];
   #inputs = [];
   #onChange;
@@ -56,8 +43,9 @@ export class WhatIf {
     return this.#choice.source ?? `measured by the sweep, on ${this.#measured.hardware}`;
   }
 
-  measure({ alpha, draft_cost: draft, verify_cost: verify, hardware }) {
-    this.#measured = { values: { alpha, draft, verify }, hardware };
+  /** Start from what this sweep has measured, which may be nothing. */
+  measure(sweep) {
+    this.#measured = { values: sweep && measuredValues(sweep), hardware: sweep?.hardware };
     this.#set(this.#choice);
   }
 
@@ -65,7 +53,7 @@ export class WhatIf {
     const common = { min: 0, step: 0.001, "aria-label": name };
     const inputs = [
       el("input", { ...common, type: "range", max: slider }),
-      el("input", { ...common, type: "number", max: limit }),
+      el("input", { ...common, type: "number", max: limit, placeholder: "?" }),
     ];
     for (const input of inputs) {
       this.#inputs.push([key, input]);
@@ -83,14 +71,15 @@ export class WhatIf {
   /** The input being typed in is left alone. */
   #set(choice, typedIn) {
     this.#choice = choice;
-    this.values = { ...this.#measured.values, ...choice.changes };
-    for (const [key, input] of this.#inputs) if (input !== typedIn) input.value = Number(this.values[key].toFixed(3));
-    const speedups = LENGTHS.map((k) => speedupInTheory(this.values, k));
-    const best = speedups.indexOf(Math.max(...speedups));
-    const verdict = best
-      ? `In theory: ${times(speedups[best])} at length ${best}.`
-      : "In theory speculation loses at every length: α is no more than c + v.";
-    ref("theoryResult").replaceChildren(verdict, " ", el("small", {}, `Costs ${this.source}.`));
+    const known = { ...this.#measured.values, ...choice.changes };
+    this.values = KNOBS.every(({ key }) => key in known) ? known : null;
+    for (const [key, input] of this.#inputs) {
+      const unknown = input.type === "range" ? 0 : "";
+      if (input !== typedIn) input.value = key in known ? Number(known[key].toFixed(3)) : unknown;
+    }
+    if (this.values) {
+      ref("theoryResult").replaceChildren(theoryVerdict(this.values), " ", el("small", {}, `Costs ${this.source}.`));
+    } else ref("theoryResult").replaceChildren(el("small", {}, NO_VALUES));
     this.#onChange();
   }
 }
