@@ -8,6 +8,7 @@ import { Observable } from "../model/observable.js";
 const SHARES = [0.3, 0.33, 0.37]; // of a round's time, for draft, verify and keep
 const TOO_QUICK_FOR_BEATS = 0.5; // seconds a round; any faster and only its result is shown
 const STEPPED_ROUND = 1.8;
+const LINGERING_ROUND = 3.6;
 
 /** Seconds on screen for a round, given how many have played since the pace began. */
 const PACES = {
@@ -24,6 +25,8 @@ export class Player extends Observable {
   beat = 0;
   playing = false;
   pace = "tour";
+  /** Whether the view is of one pass at a time. Then Step is slower, and the tour never gathers speed. */
+  lingers = false;
   #paceFrom = 0;
   #stopAt = Number.POSITIVE_INFINITY;
   #stepping = false;
@@ -124,11 +127,14 @@ export class Player extends Observable {
   }
 
   #roundSeconds() {
-    if (this.#stepping) return STEPPED_ROUND;
-    return Math.max(PACES[this.pace](this.round - 1 - this.#paceFrom), this.run.rounds[this.round - 1].seconds);
+    if (this.#stepping) return this.lingers ? LINGERING_ROUND : STEPPED_ROUND;
+    const least = this.lingers && this.pace === "tour" ? LINGERING_ROUND : 0;
+    const paced = PACES[this.pace](this.round - 1 - this.#paceFrom);
+    return Math.max(least, paced, this.run.rounds[this.round - 1].seconds);
   }
 
-  #beatSeconds() {
+  /** How long the beat on screen lasts, while it plays. */
+  beatSeconds() {
     if (this.beat === 0) return 0;
     const seconds = this.#roundSeconds();
     return seconds * (seconds < TOO_QUICK_FOR_BEATS ? Number(this.phase === 2) : SHARES[this.phase]);
@@ -139,12 +145,12 @@ export class Player extends Observable {
     const end = Math.min(this.#lastBeat, this.#stopAt);
     this.#elapsed += Math.min((now - this.#lastFrame) / 1000, 0.25); // a hidden tab does not run on
     this.#lastFrame = now;
-    while (this.beat < end && this.#elapsed >= this.#beatSeconds()) {
-      this.#elapsed -= this.#beatSeconds();
+    while (this.beat < end && this.#elapsed >= this.beatSeconds()) {
+      this.#elapsed -= this.beatSeconds();
       this.beat += 1;
     }
     if (this.finished || this.beat >= this.#stopAt) return this.pause();
-    if (this.beat === end) this.#elapsed = Math.min(this.#elapsed, this.#beatSeconds()); // waiting for more rounds
+    if (this.beat === end) this.#elapsed = Math.min(this.#elapsed, this.beatSeconds()); // waiting for more rounds
     if (this.beat !== before) this.changed();
     this.#frame = requestAnimationFrame(() => this.#tick());
   }
