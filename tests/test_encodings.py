@@ -45,8 +45,10 @@ def test_any_unicode_is_read_as_it_is(text, encoding):
         "Perché il cielo è blu?",
         "„Viel Spaß“ mit Äpfeln",
         ENGLISH + "Who was Gödel?",
+        "Is 30°C in °F over 80?\n" * 10,
+        "What do §§ 12 and 13 say?",
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_windows_1252_is_read(text):
     assert decode(text.encode("cp1252"), "a") == text
@@ -65,11 +67,14 @@ def test_windows_1252_is_read(text):
         "Proč je obloha modrá? Vysvětlete to dítěti.".encode("cp1250"),
         "Gökyüzü neden mavidir? Teşekkürler, değil mi?".encode("cp1254"),
         "Où est Paris ? À côté de l'été".encode("mac-roman"),
+        "What does 饺子 mean?".encode("gbk"),
+        "What does 김치 mean?".encode("cp949"),
+        "What does спасибо mean?".encode("koi8-r"),
         "Why é?\n".encode() + "Why é?\n".encode("cp1252"),
         ROOTS.encode()[:-4],
         b"Why?\0\0\0\x01",
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_what_would_be_garbled_is_refused(data):
     with pytest.raises(SpecvizError, match="save it as UTF-8"):

@@ -10,9 +10,10 @@ _WESTERN = "cp1252"
 # Offered every encoding, chardet misreads a third of short Windows-1252 files. So it chooses among these alone.
 _READ = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _WESTERN]
 _REFUSED = ["cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp932", "gb18030", "big5"]
-_REFUSED += ["mac-roman", "cp850"]
+_REFUSED += ["euc-jp", "euc-kr", "koi8-r", "cp866", "mac-roman", "cp850"]
 _CLEAR_LEAD = 0.025  # in chardet's confidence; chance alone gives some other code page a smaller one
-_LONE_CHARACTER = re.compile(rb"(?<!\S)[\x80-\xff](?!\S)")  # is no evidence: Italian's è is also a Russian word
+# One character between spaces, even doubled, is no evidence: Italian's è is a Russian word too, and §§ is in GBK.
+_LONE_CHARACTER = re.compile(rb"(?<!\S)([\x80-\xff])\1?(?!\S)")
 _PIECE_OF_UTF_8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}|(?:[\xc4-\xef][\x80-\xbf]{1,2}){2}")
 
 
