@@ -9,6 +9,7 @@ import json
 import random
 import sys
 
+import openpyxl
 import pandas
 import pytest
 from hypothesis import given, settings
@@ -205,6 +206,48 @@ def test_other_text_is_one_prompt_a_line(text):
 )
 def test_a_row_means_the_same_alone_as_among_others(row, column):
     assert texts(lines(row), "a.jsonl", column) * 2 == texts(lines(row, row), "a.jsonl", column) == ["Why?"] * 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": None, "examples": ["a", "b"]},
+        {"question": {"stem": "Why?", "id": "x7"}},
+        {"question": {"text": "Why?"}, "answer": {"text": "So.", "score": 1}},
+    ],
+)
+def test_a_lone_rows_other_values_are_never_run_as_prompts(row):
+    with pytest.raises(SpecvizError, match="no prompt"):
+        parse(lines(row), "a.jsonl")
+
+
+def test_nan_is_an_empty_value():
+    row = dict.fromkeys(["instruction", "input", "category", "temperature"], float("nan"))
+    file = parse(lines(row, row | {"instruction": "Sum."}))
+    assert [(each.text, each.group, each.settings) for each in file.prompts] == [("Sum.", "prompts", {})]
+    assert "skipped 1 row" in file.summary
+
+
+def test_a_category_is_one_however_it_is_spelled():
+    rows = [{"prompt": "Why?", "category": name} for name in ("Café", "cafe\u0301", "CAFÉ ", "cafe")]
+    assert [each.group for each in parse(lines(*rows)).prompts] == ["Café", "Café", "Café", "cafe"]
+
+
+def test_a_temperature_may_be_written_as_a_spreadsheet_does():
+    file = parse("prompt;temperature\na;5E-01\nb;.5\nc;0,5", "a.csv")
+    assert [each.settings for each in file.prompts] == [{"temperature": 0.5}] * 3
+
+
+def test_a_workbooks_prompts_are_found_behind_its_notes_and_a_failed_formula_is_none(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported on Monday"])
+    sheet = book.create_sheet("data")
+    for row in (["prompt", "score"], ["Why?", "#DIV/0!"], ["#REF!", 1]):
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    file = prompt_files.read(tmp_path / "a.xlsx")
+    assert [each.text for each in file.prompts] == ["Why?"] == texts("prompt,score\nWhy?,#DIV/0!\n#REF!,1")
+    assert "left out the sheet Sheet; skipped 1 row" in file.summary
 
 
 def test_a_named_field_may_be_missing_from_a_row_or_be_the_list_of_prompts():

@@ -18,6 +18,8 @@ _REAL = ("temperature", "top_p", "repetition_penalty")
 _LIMITS = ("max_new_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens")
 _STOPS = ("stop", "stop_sequences", "stop_strings")
 _SETTINGS = {"max_new_tokens": _LIMITS, "stop": _STOPS} | {name: (name,) for name in (*_REAL, "top_k")}
+_REAL_NUMBER = r"(\d{1,9}([.,]\d+)?|[.,]\d+)([eE][+-]?\d\d?)?"
+_WHOLE_NUMBER = r"-?\d{1,9}([.,]0)?"  # not 1,200 or 1.200, where the mark could mean thousands
 _UNLIMITED = -1  # as servers write a top_k or a token limit that is off
 
 
@@ -75,8 +77,8 @@ def take_settings(values: dict[str, Any]) -> dict[str, Any]:
     for setting, names in _SETTINGS.items():
         name = next((name for name in names if name in values), None)
         value = nested(values.pop(name)) if name else None
-        number = r"\s*\d{1,9}([.,]\d+)?\s*" if setting in _REAL else r"\s*-?\d{1,9}([.,]0)?\s*"
-        if setting != "stop" and isinstance(value, str) and re.fullmatch(number, value):
+        number = _REAL_NUMBER if setting in _REAL else _WHOLE_NUMBER
+        if setting != "stop" and isinstance(value, str) and re.fullmatch(number, value.strip()):
             value = float(value.replace(",", "."))
         if value not in (None, [], _UNLIMITED):
             settings[setting] = value

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from specviz.errors import SpecvizError, first_line
@@ -46,7 +46,9 @@ def read(text: str, name: str, suffix: str, column: str | None) -> PromptFile | 
 
 def _values(text: str, offset: int, until: str = "") -> Iterator[Located]:
     """One value after another, from `offset` to the end or to the bracket `until`."""
-    decoder, line, counted_to = json.JSONDecoder(), 1, 0
+    # Python writes a cell that pandas found empty as NaN.
+    decoder = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
+    line, counted_to = 1, 0
     while (found := _VALUE_START.search(text, offset)) and found[0] != until:
         line, counted_to = line + text.count("\n", counted_to, found.start()), found.start()
         value, offset = decoder.raw_decode(text, found.start())
@@ -65,14 +67,16 @@ def _items(line: int, value: Any, text: str, name: str, suffix: str, column: str
         part and fields.is_list_of(dict, part) for part in parts
     )
     are_columns = fields.is_list_of(list, parts) and len(parts) > 1 and len(set(map(len, parts))) == 1
+    if fields.is_list_of(dict, parts) and parts:  # columns share their index, and a row's own objects do not
+        are_columns = all(part.keys() == parts[0].keys() for part in parts) and _is_index(parts[0], suffix)
     if fields.is_list_of(str, value.get("columns")) and fields.is_list_of(list, value.get("data")):
         table = [dict(zip(value["columns"], row, strict=True)) for row in value["data"]]
-    elif by_column and (fields.is_list_of(dict, parts) or (are_columns and not is_one_row)):
+    elif by_column and are_columns and not is_one_row:
         import pandas
 
         frame = pandas.DataFrame(value, dtype=object)
         table = frame.where(frame.notna(), None).to_dict("records")
-    elif fields.is_list_of(dict, parts) and (suffix not in _LINES or all(map(str.isdigit, value))):
+    elif fields.is_list_of(dict, parts) and not by_column and _is_index(value, suffix):
         table = parts
     elif len(wrappers) == 1 and not value.keys() & {"turns", "prompt", *fields.CHATS}:
         shared = {key: part for key, part in value.items() if key not in (*wrappers, *fields.USUAL)}
@@ -81,6 +85,11 @@ def _items(line: int, value: Any, text: str, name: str, suffix: str, column: str
     else:
         return [(line, value)]
     return list(enumerate(table, 1))
+
+
+def _is_index(keys: Iterable[str], suffix: str) -> bool:
+    """Whether these keys can name a table's rows. In JSON Lines, any but numbers are one row's fields."""
+    return suffix not in _LINES or all(map(str.isdigit, keys))
 
 
 def _has_own_prompt(value: dict[str, Any], wrappers: list[str], name: str, suffix: str, column: str | None) -> bool:
@@ -92,6 +101,8 @@ def _has_own_prompt(value: dict[str, Any], wrappers: list[str], name: str, suffi
         if fields.normal(key) in wanted and (chats.is_chat(part) or (isinstance(part, str) and part.strip()))
         if key not in wrappers
     ]
+    if suffix in _LINES:  # a row whose prompt is empty is still a row
+        own += [key for key, part in value.items() if fields.normal(key) in wanted and part in (None, "")]
     listed = [row for key in wrappers for row in value[key] if isinstance(row, dict)]
     lists_prompts = any(fields.normal(key) in wanted for row in listed for key in row)
     is_certain = suffix in _LINES or not {"turns", "prompt", *fields.CHATS}.isdisjoint(map(fields.normal, own))

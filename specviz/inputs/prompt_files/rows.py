@@ -1,5 +1,6 @@
 """From rows to prompts. A row means the same whether it came from JSON or from a table."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +32,7 @@ class Row:
 def gather(rows: Iterable[Row], name: str, notes: Iterable[str] = ()) -> PromptFile:
     """Each step takes the values that it uses out of a row, so those that remain are what was left out."""
     entries, layouts, left_out, num_empty, num_answered = [], [], set[str](), 0, 0
+    spellings = dict[str, str]()  # of each category, the first; "QA" and "qa" are one
     for row in rows:
         values = {key: value for key, value in row.values.items() if value != ""}
         given = values.pop(row.field, None)
@@ -53,6 +55,7 @@ def gather(rows: Iterable[Row], name: str, notes: Iterable[str] = ()) -> PromptF
             raise SpecvizError(f"{row.where}: {error}") from error
         category = values.pop("category", None)
         group = UNGROUPED if fields.is_empty(category) else str(category).strip()
+        group = spellings.setdefault(unicodedata.normalize("NFC", group).casefold(), group)
         entries.append(Entry(group, asked, row.line, fields.take_settings(values)))
         layouts.append(layout)
         left_out |= {key or "a column with no name" for key, value in values.items() if not fields.is_empty(value)}

@@ -13,6 +13,7 @@ from specviz.inputs.prompt_files.contents import PromptFile, UnknownLayout, coun
 _DELIMITERS = ",\t;|"
 _ONE_COLUMN = "\0"  # never in the text, so a comma that a spreadsheet left unquoted stays in its cell
 _MAX_TITLE_ROWS, _SAMPLED_ROWS = 10, 100
+_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")  # what a failed formula leaves in a cell
 
 Grid = list[tuple[int, list[str]]]
 """The rows that hold anything, each after the number of the line on which it starts."""
@@ -33,12 +34,17 @@ def read_binary(data: bytes, kind: str, name: str, column: str | None) -> Prompt
     try:
         if kind == "Parquet":
             return json_rows.gather(list(enumerate(records, 1)), kind, name, column)
-        first, *others = sheets
-        grid = [(line, cells) for line, cells in enumerate(sheets[first].to_numpy().tolist(), 1) if any(cells)]
-        notes = [f"left out the sheet {other}" for other in others if sheets[other].size]
-        return _from_grid(grid, kind, name, column, notes)
+        grids = {title: _grid(sheet.fillna(_ERRORS[0]).to_numpy().tolist()) for title, sheet in sheets.items()}
+        # Notes may come before the prompts, so the first sheet with a header is read, or else the first with anything.
+        chosen = max(grids, key=lambda title: (_header(grids[title], column) is not None, bool(grids[title])))
+        notes = [f"left out the sheet {title}" for title, grid in grids.items() if grid and title != chosen]
+        return _from_grid(grids[chosen], kind, name, column, notes)
     except UnknownLayout as error:  # this is no text to train on either
         raise SpecvizError(str(error)) from error
+
+
+def _grid(sheet: list[list[str]]) -> Grid:
+    return [(line, cells) for line, cells in enumerate(sheet, 1) if any(cells)]
 
 
 def read(text: str, name: str, suffix: str, column: str | None) -> PromptFile | None:
@@ -109,7 +115,7 @@ def _from_grid(grid: Grid, kind: str, name: str, column: str | None, notes: list
         raise fields.no_column([fields.normal(cell) for cell in widest], column, name)
     if header is None:
         layout = f"{kind} of one column, with no header"
-        found = [rows.Row({"": cell.strip()}, "", layout, line, f"Line {line} of {name}") for line, (cell,) in grid]
+        found = [_row({"": cell.strip()}, "", layout, line, name) for line, (cell,) in grid]
         return rows.gather(found, name, notes)
     names = [fields.normal(cell) for cell in grid[header][1]]
     field, num_named = fields.choose(names, column, name), sum(map(bool, names))
@@ -127,5 +133,11 @@ def _from_grid(grid: Grid, kind: str, name: str, column: str | None, notes: list
             remedy = "put quotes around any cell that holds the delimiter or a line break"
             raise SpecvizError(f"{where} has {counted(len(cells), 'cell')} under a header of {len(names)}; {remedy}.")
         if list(map(fields.normal, cells)) != names:  # files that were joined repeat their header
-            found.append(rows.Row(values, field, f"{kind}, column {field}", line, where))
+            found.append(_row(values, field, f"{kind}, column {field}", line, name))
     return rows.gather(found, name, [f"skipped {counted(header, 'title row')}", *notes] if header else notes)
+
+
+def _row(values: dict[str, str], field: str, layout: str, line: int, name: str) -> rows.Row:
+    """A failed formula is no prompt."""
+    values = values | {field: ""} if values[field] in _ERRORS else values
+    return rows.Row(values, field, layout, line, f"Line {line} of {name}")
