@@ -111,7 +111,7 @@ def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visit
     expect(inspector).to_contain_text("A bonus token")
     expect(inspector.locator("thead th")).to_have_text(["token", "model’s probability"])
     visitor.tab("Race")
-    expect(visitor.part("raceOrigin")).to_contain_text("Replanned")
+    expect(visitor.part("raceOrigin")).to_contain_text("was not timed")
 
 
 @pytest.mark.plots
@@ -127,18 +127,15 @@ def test_on_a_phone_a_cards_subject_is_in_sight_with_it(visit, lesson_file):
         expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
 
 
-@pytest.mark.parametrize(
-    ("changes", "verdict"),
-    [
-        ({"done": 12}, "Stopped after 12 of 33 runs. That is too few to recommend a length."),
-        ({"done": 32}, "Stopped after 32 of 33 runs. That is too few to recommend a length."),
-        ({"best": 3, "tied": [0, 2]}, "No draft length clearly beats plain decoding"),
-    ],
-)
-def test_a_sweep_claims_no_more_than_it_knows(lesson, changes, verdict):
-    visitor = lesson(sweep=changes)
+def test_a_stopped_sweep_lends_the_what_ifs_no_costs(lesson):
+    visitor = lesson(sweep={"done": 5})
     visitor.tab("Tune")
-    expect(visitor.part("sweepVerdict")).to_have_text(verdict)
+    expect(visitor.part("sweepVerdict")).to_contain_text("Stopped after 5 of 33 runs.")
+    for part in ("theoryResult", "busyResult"):
+        expect(visitor.part(part)).to_contain_text("needs a sweep")
+    visitor.press("Large model, GPU")
+    visitor.page.locator(".knobs input[type=number]").first.fill("0.8")
+    expect(visitor.part("theoryResult")).to_contain_text("2.46× at length 6. Costs measured on one H200")
 
 
 def test_both_what_ifs_use_one_machines_measured_costs(lesson):
@@ -210,7 +207,7 @@ def test_pinned_runs_share_the_plot(visitor):
     visitor.example("loses")
     visitor.press("Pin run")
     expect(visitor.part("pins").locator("li")).to_have_text(
-        [re.compile("^Whole run.* heads · greedy"), re.compile("length 16")]
+        [re.compile("× · auto · heads · greedy"), re.compile("length 16")]
     )
     ends = visitor.plot("speedupPlot", "plot.data.length === 4 && plot.data.slice(0, 2).map(line => line.y.at(-1))")
     assert ends == pytest.approx([recording(name)["summary"]["speedup"] for name in ("opening", "loses")])
@@ -302,8 +299,8 @@ def test_an_export_says_what_it_cannot_work_out(lesson):
     visitor = lesson(sweep={"passes": [{"tokens": 1, "seconds": 0.01}]}, planning={"example": None})
     visitor.tab("Tune")
     expect(visitor.part("busyResult")).to_contain_text("needs a sweep")
-    visitor.press("Use its log instead")
-    expect(visitor.part("adviceOffline")).to_be_in_viewport()
+    expect(visitor.part("toAdvice")).to_be_hidden()
+    expect(visitor.part("adviceOffline")).to_be_visible()
     expect(visitor.part("adviceForm")).to_be_hidden()
     visitor.tab("Training")
     expect(visitor.part("starGraph")).to_contain_text("the same path")

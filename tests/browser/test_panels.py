@@ -105,7 +105,7 @@ def test_pins_outlive_a_reload_and_bringing_back_old_ones_loses_none(shown):
     visitor = shown(trace)
     old = {"label": "An old pin", "curve": {"x": [1, 2], "y": [1, 2], "mode": "lines"}, "tone": "ink", "dash": "dot"}
     kept = [{"kind": "pins", "title": "1 pinned run", "detail": old["label"], "key": "[[1,2]]", "data": [old]}]
-    pins, own = visitor.part("pins").locator("li"), [re.compile(f"1.67×.*{re.escape(trace['prompt'][:20])}")]
+    pins, own = visitor.part("pins").locator("li"), [re.compile(f"{re.escape(trace['prompt'][:20])}.*1.67×")]
     visitor.page.evaluate(
         "kept => addEventListener('pagehide', () => sessionStorage.setItem('specviz-kept-1', kept))", json.dumps(kept)
     )

@@ -8,8 +8,8 @@ const CHAIN = recording("chain");
 
 test("a pin names its prompt, and says whether its figure is an estimate", () => {
   const [measured, estimated] = [runOf(CHAIN), replan(runOf(CHAIN), 9)].map(describe);
-  assert.ok(measured.label.startsWith(`Whole run: ${CHAIN.summary.speedup.toFixed(2)}× · length 4`));
-  assert.match(estimated.label, /^Whole run, estimated: about \d\.\d× · length 9/);
+  assert.ok(measured.label.startsWith(`${CHAIN.summary.speedup.toFixed(2)}× · length 4`));
+  assert.match(estimated.label, /^about \d\.\d× · length 9.*estimated$/);
   assert.ok(fullLabel(measured).includes(CHAIN.prompt.slice(0, 40)));
 });
 

@@ -24,13 +24,13 @@ const MAX_PROMPT = 80; // characters
  */
 export function describe(run) {
   const cutShort = run.broken ? "Until it broke off" : "Until it was stopped";
-  const extent = run.trace.finish_reason === "cancelled" ? cutShort : "Whole run";
-  const label = `${extent}${measure(run.rounds).estimated ? ", estimated" : ""}: ${runLabel(run)}`;
+  const extent = run.trace.finish_reason === "cancelled" ? `${cutShort}: ` : "";
+  const label = `${extent}${runLabel(run)}${measure(run.rounds).estimated ? " · estimated" : ""}`;
   return { label, prompt: `“${shorten(run.trace.prompt, MAX_PROMPT)}”` };
 }
 
 /** @param {Pin} pin */
-export const fullLabel = ({ label, prompt }) => (prompt ? `${label} · ${prompt}` : label);
+export const fullLabel = ({ label, prompt }) => (prompt ? `${prompt} ${label}` : label);
 
 /**
  * A line needs two points, so a pin with only one is drawn as a dot.

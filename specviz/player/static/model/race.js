@@ -11,7 +11,7 @@ import { measure } from "./run.js";
 /** @typedef {Work & { start: number, end: number }} Pass */
 /** @typedef {{ firstText: string, passes: Pass[] }} Lane `firstText` comes from the prompt's pass, before the clock starts. */
 
-const ESTIMATED = "Replanned rounds were not run: their times are estimated from the recording’s costs.";
+const ESTIMATED = "This draft length was not timed, so the clock is worked out from the recording.";
 
 /**
  * The parts add up to the round's own time, so that the race ends when the stage's clock does.

@@ -9,6 +9,8 @@ import { Experiment } from "./experiment.js";
 
 const rule = () => (ref("wrongRule").checked ? "accept_all" : "engine");
 
+const ending = (text, size) => [...text].slice(-size).join("");
+
 const TONES = { pass: "good", fail: "bad" };
 
 function figure(result) {
@@ -55,6 +57,12 @@ function verdict(result) {
   return [el("b", { class: TONES[outcome] }, answer), ` ${meaning}`, el("small", {}, evidence(result, rule()))];
 }
 
+const question = ({ before }) => [
+  "What comes after ",
+  el("span", { translate: "no" }, `“${ending(before, 110)}”`),
+  "?",
+];
+
 /** The settings that shape the distribution. */
 const sampling = (settings) => [samplingName(settings), ...samplingDetails(settings), `seed ${settings.seed}`];
 
@@ -69,12 +77,12 @@ export function setUpLossless(page) {
   const usedSeeds = new Set();
   const redraw = plot(ref("losslessPlot"), () => check.result && figure(check.result));
   const check = new Experiment("lossless", page, {
-    title: (result) => `…${result.before.slice(-50)}`,
+    title: (result) => `…${ending(result.before, 50)}`,
     vary: (request) => withFreshSeed(request, usedSeeds),
     render({ result, origin }) {
       if (result) usedSeeds.add(result.settings.seed);
       ref("losslessOrigin").textContent = result ? [origin, ...sampling(result.settings)].join(", ") : "";
-      ref("losslessContext").textContent = result ? `What comes after “${result.before.slice(-110)}”?` : "";
+      ref("losslessContext").replaceChildren(...(result ? question(result) : []));
       ref("losslessVerdict").replaceChildren(...(result ? verdict(result) : ["Looking for a place to sample…"]));
       redraw();
     },

@@ -29,8 +29,8 @@ export function setUpPins({ player, keeper }, curveOf, onChange) {
       el(
         "li",
         { style: `--swatch: var(--${pin.tone})`, title: fullLabel(pin) },
-        el("span", {}, pin.label),
         pin.prompt && el("bdi", {}, pin.prompt),
+        el("span", {}, pin.label),
         el("button", { type: "button", "aria-label": "Remove pin", onclick: remove(pin) }, "×"),
       );
     ref("pins").replaceChildren(...pins.map(item));

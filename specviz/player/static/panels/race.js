@@ -34,7 +34,13 @@ class Lane {
   #shown = -1;
 
   constructor(name, { firstText, passes }, run) {
-    Object.assign(this, { firstText, passes, run, count: el("span"), text: el("div", { dir: "auto", tabindex: 0 }) });
+    Object.assign(this, {
+      firstText,
+      passes,
+      run,
+      count: el("span"),
+      text: el("div", { dir: "auto", tabindex: 0, translate: "no" }),
+    });
     this.node = el("div", { class: "lane" }, el("h3", {}, name, this.count), this.text);
   }
 

@@ -76,7 +76,7 @@ function speedupFigure(result, whatIf) {
       hoverlabel: { bgcolor: colour("paper"), font: { color: colour("ink") } },
       xaxis: axis("draft length", { range: [-0.5, 16.5], dtick: 2, showgrid: false }),
       yaxis: axis("", { rangemode: "tozero", ticksuffix: "×" }),
-      shapes: [levelLine(1, "plain decoding", "middle"), readingLine()],
+      shapes: [levelLine(1, "plain decoding", result.best ? "start" : "end"), readingLine()],
     },
   };
 }

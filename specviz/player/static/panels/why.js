@@ -21,6 +21,10 @@ const HINT = "Point at a token to see what the drafter guessed from there.";
 
 const shadeOf = ({ reach }) => SHADES.findLastIndex(({ from }) => from <= reach);
 
+/** What a sentence quotes is tokens, which the browser's page translation must leave alone. */
+const withQuotesUntranslated = (sentence) =>
+  sentence.split(/(“.+?”)/s).map((part, index) => (index % 2 ? el("span", { translate: "no" }, part) : part));
+
 function tokenNode({ piece, isEnd, before, after }, index) {
   const attributes = {
     "data-at": index,
@@ -64,11 +68,11 @@ function contents(run) {
   function explain({ target }) {
     const index = nodes.indexOf(target);
     if (index < 0) return;
-    reading.textContent = story(tokens, index);
+    reading.replaceChildren(...withQuotesUntranslated(story(tokens, index)));
     mark(tokens.slice(index + 1, index + 1 + (tokens[index].after?.reach ?? 0)));
   }
   const spaced = nodes.flatMap((node, index) => (LEADING_SPACE.test(tokens[index].piece) ? [" ", node] : node));
-  const text = el("div", { class: "shaded", dir: "auto", onpointerover: explain }, spaced);
+  const text = el("div", { class: "shaded", dir: "auto", translate: "no", onpointerover: explain }, spaced);
   text.addEventListener("focusin", explain);
   moveAmongTokens(text);
 
