@@ -27,6 +27,7 @@ export class Engine extends Observable {
     });
     source.addEventListener("unload", () => {
       this.#ready.clear();
+      this.#downloads.clear();
       this.dispatchEvent(new Event("unload"));
       this.changed();
     });
