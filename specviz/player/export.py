@@ -7,9 +7,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from specviz.player import resources
+from specviz.player import about, resources
 
 
 def trace_page(trace: dict[str, Any]) -> str:
@@ -32,7 +33,16 @@ def lesson_recordings(own: Sequence[dict[str, Any]] = ()) -> dict[str, str]:
 
 def pack(value: Any) -> str:
     """As JSON, gzipped and written in base64, which `unpack.js` undoes. A draft table shrinks to an eighth."""
-    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), mtime=0)).decode()
+    return _deflate(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _deflate(data: bytes) -> str:
+    return base64.b64encode(gzip.compress(data, mtime=0)).decode()
+
+
+@cache
+def _packed_file(path: Path) -> str:
+    return _deflate(path.read_bytes())
 
 
 @cache
@@ -42,21 +52,24 @@ def _recordings() -> dict[str, str]:
 
 def page(entry: str, config: dict[str, Any], more_styles: str = "") -> str:
     """The whole page, mounted by the module `entry` of `static/hosts`."""
-    plotly = resources.PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script")
-    return document(entry, resources.styles() + more_styles, resources.markup(), config, f"<script>{plotly}</script>")
+    plotly = f'<script type="application/gzip" id="specviz-plotly">{_packed_file(resources.PLOTLY)}</script>'
+    return document(entry, resources.styles() + more_styles, resources.markup(), config, plotly)
 
 
-def document(entry: str, styles: str, markup: str, config: dict[str, Any], scripts: str = "") -> str:
-    """A page that calls the `mount` of the module `entry` with `config`."""
+def document(entry: str, styles: str, markup: str, config: dict[str, Any], tail: str = "") -> str:
+    """A page that calls the `mount` of the module `entry` with `config`, without waiting for its `tail` to arrive."""
+    config = {"sourceAddress": about.source_address(), **config, "drafters": resources.drafters()}
+    icon = base64.b64encode(resources.text("icon.svg").encode()).decode()
     # Inside a script element only `<` can end the element or open a comment, and JSON can spell it otherwise.
-    data = json.dumps({**config, "drafters": resources.drafters()}, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(config, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>specviz</title>
-<link rel="icon" href="data:,">
+<title>{about.TITLE}</title>
+{about.tags(image_address=None)}
+<link rel="icon" href="data:image/svg+xml;base64,{icon}">
 <style>body {{ margin: 0 }}
 {styles}</style>
 <script type="importmap">{json.dumps({"imports": _modules(entry)})}</script>
@@ -64,11 +77,11 @@ def document(entry: str, styles: str, markup: str, config: dict[str, Any], scrip
 <body>
 <main>{markup}</main>
 <script type="application/json" id="specviz-data">{data}</script>
-{scripts}
-<script type="module">
+<script type="module" async>
 import {{ mount }} from "specviz/{entry}";
 mount(JSON.parse(document.getElementById("specviz-data").textContent));
 </script>
+{tail}
 </body>
 </html>
 """

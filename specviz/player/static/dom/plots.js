@@ -1,26 +1,10 @@
-// Plotly, themed from the page's own colours. It is large, so it loads after the stage has started.
+// Plotly, themed from the page's own colours.
 
-import { el, isShown, root } from "./elements.js";
+import { root } from "./elements.js";
+import { loadPlotly } from "./plotly.js";
 
 const MIN_INTERVAL = 140; // ms between redraws of a plot; the stage must stay smooth beside it
-let [address, loading] = [null, null];
-
-export function findPlotlyAt(url) {
-  address = url;
-}
-
-/** Whether Plotly is there. After a failed download, the next call tries again. */
-function loadPlotly() {
-  loading ??= new Promise((resolve) => {
-    if (window.Plotly) return resolve(true);
-    const onerror = () => {
-      loading = null;
-      resolve(false);
-    };
-    document.head.append(el("script", { src: address, onload: () => resolve(true), onerror }));
-  });
-  return loading;
-}
+const LEAST_SIZE = 48; // px; Plotly needs room beyond its margins, and a plot has none while a layout changes
 
 export const colour = (name) => getComputedStyle(root()).getPropertyValue(`--${name}`).trim();
 
@@ -50,14 +34,19 @@ export const levelLine = (y, text, textposition = "end") => ({
 
 export const LEGEND = { showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" } };
 
-/** Return a function that asks for a redraw. `figure` is called when one is due, and gives {data, layout}, or nothing. */
-export function plot(node, figure) {
+const hasRoom = (node) => Math.min(node.clientWidth, node.clientHeight) >= LEAST_SIZE;
+
+/**
+ * Return a function that asks for a redraw. `figure` is called when one is due, and gives {data, layout}, or nothing.
+ * A plot beside an animation passes the `lull` in which Plotly may start.
+ */
+export function plot(node, figure, lull = undefined) {
   let [pending, last] = [false, 0];
-  function draw() {
+  function draw(Plotly) {
     [pending, last] = [false, performance.now()];
-    if (!isShown(node)) return;
+    if (!hasRoom(node)) return;
     const drawn = figure();
-    if (!drawn) return window.Plotly.purge(node);
+    if (!drawn) return Plotly.purge(node);
     const style = getComputedStyle(root());
     const layout = {
       width: node.clientWidth,
@@ -69,14 +58,14 @@ export function plot(node, figure) {
       showlegend: false,
       ...drawn.layout,
     };
-    window.Plotly.react(node, drawn.data, layout, { displayModeBar: false });
+    Plotly.react(node, drawn.data, layout, { displayModeBar: false });
   }
   async function request() {
-    if (pending || !isShown(node)) return;
+    if (pending || !hasRoom(node)) return;
     pending = true;
-    const loaded = await loadPlotly();
-    node.classList.toggle("unavailable", !loaded);
-    if (loaded) setTimeout(draw, last + MIN_INTERVAL - performance.now());
+    const Plotly = await loadPlotly(lull);
+    node.classList.toggle("unavailable", !Plotly);
+    if (Plotly) setTimeout(draw, last + MIN_INTERVAL - performance.now(), Plotly);
     else pending = false;
   }
   new ResizeObserver(request).observe(node);

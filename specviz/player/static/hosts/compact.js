@@ -1,6 +1,7 @@
 // The compact player: the stage, its result and its slider alone, for a post, a notebook or a film.
 
-import { ref, root } from "../dom/elements.js";
+import { el, ref, root } from "../dom/elements.js";
+import { onward } from "../dom/onward.js";
 import { followTheme } from "../dom/theme.js";
 import { learnDrafters } from "../model/words.js";
 import { DraftLength } from "../session/length.js";
@@ -22,7 +23,7 @@ function playWhenSeen(player) {
   observer.observe(root());
 }
 
-export async function mount({ packed, drafters }) {
+export async function mount({ packed, drafters, sourceAddress }) {
   followTheme();
   learnDrafters(drafters);
   const player = new Player();
@@ -30,6 +31,8 @@ export async function mount({ packed, drafters }) {
   session.show(await unpack(packed));
   setUpStage({ player, session });
   ref("tuner").hidden = !player.run.table;
+  const about = [el("summary", { translate: "no" }, "specviz"), el("div", {}, onward({ sourceAddress }))];
+  ref("playback").after(el("details", { class: "playback about", "data-ref": "about" }, about));
   player.changed();
   playWhenSeen(player);
 }

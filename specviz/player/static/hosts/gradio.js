@@ -1,7 +1,7 @@
 // @ts-check
 // The page inside the Gradio app, whose server makes the runs, converts files and holds the recordings.
 
-import { findPlotlyAt } from "../dom/plots.js";
+import { findPlotlyAt } from "../dom/plotly.js";
 import { mount as mountPage } from "../page/mount.js";
 import { Connection } from "../sources/connection.js";
 import { Converter } from "../sources/converter.js";

@@ -21,15 +21,27 @@ export const modelName = (id) => id.split(/[\\/]/).filter(Boolean).at(-1)?.repla
 
 export const shorten = (text, size) => ([...text].length > size ? `${[...text].slice(0, size).join("")}…` : text);
 
-/** A token on its own, with its white space made visible. */
+const LONGEST_LABEL = 80; // characters
+const NAMES = { "\u00a0": "nbsp", "\u00ad": "shy", "\u200b": "zwsp", "\u200c": "zwnj", "\u200d": "zwj", "\r": "CR" };
+const INVISIBLE = /[\p{Separator}\p{Other}\p{Default_Ignorable_Code_Point}\u2800]/gu; // U+2800 is blank Braille
+
+function nameOf(character) {
+  const code = character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return `‹${NAMES[character] ?? `U+${code}`}›`;
+}
+
+/** A token on its own, with its white space and all else that leaves no ink made visible. */
 export function spell(text) {
   if (text === "") return "…";
   if (/^‹[0-9A-F ]+›$/.test(text)) return text; // the bytes of part of a character
-  return text
+  const label = text
     .replace(/\r?\n/g, "↵")
     .replace(/\t/g, "⇥")
     .replace(/ {5,}/g, (gap) => `·×${gap.length}`)
     .replace(/ /g, "·");
+  return shorten(label, LONGEST_LABEL)
+    .replace(INVISIBLE, nameOf)
+    .replace(/^\p{Mark}/u, "◌$&");
 }
 
 /** A token without the space that leads it, unless only that tells it from `other`. */

@@ -1,8 +1,9 @@
 // @ts-check
 // Puts the page together, from what its host gives it. The same code runs behind Gradio, in a file and on a site.
 
-import { bringIntoSight, el, ref } from "../dom/elements.js";
+import { bringIntoSight, ref } from "../dom/elements.js";
 import { notify, report, reporting } from "../dom/notice.js";
+import { onward } from "../dom/onward.js";
 import { followTheme, switchTheme } from "../dom/theme.js";
 import { closeMenus, currentView, setUpViews, showView } from "../dom/views.js";
 import { Form } from "../form/form.js";
@@ -70,8 +71,7 @@ export async function mount(host) {
     ...(source?.offer.kinds ?? []),
   ]);
   ref("theme").addEventListener("click", switchTheme);
-  const { sourceAddress: href } = host;
-  if (href) ref("sourceLink").append(" · ", el("a", { href, target: "_blank" }, "Source"));
+  ref("onward").append(...onward(host));
   open(page, opening);
 
   setUpStage(page);

@@ -1,6 +1,7 @@
 // What the stage says at each beat: a caption on this round, and under it a gloss on the words that it uses.
+// A caption that names tokens is a list of parts, so that a browser's translation can leave those alone.
 
-import { ref } from "../dom/elements.js";
+import { el, ref } from "../dom/elements.js";
 import { millis, plural, quote } from "../model/format.js";
 import { isChain, measure, replaced, tokensOf } from "../model/run.js";
 import { drafter } from "../model/words.js";
@@ -14,17 +15,22 @@ const ENDINGS = {
   cancelled: "Stopped.",
 };
 
+/** A time of this round's. One that the slider worked out from the recording's costs was never on a clock. */
+const timeOf = (round, seconds) => `${round.replanned ? "about " : ""}${millis(seconds)}`;
+
+const named = (token, other) => el("span", { translate: "no" }, quote(token.text, other?.text));
+
 function drafting(round, { settings }) {
   const { label, explanation } = drafter(settings.drafter);
   const reading = round.drafter_prefill_seconds ? `, after ${millis(round.drafter_prefill_seconds)} on the prompt` : "";
   if (round.draft_length === 0) return ["Plain decoding drafts nothing.", "A token is a word, or a piece of one."];
   if (!round.draft_ids.length) return [`No guess from ${label} is worth checking here.`, explanation];
   const guesses = plural(round.draft_ids.length, "token");
-  return [`${guesses} guessed by ${label}, in ${millis(round.draft_seconds)}${reading}.`, explanation];
+  return [`${guesses} guessed by ${label}, in ${timeOf(round, round.draft_seconds)}${reading}.`, explanation];
 }
 
 function verifying(round) {
-  const [drafts, time] = [round.draft_ids.length, millis(round.verify_seconds)];
+  const [drafts, time] = [round.draft_ids.length, timeOf(round, round.verify_seconds)];
   if (!drafts) return [`One pass of the model, in ${time}.`, PASS];
   const plain = round.plain_seconds
     ? `; a plain pass takes ${millis(round.plain_seconds / round.token_ids.length)}`
@@ -40,15 +46,19 @@ function keeping(round, { settings }) {
   if (!round.draft_ids.length) return ["One pass, one token.", "That is all that plain decoding ever gets."];
   const tokens = tokensOf(round);
   const [own, wrong] = [tokens[round.draft_ids.length], replaced(tokens)];
-  let ending = ", and there the text ends";
-  if (own) ending = `, and ${quote(own.text)} is a bonus token`;
-  if (own && wrong) ending = `, then ${quote(own.text, wrong.text)} replaces ${quote(wrong.text, own.text)}`;
+  let ending = [", and there the text ends"];
+  if (own) ending = [", and ", named(own), " is a bonus token"];
+  if (own && wrong) ending = [", then ", named(own, wrong), " replaces ", named(wrong, own)];
   const rule =
     settings.temperature && settings.rule === "rejection"
       ? "A draft stays with chance p/q: the model’s probability over the drafter’s."
       : "Drafts stay for as long as they match the model’s own choice.";
   return [
-    `${round.num_accepted || "None"} accepted${ending}: ${plural(round.token_ids.length, "token")} from one pass.`,
+    [
+      `${round.num_accepted || "None"} accepted`,
+      ...ending,
+      `: ${plural(round.token_ids.length, "token")} from one pass.`,
+    ],
     rule,
   ];
 }

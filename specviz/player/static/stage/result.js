@@ -1,6 +1,6 @@
 // The result, as of the round on screen: the one speedup, and how far each decoder has got in the same time.
 
-import { ref } from "../dom/elements.js";
+import { el, ref } from "../dom/elements.js";
 import { plural, seconds } from "../model/format.js";
 import { measure } from "../model/run.js";
 import { sameness, scope, speedupName } from "../model/words.js";
@@ -39,14 +39,17 @@ export function setUpResult(player) {
     const isPlain = played.length ? figures.isPlain : all.isPlain;
     const [figure, claim] = headline({ ...figures, isPlain }, played);
     ref("result").dataset.outcome = !figures.speedup || isPlain ? "none" : figures.speedup < 1 ? "loss" : "gain";
-    ref("speedup").textContent = figure;
+    const [, hedge, rest] = figure.match(/^(about )?(.*)/);
+    ref("speedup").replaceChildren(...(hedge ? [el("small", {}, hedge)] : []), rest);
+    ref("result").classList.toggle("estimated", Boolean(hedge));
     ref("claim").textContent = claim;
     ref("scope").textContent = played.length && !isPlain ? `, ${scope(player)}` : "";
     ref("match").textContent = played.length && !isPlain ? sameness(figures) : "";
 
     const length = Math.max(run.streaming ? run.trace.settings.max_new_tokens : all.tokens, 1);
     const progress = (tokens, passes) => `${plural(tokens, "token")} in ${plural(passes, "pass")}`;
-    const total = (time) => `${plural(all.tokens, "token")} in ${seconds(time)}`;
+    const duration = (time) => (all.estimated ? `about ${time.toFixed(1)} s` : seconds(time));
+    const total = (time) => `${plural(all.tokens, "token")} in ${duration(time)}`;
     showLane(
       "oursLane",
       figures.tokens / length,
@@ -56,7 +59,7 @@ export function setUpResult(player) {
     ref("oursLane").querySelector("b").textContent = isPlain ? "Plain" : "Speculative";
 
     const plain = plainProgress(player);
-    const behind = `${plain} by then; all in ${seconds(all.plainSeconds)}`;
+    const behind = `${plain} by then; all in ${duration(all.plainSeconds)}`;
     const unfinished = finished ? behind : progress(plain, plain);
     showLane(
       "plainLane",

@@ -62,6 +62,7 @@ export class Slider {
     ref("knob").style.cssText = this.#place(at);
     ref("knob").firstElementChild.textContent = length === "auto" ? "drag" : speedup;
     this.#input.ariaValueText = [length, speedup].filter((part) => part !== "").join(", ");
+    ref("tuner").classList.toggle("fixed", effect === "nothing");
     this.#input.disabled = this.#auto.disabled = effect === "nothing";
   }
 
