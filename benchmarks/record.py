@@ -1,20 +1,22 @@
-"""Remakes the recordings that the page opens on and the lesson plays: `make recordings`.
+"""Remakes the recordings that the page opens on and the lesson plays: all of them, or those that are named.
 
 Run it on a quiet machine with 6 GB to spare. Each recording is one run, kept as it came, and tunable where its rule
 allows. The opening is the one of `SUMS` that breaks the fewest of the rules in `faults`, and then the most typical.
+The other examples are chosen for what they teach, and for an answer that is right.
 """
 
 import argparse
 import json
 import re
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from statistics import median
 from typing import Any
 
 from experiments.multitoken.speed import speed
 from specviz.api import Engine, load
 from specviz.bench.lossless import lossless
-from specviz.bench.plan import Workload
 from specviz.bench.sweep import sweep
 from specviz.decoding.run import Run
 from specviz.player.resources import RECORDINGS
@@ -23,16 +25,37 @@ from specviz.system.assets import BYTE_MODEL, LARGEST_MODEL, SMALL_MODEL
 from specviz.traces.trace import Trace
 
 EXAMPLES = {
-    "opening": "A sum",
-    "ordinary": "A question",
-    "great": "Editing code",
-    "loses": "A loss",
-    "problem": "Another sum",
-    "function": "Writing code",
-    "story": "A story",
-    "notice": "Rewriting",
+    "opening": {"title": "A sum"},
+    "ordinary": {
+        "title": "A question",
+        "teaches": "Free prose can go many ways, so few guesses are right, and short drafts do best.",
+    },
+    "great": {
+        "title": "Editing code",
+        "teaches": "Auto guesses far ahead where the answer repeats the prompt, and holds back in the new docstring.",
+    },
+    "loses": {
+        "title": "Too many guesses",
+        "teaches": "Every guess costs time, and sixteen wrong ones are slower than none. Drag the draft length down.",
+    },
+    "function": {
+        "title": "Writing code",
+        "teaches": "Common code is so predictable that long guesses are right even with nothing to copy from.",
+    },
+    "notice": {
+        "title": "Proofreading",
+        "teaches": "No network drafts here: the guesses are copied from the prompt, and miss at each correction.",
+    },
+    "story": {
+        "title": "Sampling",
+        "teaches": "This text is drawn at random, yet it is the very one that plain decoding would have drawn.",
+    },
+    "problem": {
+        "title": "A tree",
+        "teaches": "Where the drafter is unsure it offers several branches, and one pass checks them all.",
+    },
 }
-"""The title of each recording that the page offers, in order."""
+"""What the page says of each recording that it offers, in order. Links hold these names, so none may go."""
 
 SUMS = {
     "Solve 3x + 7 = 25, step by step.": 6,
@@ -59,34 +82,65 @@ def count_words(text):
     for word in text.split():
         counts[word] = counts.get(word, 0) + 1
     return counts"""
-_NOTICE = """Rewrite this notice so that it is friendlier:
+_NOTICE = """Rewrite this text with correct grammar:
 
-Bicycles must not be left in the stairwell. Any found there after the end of the month will be removed."""
-_POEM = "Write a strange poem about a lighthouse."
-_START = "The best way to learn a new language is"
+The library are closed on Monday for repairs. Books can be return in the box by the main entrance, and no fines will \
+be charge until we opens again."""
+_HALL = "A hall has 8 rows of 15 seats, and 23 seats are empty. How many people are seated?"
+_SWEPT = "How do vaccines work?"
 
-RUNS: dict[str, tuple[str, dict[str, Any]]] = {
-    "great": (_EDIT, {}),
-    "loses": (_POEM, {"temperature": 1.2, "draft_length": 16, "max_new_tokens": 64}),
-    "function": ("Write a Python function that checks whether a string is a palindrome.", {"max_new_tokens": 96}),
-    "story": ("Tell a short story about a robot that is afraid of the rain.", {"max_new_tokens": 96}),
-    "notice": (_NOTICE, {"max_new_tokens": 96}),
-    "plain": (_QUESTION, {"draft_length": 0}),
-    "chain": (_QUESTION, {"draft_length": 4}),
-    "vote": ("Why do bees visit flowers?", {"draft_length": 4, "max_new_tokens": 48}),
+
+@dataclass(frozen=True)
+class Recipe:
+    """One run. `ending` is how its answer ended when it was read and found right; another answer is not saved."""
+
+    prompt: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    ending: str = ""
+    model: str = SMALL_MODEL
+
+
+RUNS = {
+    "problem": Recipe(_HALL, {"tree": True, "max_new_tokens": 200}, "97 people seated in the hall.", LARGEST_MODEL),
+    "ordinary": Recipe("Why do we need sleep? Answer in a few sentences.", ending="impaired cognitive performance."),
+    "great": Recipe(_EDIT, {"max_new_tokens": 200}, "the dictionary with the count of each word."),
+    "loses": Recipe(
+        "Write a strange poem about a lighthouse.", {"temperature": 1.2, "draft_length": 16, "max_new_tokens": 64}
+    ),
+    "function": Recipe(
+        "Write a Python function that checks whether a string is a palindrome.",
+        {"max_new_tokens": 200},
+        'print(is_palindrome("hello"))  # False\n```',
+    ),
+    "notice": Recipe(_NOTICE, {"drafter": "lookup"}, "no fines will be charged until we open again."),
+    "story": Recipe(
+        "Write the first line of a story about a cat who finds a key.", {"temperature": 0.7}, "barely above a whisper."
+    ),
+    "plain": Recipe(_QUESTION, {"draft_length": 0}),
+    "chain": Recipe(_QUESTION, {"draft_length": 4}),
+    "tree": Recipe(_QUESTION, {"tree": True, "max_new_tokens": 64, "tunable": False}),
+    "vote": Recipe("Why do bees visit flowers?", {"draft_length": 4, "max_new_tokens": 48}),
+    "sampled": Recipe(
+        _QUESTION, {"draft_length": 3, "temperature": 1.0, "rule": "rejection", "max_new_tokens": 64, "tunable": False}
+    ),
+    "gpt2": Recipe("The best way to learn a new language is", model="openai-community/gpt2"),
 }
-_SAMPLED: dict[str, Any] = {"draft_length": 3, "temperature": 1.0, "rule": "rejection", "max_new_tokens": 64}
+
+engine_for: Callable[[str], Engine] = lru_cache(maxsize=1)(load)
 
 
 def save(name: str, result: Any) -> None:
     if isinstance(result, Trace):
-        print(f"{name}: {result.summary.speedup:.2f}x, {len(result.token_ids)} tokens", flush=True)
+        print(f"{name}: {result.summary.speedup:.2f}x, {len(result.token_ids)} tokens\n{result.text}\n", flush=True)
         result = result.to_dict()
     files.write_text(RECORDINGS / f"{name}.json", json.dumps(result, separators=(",", ":")) + "\n")
 
 
-def tunable(engine: Engine, trace: Trace) -> Trace:
-    return engine.generate(trace.prompt, resume=trace, tunable=True)
+def list_example(name: str) -> None:
+    """An example's words change with its recording, and the others' stay as they are."""
+    listed = {each["name"]: each for each in json.loads((RECORDINGS / "examples.json").read_bytes())}
+    listed[name] = {"name": name, **EXAMPLES[name]}
+    save("examples", [listed[each] for each in EXAMPLES if each in listed])
 
 
 def gain(trace: Trace) -> float:
@@ -118,55 +172,57 @@ def faults(trace: Trace, usual: float) -> list[str]:
     return [rule for rule, holds in rules.items() if not holds]
 
 
-def record_sums(engine: Engine) -> None:
-    """Plain decoding is most of the work, so the sums are tried without it, and only the two chosen are timed."""
+def record_opening() -> Trace:
+    """Plain decoding is most of the work, so the sums are tried without it, and only the best two are timed."""
+    engine = engine_for(LARGEST_MODEL)
     answer = partial(engine.generate, seed=1, max_new_tokens=_SUM_TOKENS)
     tries = [answer(prompt, baseline=False) for prompt in SUMS]
     usual = median(map(gain, tries))
     tries.sort(key=lambda trace: (not is_right(trace), len(faults(trace, usual)), distance(trace, usual)))
     for trace in tries:
         print(f"{gain(trace):.2f} tokens a pass, breaks {faults(trace, usual)}: {trace.prompt}")
-    timed = [answer(trace.prompt) for trace in tries[:2]]
-    opening, problem = sorted(timed, key=lambda trace: (not is_right(trace), len(faults(trace, usual))))
-    print(f"The opening breaks {faults(opening, usual) or 'no rule'}. It ends: {opening.text[-_LAST_LINE:]!r}")
-    save("opening", tunable(engine, opening))
-    save("problem", tunable(engine, problem))
+    timed = [answer(trace.prompt) for trace in tries[:2] if trace.prompt != _HALL]  # the hall is another example
+    opening = min(timed, key=lambda trace: (not is_right(trace), len(faults(trace, usual))))
+    print(f"The opening breaks {faults(opening, usual) or 'no rule'}.")
+    return engine.generate(opening.prompt, resume=opening, tunable=True)
 
 
-def record_runs(engine: Engine) -> None:
-    """The ordinary run has the median speedup among our own questions."""
-    prompts = [entry.text for entry in Workload.of(None).entries if entry.group in ("chat", "facts")]
-    traces = sorted((engine.generate(prompt, seed=1) for prompt in prompts), key=gain)
-    save("ordinary", tunable(engine, traces[(len(traces) - 1) // 2]))
-    for name, (prompt, settings) in RUNS.items():
-        save(name, engine.generate(prompt, seed=1, tunable=True, **settings))
-    save("sampled", engine.generate(_QUESTION, seed=1, **_SAMPLED))
-    save("gpt2", load("openai-community/gpt2").generate(_START, seed=1, tunable=True))
-    save("examples", [{"name": name, "title": title} for name, title in EXAMPLES.items()])
+def record_run(recipe: Recipe) -> Trace:
+    trace = engine_for(recipe.model).generate(recipe.prompt, **{"seed": 1, "tunable": True, **recipe.settings})
+    if not trace.text.endswith(recipe.ending):
+        raise SystemExit(f"This answer is new. Read it, and if it is right, change its recipe's ending:\n{trace.text}")
+    return trace
 
 
-def record_experiments(engine: Engine) -> None:
-    ordinary = engine.run(json.loads((RECORDINGS / "ordinary.json").read_bytes())["prompt"], {"seed": 1})
-    *_, swept = filter(None, sweep(partial(Run, engine.runner, ordinary.prompt), ordinary.settings))
-    save("sweep", swept)
-    *_, sampled = filter(None, lossless(engine.run(_QUESTION, {"seed": 1, "rule": "rejection"})))
-    save("lossless", sampled)
-    save("byte-speed", speed(load(BYTE_MODEL)))
+def record_sweep() -> Any:
+    engine = engine_for(SMALL_MODEL)
+    run = engine.run(_SWEPT, {"seed": 1})
+    return [*filter(None, sweep(partial(Run, engine.runner, run.prompt), run.settings))][-1]
+
+
+def record_lossless() -> Any:
+    return [*filter(None, lossless(engine_for(SMALL_MODEL).run(_QUESTION, {"seed": 1, "rule": "rejection"})))][-1]
+
+
+RECORDERS: dict[str, Callable[[], Any]] = {
+    "opening": record_opening,
+    **{name: partial(record_run, recipe) for name, recipe in RUNS.items()},
+    "sweep": record_sweep,
+    "lossless": record_lossless,
+    "byte-speed": lambda: speed(engine_for(BYTE_MODEL)),
+}
 
 
 def main() -> None:
-    parts = ["sums", "runs", "experiments"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="remake only these recordings")
-    parser.add_argument("--small", action="store_true", help="let the 135M model do the sums, in place of the 1.7B")
-    arguments = parser.parse_args()
-    if "sums" in arguments.only:
-        record_sums(load(SMALL_MODEL if arguments.small else LARGEST_MODEL))
-    engine = load(SMALL_MODEL)
-    if "runs" in arguments.only:
-        record_runs(engine)
-    if "experiments" in arguments.only:
-        record_experiments(engine)
+    parser.add_argument("--only", nargs="+", choices=RECORDERS, default=RECORDERS, help="remake only these recordings")
+    wanted = parser.parse_args().only
+    for name, record in RECORDERS.items():  # in this order, a model is seldom loaded twice
+        if name not in wanted:
+            continue
+        save(name, record())
+        if name in EXAMPLES:
+            list_example(name)
 
 
 if __name__ == "__main__":
