@@ -1,14 +1,18 @@
 import asyncio
 import itertools
 import json
+import os
 import pickle
 import queue
+import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from hypothesis import given, settings
@@ -28,7 +32,7 @@ from specviz.serving.worker import Worker
 from specviz.system import machine
 from specviz.system.assets import LARGER_MODEL, LARGEST_MODEL, SMALL_MODEL
 from tests import tiny
-from tests.server import pretend_to_work
+from tests.server import ROOT, pretend_to_work
 from tests.strategies import requests
 
 BRIEF = Settings(max_new_tokens=12)
@@ -372,6 +376,33 @@ def test_a_worker_that_retires_or_dies_is_replaced_and_every_request_is_answered
     assert len(process_ids) == 3
     too_deep_to_pickle = json.loads("[" * 600 + "]" * 600)
     assert last(pretence, Request("run", resume=too_deep_to_pickle))["type"] == "error"
+
+
+SERVER_WITH_AN_ENDLESS_LOAD = """
+import os, sys, threading, types
+from specviz.serving.service import Service
+
+def load(*_):
+    print(os.getpid(), flush=True)
+    threading.Event().wait()
+
+sys.modules["specviz.serving.worker"] = types.SimpleNamespace(Worker=load)  # the worker runs this file too
+if __name__ == "__main__":
+    Service(None).process.join()
+"""
+
+
+def test_a_killed_server_takes_its_loading_worker_with_it(tmp_path):
+    (tmp_path / "server.py").write_text(SERVER_WITH_AN_ENDLESS_LOAD)
+    command, environment = [sys.executable, tmp_path / "server.py"], {**os.environ, "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server:
+        worker = psutil.Process(int(server.stdout.readline()))
+        server.kill()
+        try:
+            assert server.communicate(timeout=60)[0] == b""  # the pipe ends only once the worker has gone too
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ Every request is answered, and its listener then gets None, whatever becomes of 
 
 import itertools
 import multiprocessing
+import os
 import pickle
 import signal
 import threading
@@ -20,10 +21,17 @@ from specviz.serving.scheduler import error_message
 def work(host: Host, inbox: Any, outbox: Any) -> None:
     """The worker process starts here."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which takes its worker with it
+    server: Any = multiprocessing.parent_process()
+    threading.Thread(target=_exit_after, args=(server,), daemon=True).start()
     from specviz.serving.worker import Worker  # it brings in torch, which the web server must not pay for
 
-    server: Any = multiprocessing.parent_process()
     Worker(host, inbox, outbox).serve(server.is_alive)
+
+
+def _exit_after(server: Any) -> None:
+    """A server that is killed cannot stop its worker, which may be minutes from the end of a download or a load."""
+    server.join()
+    os._exit(0)
 
 
 class _Open(NamedTuple):
