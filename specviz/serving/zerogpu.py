@@ -20,10 +20,9 @@ from queue import SimpleQueue
 from typing import Any
 
 import torch
-from spaces.zero.gradio import get_event
 
 from specviz.errors import SpecvizError, first_line
-from specviz.serving import lease
+from specviz.serving import lease, spaces_internals
 from specviz.serving.host import Host
 from specviz.serving.lease import Findings, Parked
 from specviz.serving.messages import Cancel, Listener, Message, Request, status
@@ -104,7 +103,7 @@ class _GpuRun:
         self._request, self._listener = request, listener
         self._cpu, self._borrow = cpu, borrow
         self._cancelled = self._queueing = False
-        self._event = get_event()
+        self._leave_queue = spaces_internals.way_out_of_the_queue()
         self._cancel_on_cpu: Cancel = lambda: None
         self._replies = SimpleQueue[Message | None]()
         self._leave_place = cpu.start(replace(request, place_only=True), self._replies.put)
@@ -116,8 +115,8 @@ class _GpuRun:
         self._cancelled = True
         self._replies.put(None)
         self._cancel_on_cpu()
-        if self._queueing and self._event:
-            self._event.alive = False  # `spaces` then leaves the queue. Gradio marks a closed tab so, but not a Stop.
+        if self._queueing:
+            self._leave_queue()
 
     def _run(self) -> None:
         try:
@@ -154,7 +153,7 @@ class _GpuRun:
             self._listener(status(""))
             if shown:  # finishing on the CPU would put two devices in one speedup
                 self._listener(error_message(SpecvizError(f"The run on the GPU broke off ({_why(error)}); try again.")))
-            elif lent or getattr(error, "title", None) == "ZeroGPU worker error":
+            elif lent or spaces_internals.is_workers_failure(error):
                 return f"The GPU that was lent failed ({_why(error)})"
             else:
                 return f"No GPU was lent ({_why(error)})"
