@@ -5,10 +5,11 @@ The page's clock is stopped and then moved on a frame at a time, so a slow machi
 
 import io
 import shutil
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +52,15 @@ def save_gif(trace: dict[str, Any], path: Path) -> None:
         raise SpecvizError(f"A run of over {_LONGEST_SECONDS} seconds is too long for a GIF; export it as HTML.")
     # In a thread, because Playwright refuses to run inside a notebook's event loop.
     with files.replacing(path) as temporary, ThreadPoolExecutor(1) as thread:
-        write_gif(thread.submit(_film_compact, trace).result(), temporary)
+        stop = threading.Event()
+        try:
+            frames = thread.submit(_film_compact, trace, stop).result()
+        finally:
+            stop.set()  # Ctrl-C reaches only this thread, which then waits for the other to close its browser
+        write_gif(frames, temporary)
 
 
-def _film_compact(trace: dict[str, Any]) -> list[bytes]:
+def _film_compact(trace: dict[str, Any], stop: threading.Event) -> list[bytes]:
     try:
         with chromium() as browser:
             page = browser.new_page(viewport=_SIZE, offline=True)
@@ -62,7 +68,7 @@ def _film_compact(trace: dict[str, Any]) -> list[bytes]:
             page.set_content(compact.page({**trace, "draft_table": None}))  # a film has no use for a slider
             page.add_style_tag(content=_NO_CONTROLS)
             page.get_by_text("Pause", exact=True).wait_for(state="attached")
-            return list(film(page))
+            return list(takewhile(lambda _: not stop.is_set(), film(page)))
     except BrowserError as error:
         raise SpecvizError(
             f"The browser cannot film the run ({first_line(error)}); run `playwright install --with-deps chromium`."
@@ -71,9 +77,12 @@ def _film_compact(trace: dict[str, Any]) -> list[bytes]:
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    """Start the system's Chromium, or else Playwright's own."""
+    """Start the system's Chromium, or else Playwright's own. Closing it is left to us, even after Ctrl-C."""
     found = next(filter(None, map(shutil.which, _BROWSERS)), None)
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=found, args=_QUIET)) as browser:
+    with (
+        sync_playwright() as driver,
+        closing(driver.chromium.launch(executable_path=found, args=_QUIET, handle_sigint=False)) as browser,
+    ):
         yield browser
 
 
