@@ -47,6 +47,17 @@ def test_a_trace_is_not_saved_under_a_false_name_or_in_no_folder(tmp_path, name,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_trace_is_saved_through_a_link_only_to_a_file_of_its_format(tmp_path):
+    (kept := tmp_path / "kept.json").write_text("old")
+    for name in ("link.html", "link.json"):
+        (tmp_path / name).symlink_to(kept)
+    with pytest.raises(SpecvizError, match=r"kept\.json, which is not a page"):
+        TRACE.save(tmp_path / "link.html")
+    assert kept.read_text() == "old"
+    TRACE.save(tmp_path / "link.json")
+    assert json.loads(kept.read_bytes()) == TRACE.to_dict()
+
+
 def test_a_tunable_compact_page_is_small_even_when_every_long_draft_is_lost():
     trace = json.loads((RECORDINGS / "loses.json").read_bytes())
     bare = len(compact.page({**trace, "rounds": [], "draft_table": None}))

@@ -10,16 +10,20 @@ from specviz.player import compact, export
 from specviz.system import files
 
 HTML = (".html", ".htm")
+_FORMATS = {".json": "trace", ".gif": "film", **dict.fromkeys(HTML, "page")}
 
 
 def save(trace: dict[str, Any], path: str | os.PathLike[str], small: bool) -> None:
-    suffix = Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else None
-    if suffix == ".json":
-        files.write_text(Path(path), json.dumps(trace) + "\n")
-    elif suffix in (*HTML, ".gif"):
-        save_player(trace, Path(path), small)
-    else:
+    kind = _FORMATS.get(Path(path).suffix.lower()) if isinstance(path, str | os.PathLike) else None
+    if kind is None:
         raise SpecvizError(f"Cannot tell the format of {shown(path)}; end the name in .json, .html or .gif.")
+    target = Path(os.path.realpath(path))  # a link is written through
+    if target.suffix and _FORMATS.get(target.suffix.lower()) != kind:
+        raise SpecvizError(f"{path} leads to {target}, which is not a {kind}; choose another name.")
+    if kind == "trace":
+        files.write_text(Path(path), json.dumps(trace) + "\n")
+    else:
+        save_player(trace, Path(path), small)
 
 
 def save_player(trace: dict[str, Any], path: Path, small: bool) -> None:
