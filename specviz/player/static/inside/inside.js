@@ -1,11 +1,55 @@
 // @ts-check
-// The Inside view: a picture of the round on screen, and the inspector.
+// The Inside view: a picture of the pass on screen, and the inspector.
 
-import { setUpDiagram } from "./diagram.js";
+import { bringIntoSight, isShown, ref } from "../dom/elements.js";
+import { currentView, onRedraw } from "../dom/views.js";
+import { passOf } from "../model/pass.js";
 import { Inspector } from "./inspector.js";
+import { drawNoPass, drawPass } from "./picture.js";
+import { setUpPointing } from "./pointing.js";
+
+const LONGEST_MOTION = 1.5; // seconds
 
 /** @param {{ player: import("../session/player.js").Player }} page */
 export function setUpInside({ player }) {
-  setUpDiagram(player);
-  return { inspector: new Inspector(player) };
+  // It stands in the stage, to share the beats and the transport. The compact player has the stage without it.
+  ref("written").before(ref("inside"));
+  const inspector = new Inspector(player);
+  /** A finished run has no round on screen, so there the picture follows the inspector. */
+  const roundIndex = () => (player.finished ? inspector.roundIndex : null) ?? player.round - 1;
+  const keepingFocus = setUpPointing((tokenIndex) => {
+    player.pause();
+    inspector.select(roundIndex(), tokenIndex);
+    bringIntoSight(ref("inspector"));
+  });
+  let drawnMoment = "";
+
+  function render() {
+    if (!isShown(ref("pass"))) return;
+    const [{ run, phase }, index] = [player, roundIndex()];
+    // A beat moves once. What the slider or a new size has only changed does not arrive anew.
+    const moment = `${run.id} ${index} ${phase}`;
+    const moves = moment !== drawnMoment && !player.hurried;
+    const seconds = Math.min(
+      player.playing && !player.finished ? player.beatSeconds() : LONGEST_MOTION,
+      LONGEST_MOTION,
+    );
+    drawnMoment = moment;
+    keepingFocus(() =>
+      index < 0 ? drawNoPass() : drawPass(passOf(run, index), phase, run.trace, moves ? seconds : 0),
+    );
+    drawnSize = sizeNow();
+  }
+
+  const sizeNow = () => `${ref("machine").clientWidth} ${ref("machine").clientHeight}`;
+  let drawnSize = "";
+  new ResizeObserver(() => sizeNow() !== drawnSize && render()).observe(ref("machine"));
+  player.watch(({ run, phase }) => [run, run.rounds[roundIndex()], phase], render);
+  inspector.onChange(() => player.finished && render());
+  onRedraw(() => {
+    player.lingers = currentView() === "inside";
+    if (!player.lingers) drawnMoment = "";
+    render();
+  });
+  return { inspector };
 }

@@ -2,13 +2,15 @@
 
 import { bringIntoSight, el, ref } from "../dom/elements.js";
 import { currentView, showView } from "../dom/views.js";
+import { printedChance, rounded } from "../model/chance.js";
 import { percent, plural, quote, spell } from "../model/format.js";
+import { Observable } from "../model/observable.js";
 import { candidate, tokensOf } from "../model/run.js";
 import { drafter, sourceName } from "../model/words.js";
 
 const MAX_ROWS = 7;
+const SMALLEST_PERCENT = 0.001;
 const MAX_QUOTED = 3; // a tree can offer many drafts for one place
-const number = (value) => String(Number(value.toPrecision(2)));
 
 function origin(token, trace) {
   if (token.state === "model") return ["Chosen by the model itself, in the verifying pass."];
@@ -16,18 +18,28 @@ function origin(token, trace) {
   if (!token.source) return [`${proposed}, ${token.depth + 1} ahead of the text.`];
   return [
     `${proposed}, copied from ${sourceName(token.source, trace)}: `,
-    el("q", { dir: "auto" }, token.source.before && `…${token.source.before}`, el("mark", {}, token.text)),
+    el(
+      "q",
+      { dir: "auto", translate: "no" },
+      token.source.before && `…${token.source.before}`,
+      el("mark", {}, token.text),
+    ),
   ];
+}
+
+/** A draft's p and q as they are printed. There is a `ratio` only if it could have been rejected. */
+function chanceOf({ position, id }) {
+  const { model: p, draft: q } = candidate(position, id) ?? { model: 0, draft: 1 };
+  return p < q ? printedChance(p, q, position.draw) : { p: rounded(p, 2), q: rounded(q, 2), digits: 2 };
 }
 
 /** The textbook rule's arithmetic for a draft. */
 function ruling(token) {
-  const { model: p, draft: q } = candidate(token.position, token.id) ?? { model: 0, draft: 1 };
-  const { draw } = token.position;
-  const given = `The model gives it p = ${number(p)} and the drafter q = ${number(q)}`;
-  if (p >= q) return `${given}. With p at least q it is always accepted.`;
+  const { p, q, ratio, draw } = chanceOf(token);
+  const given = `The model gives it p = ${p} and the drafter q = ${q}`;
+  if (ratio === undefined) return `${given}. With p at least q it is always accepted.`;
   const outcome = token.state === "accepted" ? "below, so it stays" : "above, so it goes, and the residual replaces it";
-  return `${given}, so it is kept with chance p/q = ${number(p / q)}. The random draw was ${draw.toFixed(3)}: ${outcome}.`;
+  return `${given}, so it is kept with chance p/q = ${ratio}. The random draw was ${draw}: ${outcome}.`;
 }
 
 function whyDiscarded(token, tokens) {
@@ -87,14 +99,20 @@ function bars(token, tokens, settings, checked) {
     .sort((a, b) => isSubject(b) - isSubject(a) || largest(b) - largest(a))
     .slice(0, MAX_ROWS)
     .sort((a, b) => b[order] - a[order]);
-  const cell = (value, key) =>
-    el("td", { class: key }, el("span", { style: `--share: ${100 * value}%` }, value ? percent(value) : ""));
+  // Under the rejection rule a draft's own bars have the digits that its arithmetic uses.
+  const isRuled = checked && token.position.draw != null && token.state !== "model";
+  const label = (each, key) =>
+    isRuled && each.id === token.id && each[key] >= SMALLEST_PERCENT
+      ? `${rounded(100 * rounded(each[key], chanceOf(token).digits), 10)}%`
+      : percent(each[key]);
+  const cell = (each, key) =>
+    el("td", { class: key }, el("span", { style: `--share: ${100 * each[key]}%` }, each[key] ? label(each, key) : ""));
   const row = (each) =>
     el(
       "tr",
       { class: each.id === token.id && "this" },
-      el("th", { scope: "row" }, el("bdi", {}, spell(each.text))),
-      columns.map(([key]) => cell(each[key], key)),
+      el("th", { scope: "row" }, el("bdi", { translate: "no" }, spell(each.text))),
+      columns.map(([key]) => cell(each, key)),
     );
   const header = el(
     "tr",
@@ -109,7 +127,7 @@ const title = (state, text, note) =>
   el(
     "h3",
     {},
-    el("bdi", { class: `key ${state}` }, spell(text)),
+    el("bdi", { class: `key ${state}`, translate: "no" }, spell(text)),
     state === "model" ? "the model’s own" : state,
     el("small", {}, note),
   );
@@ -133,14 +151,21 @@ function explanation(round, tokenIndex, trace, { roundIndex, checked }) {
   ];
 }
 
-export class Inspector {
+function unmark() {
+  for (const node of ref("stage").querySelectorAll(".selected")) node.classList.remove("selected");
+}
+
+/** It is open while a token is selected, and says when the selection changes. */
+export class Inspector extends Observable {
   #player;
   #selected = null;
 
   constructor(player) {
+    super();
     this.#player = player;
-    this.#clear();
     player.onChange(() => this.#render());
+    ref("inspectorClose").addEventListener("click", () => this.close());
+    ref("stage").addEventListener("keydown", ({ key }) => key === "Escape" && this.close());
 
     // Focus alone never changes the view: a visitor may only be passing through with Tab.
     const on = (type, applies) =>
@@ -149,8 +174,8 @@ export class Inspector {
         if (!at || !applies(event)) return;
         event.preventDefault();
         player.pause();
-        showView("inside");
         this.select(...at.split(":").map(Number));
+        showView("inside");
         if (type !== "focusin") bringIntoSight(ref("inspector"));
       });
     on("click", () => true);
@@ -158,23 +183,30 @@ export class Inspector {
     on("focusin", ({ relatedTarget }) => currentView() === "inside" && relatedTarget?.matches("[data-at]"));
   }
 
+  /** The round of the selected token, if it has one. */
+  get roundIndex() {
+    return this.#selected?.round ? this.#selected.roundIndex : null;
+  }
+
   /** Round -1 is the prefill. */
   select(roundIndex, tokenIndex) {
     const { run } = this.#player;
     this.#selected = { run, round: run.rounds[roundIndex], roundIndex, tokenIndex, checked: null };
+    ref("inspecting").hidden = false;
     this.#render();
+    this.changed();
   }
 
   /** Explain the selected token as far as the playhead has got, or let go of it if it is no longer on the stage. */
   #render() {
     if (!this.#selected) return;
     const [{ run, beat }, { round, roundIndex, tokenIndex }] = [this.#player, this.#selected];
-    for (const node of ref("stage").querySelectorAll(".selected")) node.classList.remove("selected");
+    unmark();
     const draftBeat = 3 * roundIndex + 1;
     const checked = beat > draftBeat;
     const isInRun = round ? run.rounds[roundIndex] === round : run === this.#selected.run;
     const isWritten = checked || (beat === draftBeat && tokenIndex < round.draft_ids.length);
-    if (!isInRun || !isWritten) return this.#clear();
+    if (!isInRun || !isWritten) return this.close();
 
     const nodes = ref("stage").querySelectorAll(`[data-at="${roundIndex}:${tokenIndex}"]`);
     for (const node of nodes) node.classList.add("selected");
@@ -184,9 +216,14 @@ export class Inspector {
     ref("inspector").replaceChildren(...parts);
   }
 
-  #clear() {
+  close() {
+    if (!this.#selected) return;
+    const hadFocus = document.activeElement?.closest("[data-ref=inspecting], [data-ref=written]");
     this.#selected = null;
-    const hint = "Click any token on the stage to see what the drafter and the model each wanted there.";
-    ref("inspector").replaceChildren(el("p", { class: "empty" }, hint));
+    unmark();
+    ref("inspecting").hidden = true;
+    ref("inspector").replaceChildren();
+    this.changed();
+    if (hadFocus && currentView() === "inside") ref("machine").querySelector("[data-pass-row]")?.focus();
   }
 }

@@ -2,15 +2,18 @@
 // shows at that moment, so the cards stay true when the recordings are remade.
 //
 // A card reads a `recording` (a trace, for the stage), an `experiment` (a panel's) or stored `results`.
-// Its `id` names it in a link, and so never changes.
-// It gives `text`, and what to show: a `view`, a `round` (its index), the `beats` of it to play
-// (from, to; 0 draft, 1 verify, 2 keep), and a `token` to inspect. A `picture` takes the place of the view.
-// On a phone, the `subject` of an inside view comes first: the diagram or the inspector.
+// A link names it by its `id` or its number. So an id never changes, and a new card goes at the end.
+// It gives `text`, and what to show: a `view`, a `round` (its index), the `beats` of it to play (from, to; 0 draft,
+// 1 verify, 2 keep) and a `token` to inspect, or else the run `finished`. A `picture` takes the place of the view.
+// A card whose figures do not bear out its title gives another `title`.
 
-import { fixed, mean, millis, modelName, percent, plural, quote, seconds, times } from "../model/format.js";
-import { measure, replaced, tokensOf } from "../model/run.js";
+import { mean, millis, plural, quote, seconds } from "../model/format.js";
+import { isChain, measure, replaced, tokensOf } from "../model/run.js";
 import { findings } from "../panels/training.js";
+import { onAnyModel, onChecking, onLength, onLoss, onSameText } from "./claims.js";
 import { wirings } from "./wirings.js";
+
+const MAX_LEGIBLE_DRAFTS = 11;
 
 /** The rounds that pass the most demanding test that any passes, each with the figures as of its end. */
 function moments({ rounds }, ...tests) {
@@ -33,17 +36,31 @@ function specimen(trace) {
   const typical = mean(trace.rounds.map(cost));
   const isTypical = ({ round }) => Math.abs(cost(round) / typical - 1) < 0.1;
   const isLater = ({ index }) => index > 0; // the first round also pays for the prompt
-  return moments(trace, (each) => [withAllFates, isTypical, isLater].every((test) => test(each)), withRejection)[0];
+  const serves = (each) => [withAllFates, isTypical, isLater].every((test) => test(each));
+  return moments(trace, (each) => serves(each) && each.round.num_accepted > 1, serves, withRejection)[0];
 }
 
-/** A round that a class can reason about: some way into a text that no other card shows. */
-const ballot = (trace) =>
+/** A round in which the heads get some way, and then miss. */
+const nearMiss = (trace) =>
   moments(
     trace,
     (each) => each.index > 0 && withAllFates(each) && each.round.num_accepted > 1,
     withAllFates,
     withRejection,
   )[0];
+
+/** A tree that can be read at a glance, and in which a second guess saves the round. */
+function forked(trace) {
+  const isTree = ({ round }) => !isChain(round);
+  const isLegible = (each) => isTree(each) && each.round.draft_ids.length <= MAX_LEGIBLE_DRAFTS;
+  const isSaved = (each) =>
+    isLegible(each) && each.round.num_accepted > 1 && /\p{L}/u.test(secondGuess(each.tokens)?.text ?? "");
+  return moments(trace, isSaved, isLegible, isTree)[0];
+}
+
+/** An accepted draft that was not the first for its place. */
+const secondGuess = (tokens) =>
+  tokens.find((token) => token.state === "accepted" && tokens.find(({ parent }) => parent === token.parent) !== token);
 
 export const CARDS = [
   {
@@ -52,8 +69,8 @@ export const CARDS = [
     recording: "plain",
     scene({ rounds }) {
       const { tokens, seconds: total } = measure(rounds);
-      const text = `This is plain decoding. One pass, the prefill, reads the prompt into the KV cache. After it, each token takes a pass that reads every weight from memory. That averages ${millis(total / tokens)} here, and the whole answer needs ${tokens} of them, one after another: ${seconds(total)}.`;
-      return { text, round: 0, beats: [0, Number.POSITIVE_INFINITY] };
+      const text = `This is plain decoding. One pass, the prefill, reads the prompt into the KV cache. After it, each token takes a pass that reads every weight from memory, for the sake of one row. That averages ${millis(total / tokens)} here, and the answer needs ${tokens} of them: ${seconds(total)}.`;
+      return { text, view: "inside", round: 0, beats: [1, Number.POSITIVE_INFINITY] };
     },
   },
   {
@@ -62,8 +79,7 @@ export const CARDS = [
     recording: "chain",
     scene(trace) {
       const { index, round } = specimen(trace);
-      const text = `Fetching the weights is the slow part, and once fetched they can serve several tokens. This pass also checks ${plural(round.draft_ids.length, "guess")}, and takes ${millis(round.verify_seconds)}, against ${millis(plainPass(round))} for one token alone.`;
-      return { text, round: index, beats: [0, 1] };
+      return { ...onChecking(round), view: "inside", round: index, beats: [0, 1] };
     },
   },
   {
@@ -73,7 +89,7 @@ export const CARDS = [
     scene(trace) {
       const { index, round } = specimen(trace);
       const text = `The model being sped up is the target model. The guesses come from a small head on top of it, which starts from the hidden state that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
-      return { text, view: "inside", round: index, beats: [0, 0], token: 0, subject: "diagram" };
+      return { text, view: "inside", round: index, beats: [-1, 0] };
     },
   },
   {
@@ -83,8 +99,8 @@ export const CARDS = [
     scene(trace) {
       const { index, round, tokens } = specimen(trace);
       const [wrong, own] = [replaced(tokens)?.text ?? "", tokens.at(-1).text];
-      const text = `Drafts are accepted for as long as they are the target model’s own choice: ${round.num_accepted} here. ${quote(wrong, own)} is not, so its ${quote(own, wrong)} takes that place. Any drafts after it built on a mistake: they are discarded, and leave the KV cache.`;
-      return { text, round: index, beats: [0, 2] };
+      const text = `Drafts are accepted for as long as they are the target model’s own choice: ${round.num_accepted} here. ${quote(wrong, own)} is not, so its ${quote(own, wrong)} takes that place. Later drafts built on that mistake, so they leave the KV cache with it.`;
+      return { text, view: "inside", round: index, beats: [1, 2] };
     },
   },
   {
@@ -92,19 +108,19 @@ export const CARDS = [
     title: "The bonus token",
     recording: "chain",
     scene(trace) {
-      const [{ index, round, tokens, soFar }] = moments(trace, withBonus);
-      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free, as a bonus token: ${plural(round.token_ids.length, "token")} from one pass. A round never yields less than one. With this one, the run averages ${fixed(soFar.tokensPerPass)} so far.`;
-      return { text, round: index, beats: [0, 2] };
+      const [{ index, round, tokens }] = moments(trace, withBonus);
+      const text = `When every draft holds, the pass has also worked out what follows the last one, so ${quote(tokens.at(-1).text)} comes free, as a bonus token: ${plural(round.token_ids.length, "token")} from one pass. Even a round whose first draft is wrong yields one, as a plain pass does.`;
+      return { text, view: "inside", round: index, beats: [0, 2] };
     },
   },
   {
     id: "vote",
-    title: "Your turn",
+    title: "Be the drafter",
     recording: "vote",
-    scene(trace) {
-      const { index, round } = ballot(trace);
-      const text = `A new text, and ${plural(round.draft_ids.length, "draft")} that the model has not checked yet. How many will it accept? Remember that the first miss ends the round. Take a vote, then go on.`;
-      return { text, round: index, beats: [0, 0] };
+    scene() {
+      const text =
+        "Type the next few words of this answer: not what you would say, but what the model will. They are judged like any draft, and the first miss ends the round. The heads guess from the same place. Can you beat them?";
+      return { text, view: "game" };
     },
   },
   {
@@ -112,9 +128,9 @@ export const CARDS = [
     title: "The model’s verdict",
     recording: "vote",
     scene(trace) {
-      const { index, round, tokens } = ballot(trace);
+      const { index, round, tokens } = nearMiss(trace);
       const [wrong, own] = [replaced(tokens)?.text ?? "", tokens.at(-1).text];
-      const text = `It accepts ${round.num_accepted || "none"}, and writes ${quote(own, wrong)} where the draft had ${quote(wrong, own)}. Sounding right is not enough: a draft has to be the very token that the model would write.`;
+      const text = `Here the heads draft that same answer. The model accepts ${round.num_accepted || "none"}, and writes ${quote(own, wrong)} where the draft had ${quote(wrong, own)}. Sounding right is not enough: a draft has to be the very token that the model would write.`;
       return { text, round: index, beats: [1, 2] };
     },
   },
@@ -122,11 +138,7 @@ export const CARDS = [
     id: "same-text",
     title: "The text is unchanged",
     recording: "chain",
-    scene({ rounds }) {
-      const { seconds: ours, plainSeconds } = measure(rounds);
-      const text = `Every token that is kept is the one the model would have chosen anyway, so a bad draft costs time and never quality. Both decoders really ran, and their tokens were compared. Only the clock differs: ${seconds(ours)} against ${seconds(plainSeconds)} for the whole run.`;
-      return { text, view: "race" };
-    },
+    scene: (trace) => ({ ...onSameText(trace), view: "race" }),
   },
   {
     id: "sampling",
@@ -145,7 +157,6 @@ export const CARDS = [
         round: index,
         beats: [2, 2],
         token: replaced(tokens)?.index,
-        subject: "inspector",
       };
     },
   },
@@ -153,22 +164,14 @@ export const CARDS = [
     id: "length",
     title: "Longer is not always better",
     experiment: "sweep",
-    scene({ acceptance_by_position: shares, points, best }) {
-      const [peak, longest] = [points.find((point) => point.draft_length === best), points.at(-1)];
-      const text = `A draft counts only if all before it were right: the first survives in ${percent(shares[0])} of rounds, the fifth in ${percent(shares[4])}. But each one is paid for. So the speedup peaks, here at ${times(peak.speedup)} for length ${best}, and is ${times(longest.speedup)} at ${longest.draft_length}.`;
-      return { text, view: "tune" };
-    },
+    scene: (sweep) => ({ ...onLength(sweep), view: "tune" }),
   },
   {
     id: "slower",
     title: "When it is slower",
     recording: "loses",
-    scene(trace) {
-      const { temperature, draft_length: length } = trace.settings;
-      const { index, soFar } = moments(trace, ({ round }) => round.draft_ids.length === length).at(-1);
-      const text = `At temperature ${temperature} the text is hard to guess, and this run insists on ${length} drafts a round. So far only ${percent(soFar.acceptanceRate)} are accepted, and it runs ${times(soFar.speedup)} as fast as plain decoding. Auto avoids this by drafting only what is likely to pay.`;
-      return { text, round: index, beats: [2, 2] };
-    },
+    // On a finished run, Auto changes all of it, and so gives the figure that the card promises.
+    scene: (trace) => ({ ...onLoss(trace), finished: true }),
   },
   {
     id: "misses",
@@ -185,8 +188,7 @@ export const CARDS = [
     recording: "gpt2",
     scene(trace) {
       const { index, soFar } = moments(trace, ({ round }) => round.num_accepted > 2).at(-1);
-      const text = `Checking needs nothing special of the model, only someone to guess. This is ${modelName(trace.model)}, from 2019, with no heads: its drafts are copied from its own text, which repeats itself a lot. So far it makes ${fixed(soFar.tokensPerPass)} tokens a pass, at ${times(soFar.speedup)} the speed. Text that repeats less needs trained heads.`;
-      return { text, round: index, beats: [2, 2] };
+      return { ...onAnyModel(trace.model, soFar), round: index, beats: [2, 2] };
     },
   },
   {
@@ -206,6 +208,21 @@ export const CARDS = [
     scene(results) {
       const text = `Heads on a frozen model never change its output. Training the whole model with several heads does. ${findings(...results)} These models are tiny; in the paper too, only large ones gained at code.`;
       return { text, view: "training" };
+    },
+  },
+  {
+    id: "trees",
+    title: "A tree of guesses",
+    recording: "tree",
+    scene(trace) {
+      const { index, round, tokens } = forked(trace);
+      const saved = secondGuess(tokens);
+      const first = saved && tokens.find(({ parent }) => parent === saved.parent);
+      const outcome = saved
+        ? `Here ${quote(first.text, saved.text)} is wrong, but ${quote(saved.text, first.text)} saves the round.`
+        : "At most one branch is kept.";
+      const text = `An unsure drafter can offer several tokens for one place. One pass still checks all ${round.draft_ids.length}, because the attention mask lets each row see only its own branch: point at one. ${outcome} The price is more rows.`;
+      return { text, view: "inside", round: index, beats: [0, 2] };
     },
   },
 ];
