@@ -100,6 +100,15 @@ def test_repeated_flags_add_up_where_a_command_takes_several():
     assert parse(shlex.split("--device cpu train m --out o")).device == "cpu"
 
 
+def test_a_later_setting_overrides_an_earlier_and_says_so(capsys):
+    given = parse(shlex.split("--device cpu bench --device mps --device cpu --seed 1 --seed 2 --top-k 3 --top-k 3"))
+    assert (given.device, given.seed, given.top_k) == ("cpu", 2, 3)
+    assert capsys.readouterr().err.splitlines() == [
+        "--seed takes one value, so 2 overrides 1.",
+        "--device takes one value, so cpu overrides mps.",
+    ]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -120,12 +129,8 @@ def test_repeated_flags_add_up_where_a_command_takes_several():
         (["export", "--lesson", "-o", "no/such/folder.html"], "Cannot write"),
         (["generate", "a", "--heads", "a", "--heads", "b"], "give --heads once"),
         (["--model", "a", "generate", "a", "--model", "b"], "give --model once"),
-        (["--device", "cpu", "--device", "cuda"], "give --device once"),
         (["--heads", "a", "train", "m", "--out", "o"], "takes no --heads"),
-        (["generate", "a", "--draft-length", "1", "--draft-length", "2"], "--draft-length: takes one value"),
-        (["generate", "a", "--tree", "--no-tree"], "takes one value"),
-        (["bench", "--prompts", "a", "--prompts", "b"], "--prompts: takes one value"),
-        (["train", "m", "--out", "o", "--minutes", "30", "--minutes", "1"], "--minutes: takes one value"),
+        (["bench", "--prompts", "a", "--prompts", "b"], "give --prompts once"),
         (["train", "m", "--out", "o", "--recipe", "depth=1", "--recipe", "depth=2"], "depth is both 1 and 2"),
         (["dance"], "invalid choice"),
     ],

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,6 +11,7 @@ from specviz.drafters.catalogue import FACTORIES
 from specviz.drafters.function import from_file, names_a_file
 from specviz.errors import SpecvizError
 from specviz.inputs import settings
+from specviz.system.printing import printable
 
 _LOADING = {
     "device": "cpu, cuda, cuda:N or mps (default: the best there is)",
@@ -18,35 +20,34 @@ _LOADING = {
     "draft-model": "a smaller model with the same tokenizer, for the `model` drafter",
     "backend": "tuned, static or transformers (default: the best that fits)",
 }
-
-
+_TO_READ = ("model", "heads", "draft_model", "prompts")  # who names two of these wants both, and not the last
 _EARLY = "early_"  # begins the names of the loading flags that come before a command, or with none
 
 
-def _note_value(action: argparse.Action, namespace: argparse.Namespace, value: Any) -> None:
-    """Refuse a second, different value for a flag. argparse would keep the last without a word."""
-    first_values = vars(namespace).setdefault("first_values", {})
-    if repr(first_values.setdefault(action.dest, value)) != repr(value):  # nan is not equal to itself
-        raise argparse.ArgumentError(action, "takes one value, and was given two")
+def _given_twice(name: str, first: object, second: object) -> None:
+    """A later setting overrides an earlier, as a script's caller expects, but never without a word."""
+    flag = "--" + name.replace("_", "-")
+    if name in _TO_READ:
+        raise SpecvizError(f"{flag} is both {first} and {second}; give {flag} once.")
+    print(printable(f"{flag} takes one value, so {second} overrides {first}."), file=sys.stderr)
 
 
-class _Once(argparse.Action):
+class _Store(argparse.Action):
+    """The action of a flag with one value. argparse's own drops an earlier value in silence."""
+
     def __call__(self, _parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
-        _note_value(self, namespace, values)
+        given = vars(namespace).setdefault("given", {})
+        if self.dest in given and given[self.dest] != values:
+            _given_twice(self.dest, given[self.dest], values)
+        given[self.dest] = values
         setattr(namespace, self.dest, values)
-
-
-class _OnOrOff(argparse.BooleanOptionalAction):
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
-        super().__call__(parser, namespace, values, option_string)
-        _note_value(self, namespace, getattr(namespace, self.dest))
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(**options, allow_abbrev=False)
-        self.register("action", None, _Once)
+        self.register("action", None, _Store)
 
     def error(self, message: str) -> NoReturn:
         raise SpecvizError(f"{message}; see `{self.prog} --help`.")
@@ -77,11 +78,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     command = arguments.command
     for flag in ("model", *_LOADING):
         name = flag.replace("-", "_")
-        values = list(dict.fromkeys(vars(arguments).pop(_EARLY + name) + getattr(arguments, name, [])))
+        given = vars(arguments).pop(_EARLY + name) + getattr(arguments, name, [])
+        values = list(dict.fromkeys(given))
         if values and command and name not in arguments:
             raise SpecvizError(f"`specviz {command}` takes no --{flag}; leave it out.")
         if len(values) > 1 and (command, flag) not in [(None, "model"), ("bench", "heads")]:
-            raise SpecvizError(f"--{flag} is both {values[0]} and {values[1]}; give --{flag} once.")
+            _given_twice(name, next(value for value in values if value != given[-1]), given[-1])
+            values = given[-1:]
         setattr(arguments, name, (values or None) if flag == "model" else next(iter(values), None))
         if flag == "heads":
             arguments.sets_of_heads = values
@@ -180,7 +183,7 @@ def _add_settings(command: argparse.ArgumentParser, compares: bool) -> None:
         help=f"{', '.join(FACTORIES)} (default: the first that fits), or FILE.py:NAME{note}",
     )
     add("--draft-length", **values(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
-    add("--tree", action=_OnOrOff, help="let auto draft a tree (default: on CUDA only)")
+    add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree (default: on CUDA only)")
     add("--max-new-tokens", type=int, metavar="N", help="default: 128")
     add("--temperature", type=float, metavar="T", help="default: 0, greedy")
     add("--top-k", type=int, metavar="K")
@@ -189,12 +192,12 @@ def _add_settings(command: argparse.ArgumentParser, compares: bool) -> None:
     add("--seed", type=int, metavar="N")
     add("--rule", help="coupled (default) or rejection")
     add("--stop", action="append", metavar="TEXT", help="end just before this text; may be repeated")
-    add("--baseline", action=_OnOrOff, help="also time plain decoding (default: yes)")
+    add("--baseline", action=argparse.BooleanOptionalAction, help="also time plain decoding (default: yes)")
     add("--exit-layer", type=int, metavar="N", help="the layers that early-exit drafts with (default: half)")
     add("--system", metavar="TEXT", help="a system prompt")
-    add("--raw", action=_OnOrOff, help="leave out the chat template")
+    add("--raw", action=argparse.BooleanOptionalAction, help="leave out the chat template")
     add("--chat-template-kwargs", type=json.loads, metavar="JSON", help='such as {"enable_thinking": false}')
-    add("--tunable", action=_OnOrOff, help="also record the drafts from every position")
+    add("--tunable", action=argparse.BooleanOptionalAction, help="also record the drafts from every position")
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
