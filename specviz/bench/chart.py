@@ -20,7 +20,7 @@ def figure(report: dict[str, Any]) -> graph_objects.Figure:
 
     Where no plain decoding was timed, tokens per pass takes the speedup's place.
     """
-    plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.08)
+    plots = subplots.make_subplots(cols=3 if report["peers"] else 2, horizontal_spacing=0.1)
     drafters = dict.fromkeys(run["name"].rpartition(", ")[0] for run in report["runs"])
     palette = dict(zip(drafters, cycle(colors.qualitative.D3)))
     lengths = [run["settings"]["draft_length"] for run in report["runs"]]
