@@ -300,7 +300,6 @@ def test_an_export_says_what_it_cannot_work_out(lesson):
     visitor.tab("Tune")
     expect(visitor.part("busyResult")).to_contain_text("needs a sweep")
     expect(visitor.part("toAdvice")).to_be_hidden()
-    expect(visitor.part("adviceOffline")).to_be_visible()
-    expect(visitor.part("adviceForm")).to_be_hidden()
+    expect(visitor.part("advice")).to_be_hidden()
     visitor.tab("Training")
     expect(visitor.part("starGraph")).to_contain_text("the same path")

@@ -108,9 +108,10 @@ class Visitor:
         self.page.get_by_role("button", name=name, exact=True).click()
 
     def tab(self, name):
-        if self.part("moreTabs").is_visible():
+        tab = self.page.get_by_role("tab", name=name)
+        if not tab.is_visible():
             self.part("moreTabs").click()
-        self.page.get_by_role("tab", name=name).click()
+        tab.click()
 
     def example(self, name):
         """Choose the example whose recording has this name."""

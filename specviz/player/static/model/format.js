@@ -19,7 +19,13 @@ export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : nou
 
 export const modelName = (id) => id.split(/[\\/]/).filter(Boolean).at(-1)?.replace("-Instruct", "") ?? id;
 
-export const shorten = (text, size) => ([...text].length > size ? `${[...text].slice(0, size).join("")}…` : text);
+export function shorten(text, size) {
+  const characters = [...text.slice(0, 2 * size + 1)];
+  return characters.length > size ? `${characters.slice(0, size).join("")}…` : text;
+}
+
+/** A prompt or a token, cut to more than any view shows of it. Laying out a huge one would freeze the page. */
+export const clip = (text) => shorten(text, 2000);
 
 const LONGEST_LABEL = 80; // characters
 const NAMES = { "\u00a0": "nbsp", "\u00ad": "shy", "\u200b": "zwsp", "\u200c": "zwnj", "\u200d": "zwj", "\r": "CR" };

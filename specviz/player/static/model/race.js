@@ -1,7 +1,7 @@
 // @ts-check
 // A run as a race between two decoders: each one's passes on a clock, and what may be said of that clock.
 
-import { plural, seconds, sum } from "./format.js";
+import { clip, plural, seconds, sum } from "./format.js";
 import { measure } from "./run.js";
 
 /** @import { Run } from "./run.js" */
@@ -45,7 +45,7 @@ function lane({ trace }, work) {
   const write = (/** @type {string} */ text) => {
     const written = text.slice(0, room);
     room -= written.length;
-    return written;
+    return clip(written);
   };
   const firstText = write(trace.first_text ?? "");
   let end = 0;

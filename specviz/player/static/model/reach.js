@@ -1,5 +1,6 @@
 // How far the drafter saw from each token of a run's text, and what kind of token each is.
 
+import { clip } from "./format.js";
 import { candidate, replaced, tokensOf } from "./run.js";
 
 const KINDS = { start: "start of a word", rest: "rest of a word", mark: "punctuation", number: "number" };
@@ -49,7 +50,7 @@ function kindsOf(pieces) {
 
 /** Each token of the text: its `piece` and `kind`, the drafts `after` it, and those `before` it that aimed at it. */
 export function survey({ trace, rounds }) {
-  const pieces = [trace.first_text, ...rounds.flatMap((round) => round.texts)];
+  const pieces = [trace.first_text, ...rounds.flatMap((round) => round.texts)].map(clip);
   const drafts = trace.draft_table ? fromTable(trace.draft_table) : fromRounds(rounds);
   return kindsOf(pieces).map((kind, index) => {
     // A draft past the end of the text was never judged.

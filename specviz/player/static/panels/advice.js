@@ -64,7 +64,6 @@ export function setUpAdvice({ converter }) {
     bringIntoSight(ref("advice"));
     ref("adviceText").focus({ preventScroll: true });
   });
-  ref("adviceOffline").hidden = Boolean(converter);
   if (!converter) return;
   let [file, latest] = [null, null]; // a chosen file stands until the text is edited
 

@@ -4,7 +4,7 @@
 // A round is laid out whole; the stage's `data-beat` and the style sheet decide how much of it shows yet.
 
 import { ref } from "../dom/elements.js";
-import { modelName, shorten, sum } from "../model/format.js";
+import { clip, modelName, sum } from "../model/format.js";
 import { isChain, tokensOf } from "../model/run.js";
 import { runLine } from "../model/words.js";
 import { captions } from "./captions.js";
@@ -19,7 +19,6 @@ import { tree } from "./tree.js";
 
 const BEATS = ["draft", "verify", "keep"];
 const INDENTED = /\n(\t| {2,})\S/; // a prompt with code is answered with code, which needs its columns
-const PROMPT_CHARACTERS = 2000; // more than its few lines hold, and few enough to lay out at once
 const CLOSE_UP = { characters: 110, drafts: 8 }; // the type is larger while there is no more than this to show
 
 function isCloseUp({ run, round, finished }) {
@@ -58,7 +57,7 @@ export function setUpStage({ player, session }) {
       stage.dataset.source = run.source;
       ref("source").textContent = run.source;
       ref("hardware").textContent = run.started ? `· ${run.trace.hardware}` : "";
-      ref("asked").textContent = shorten(run.trace.prompt, PROMPT_CHARACTERS);
+      ref("asked").textContent = clip(run.trace.prompt);
       ref("speedup").dataset.model = run.source === "recording" ? `on ${modelName(run.trace.model)}` : "";
       stage.classList.toggle("code", INDENTED.test(run.trace.prompt));
     }

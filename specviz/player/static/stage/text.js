@@ -1,11 +1,10 @@
 // The text so far. Rounds are added and removed at the end only, so a long run costs no more a frame than a short one.
 
 import { el } from "../dom/elements.js";
-import { bare, shorten, spell } from "../model/format.js";
+import { bare, clip, spell } from "../model/format.js";
 import { replaced, tokensOf } from "../model/run.js";
 import { tokenElement } from "./token.js";
 
-const LONGEST_TOKEN = 300; // characters; no tokenizer has one as long, though a file may claim to
 // Spaces and line ends show as themselves, and joiners and variation selectors in what they do to their neighbours.
 const LEAVES_NO_MARK =
   /^(?![ \t\r\n]+$)(?!.*[\p{Join_Control}\p{Variation_Selector}])[\s\p{Cc}\p{Default_Ignorable_Code_Point}]+$/su;
@@ -18,7 +17,7 @@ function word(token, roundIndex, isEnd) {
   }
   // The space before a run of accepted tokens stays outside its highlight.
   const lead = token.depth === 0 && /^ \S/.test(token.piece) ? " " : "";
-  const piece = shorten(token.piece.slice(lead.length), LONGEST_TOKEN);
+  const piece = clip(token.piece.slice(lead.length));
   const ink = el("span", { "data-label": LEAVES_NO_MARK.test(piece) && spell(piece.replace(/[ \t\r\n]/g, "")) }, piece);
   if (token.state === "accepted" && /^[ \t]*\r?\n/.test(token.piece)) ink.className = "newline";
   if (token.piece === "" && isEnd) ink.className = "end";
