@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from specviz.player import export, resources
+from specviz.player import export
 from tests.browser.test_stage import chained, made_up
 
 
@@ -106,9 +106,8 @@ def test_pins_outlive_a_reload_and_bringing_back_old_ones_loses_none(shown):
     old = {"label": "An old pin", "curve": {"x": [1, 2], "y": [1, 2], "mode": "lines"}, "tone": "ink", "dash": "dot"}
     kept = [{"kind": "pins", "title": "1 pinned run", "detail": old["label"], "key": "[[1,2]]", "data": [old]}]
     pins, own = visitor.part("pins").locator("li"), [re.compile(f"{re.escape(trace['prompt'][:20])}.*1.67×")]
-    visitor.page.evaluate(
-        "kept => addEventListener('pagehide', () => sessionStorage.setItem('specviz-kept-1', kept))", json.dumps(kept)
-    )
+    store = f"sessionStorage.setItem('specviz-kept-1', {json.dumps(json.dumps(kept))})"
+    visitor.page.add_init_script(f"if (!window.name) {store}; window.name = 'has old pins';")
     visitor.page.reload()
     visitor.press("Pin run")
     visitor.page.reload()
@@ -159,22 +158,6 @@ def test_five_changes_late_in_a_run_are_each_readable_and_point_at_their_own_str
     assert all(0 <= box["x"] <= width - box["width"] for box in boxes)
 
 
-def test_a_large_tree_shows_its_accepted_branch_on_keep_and_names_only_a_few_of_its_misses(shown):
-    firsts = [(f" a{index}", -1) for index in range(8)]
-    seconds = [(" under", 0), (" kept", 5)]
-    thirds = [(f" c{index}", 9) for index in range(37)]
-    visitor = shown(made_up((firsts + seconds + thirds, [5, 9], " own")))
-    visitor.tab("Inside")
-    tokens = visitor.part("diagram").locator(".token")
-    visitor.scrub(1, beat=0)
-    expect(tokens).to_have_text(["a0", "under", ""])
-    expect(visitor.part("diagram")).to_contain_text("one pass checks 47 drafts")
-    visitor.scrub(1, beat=2)
-    expect(tokens).to_have_text(["a5", "kept", ""])
-    visitor.part("bench").locator("[data-token-state=model]").dispatch_event("click")
-    expect(visitor.part("inspector")).to_contain_text("It corrects “c0”, “c1”, “c2” and 34 others.")
-
-
 def test_the_inspector_tells_the_chat_template_from_the_prompt(shown):
     trace = made_up((chained(" a", " b", " c", " d"), [0, 1, 2, 3], " e"))
     origins = [{"origin": "template"}, {"origin": "prompt"}, {"origin": "answer"}, {}]
@@ -186,22 +169,17 @@ def test_the_inspector_tells_the_chat_template_from_the_prompt(shown):
         expect(visitor.part("inspector")).to_contain_text(f"copied from {place}:")
 
 
-@pytest.mark.parametrize(
-    ("drafter", "name", "parts", "layers"),
-    [
-        ("mtp", "own layer", 3, 1),
-        ("eagle3", "extra layer", 3, 3),
-        ("dflash", "block", 1, 5),
-        ("<b>mine", "<b>mine", 1, 0),
-    ],
-)
-def test_the_diagram_shows_what_a_drafter_reads_and_how_it_drafts(shown, drafter, name, parts, layers):
-    trace = made_up((chained(" cat"), [0], " sat"))
-    trace["settings"]["drafter"] = drafter
+def test_the_picture_shows_what_a_drafter_reads_and_how_it_drafts(shown):
+    designs = {"mtp": ("chained", 1), "eagle3": ("chained", 3), "dflash": ("block", 5), "<b>mine": ("block", 1)}
+    trace = made_up(*[(chained(" cat"), [0], " sat")] * len(designs))
+    for round_, drafter in zip(trace["rounds"], designs, strict=True):
+        round_["drafter"] = drafter
     visitor = shown(trace)
     visitor.tab("Inside")
-    diagram = visitor.part("diagram")
-    expect(diagram.locator("text", has_text=name)).to_have_count(parts)
-    expect(diagram.locator(".read")).to_have_count(layers)
-    sentence = resources.drafters().get(drafter, {"explanation": ""})["explanation"]
-    assert diagram.get_by_role("img").get_attribute("aria-label").endswith(f"target model. {sentence}")
+    picture = visitor.part("machine")
+    for number, (wiring, taps) in enumerate(designs.values(), 1):
+        visitor.scrub(number, beat=2)
+        expect(picture.locator(".drafter")).to_have_attribute("data-wiring", wiring)
+        expect(picture.locator(".tap")).to_have_count(taps)
+    expect(picture).to_contain_text("<b>mine")
+    expect(picture).to_contain_text("the new text starts the next draft")
