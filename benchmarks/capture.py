@@ -1,4 +1,4 @@
-"""Remakes the README's animation and the link preview's picture from the page: `make capture`."""
+"""Remakes the README's animation, its picture of Inside, and the link preview from the page: `make capture`."""
 
 from playwright.sync_api import expect
 
@@ -9,6 +9,7 @@ from specviz.traces import reading
 from tests.browser.visitor import Visitor
 from tests.server import ROOT, serving
 
+_PROJECTOR = {"width": 1280, "height": 720}
 _MOVES_FROM = 70  # frames: by then a visitor has seen a few rounds
 _FRAMES_A_MOVE = 2
 _MOVE = """(slider, length) => {
@@ -36,6 +37,19 @@ def photograph(browser, url):
     page.close()
 
 
+def photograph_inside(browser, url):
+    """The same pass from the inside, as a projector shows it."""
+    page = browser.new_page(viewport=_PROJECTOR, device_scale_factor=1.5, reduced_motion="reduce")
+    visitor = Visitor(page, url)
+    visitor.wait_until_ready()
+    visitor.tab("Inside")
+    visitor.scrub(fair_round(), beat=1)
+    expect(page.locator("[data-pass-row]").last).to_be_visible()
+    page.mouse.move(0, 0)
+    page.screenshot(path=ROOT / "assets/inside.png")
+    page.close()
+
+
 def film_with_moves(visitor):
     """The opening, during which the slider goes down to 1, up to the longest, and back to the best length."""
     slider = visitor.part("length")
@@ -50,11 +64,13 @@ def film_with_moves(visitor):
 def main():
     with serving() as (url, _), chromium() as browser:
         photograph(browser, url)
-        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        photograph_inside(browser, url)
+        page = browser.new_page(viewport=_PROJECTOR)
         visitor = Visitor(page, url)
         visitor.wait_until_ready()
         visitor.scrub(0)
         visitor.part("scrub").blur()
+        visitor.plot("speedupPlot", "true")  # Plotly starts by the clock, which is about to stop
         stop_clock(page)
         visitor.part("play").dispatch_event("click")
         expect(visitor.part("play")).to_have_text("Pause")

@@ -78,6 +78,18 @@ def test_a_run_with_a_system_prompt_plays_with_masks_and_the_same_figures(export
         assert masked.page.evaluate(OUT_OF_FRAME) == []
 
 
+def test_a_film_of_an_estimate_says_so(export):
+    trace = recording("sampled")
+    trace["rounds"][1]["replanned"] = True
+    visitor = export(trace, "--compact", width=1050, height=675)
+    visitor.page.add_style_tag(content=film._NO_CONTROLS)
+    visitor.part("scrub").evaluate("node => { node.value = node.max; node.dispatchEvent(new Event('input')) }")
+    expect(visitor.page.locator(".headline")).to_have_text(
+        re.compile(r"^about \d\.\d×\s.*estimated"), use_inner_text=True
+    )
+    expect(visitor.part("about")).to_be_hidden()
+
+
 def test_share_gives_the_compact_player_and_the_line_that_shows_it(visit, tmp_path):
     visitor = visit(bare=True)
     visitor.open_file((FIXTURES / "trace-1-chat.json").read_bytes())

@@ -1,6 +1,7 @@
 """The one picture: where a round is drawn, what it says, and that it fits every screen."""
 
 import json
+import re
 from itertools import accumulate
 
 import pytest
@@ -119,12 +120,9 @@ def test_a_rejection_is_a_mark_that_opens_on_hover_on_focus_and_by_the_switch(ex
     expect(open_ones).to_have_text(["dog", "ran"])
 
 
-def test_the_stage_shows_where_plain_decoding_is_at_the_same_moment_and_needs_no_plotly(visit):
-    visitor = visit(bare=True)
-    visitor.network_may_fail = True
-    visitor.page.route("**/plotly.js", lambda route: route.abort())
-    visitor.page.reload()
-    visitor.show(made_up((chained(" cat", " sat"), [0, 1], " on"), (chained(" the", " red"), [0, 1], " mat")))
+def test_the_stage_shows_where_plain_decoding_is_at_the_same_moment_and_needs_no_plotly(export, plotly):
+    plotly.write_text("")
+    visitor = export(made_up((chained(" cat", " sat"), [0, 1], " on"), (chained(" the", " red"), [0, 1], " mat")))
     visitor.scrub(2)
     expect(visitor.part("oursLane")).to_contain_text("6 tokens in 2 passes")
     expect(visitor.part("plainLane")).to_contain_text("2 tokens in 2 passes")
@@ -243,6 +241,46 @@ def test_the_runs_line_names_every_setting_that_shaped_it(export):
         expect(line).to_contain_text(words)
 
 
+@pytest.mark.parametrize("flags", [[], ["--compact"]])
+def test_a_figure_is_called_an_estimate_from_the_first_round_that_was_not_timed(export, flags):
+    visitor = export(CHAIN, *flags)
+    visitor.scrub(3)
+    visitor.slide(9)
+    expect(visitor.part("speedup")).to_have_text(speedup(CHAIN["rounds"][:3]))
+    expect(visitor.part("claim")).to_have_text("faster than plain decoding")
+    visitor.scrub(4, beat=1)
+    expect(visitor.part("caption")).to_contain_text("checks all 9 in about ")
+    visitor.scrub_to_finish()
+    expect(visitor.part("speedup")).to_have_text(re.compile(r"^about \d\.\d×$"))
+    expect(visitor.part("claim")).to_contain_text("estimated")
+    expect(visitor.part("oursLane")).to_contain_text("in about ")
+    visitor.slide(CHAIN["settings"]["draft_length"])
+    expect(visitor.part("speedup")).to_have_text(speedup(CHAIN["rounds"]))
+    assert not re.search("about|estimated", visitor.part("result").text_content())
+
+
+def test_translation_leaves_tokens_alone_and_an_invisible_one_is_labelled(export):
+    visitor = export(made_up((chained("\u00a0", "\u200b", " dog"), [0, 1], " cat")), "--compact")
+    visitor.scrub(1, beat=2)
+    expect(visitor.part("bench").locator(".chip")).to_have_text(["\u2039nbsp\u203a", "\u2039zwsp\u203a", "dog", "cat"])
+    expect(visitor.part("caption").locator("[translate=no]")).to_have_text(["“cat”", "“dog”"])
+    assert not visitor.stage.locator("[data-at], .choice, .asked").evaluate_all("all => all.some(a => a.translate)")
+    visitor.scrub_to_finish()
+    assert visitor.text == "The\u00a0\u200b cat"
+    assert min(word.bounding_box()["width"] for word in visitor.part("words").locator(".word").all()) > 15
+
+
+def test_a_million_characters_in_a_traces_prompt_or_token_are_cut_short(export):
+    word = "x" * 1_000_000
+    visitor = export(made_up((chained(word, word + "y"), [0], " cat")) | {"prompt": word})
+    for move in (lambda: visitor.scrub(1, beat=2), visitor.scrub_to_finish):
+        move()
+        assert len(visitor.stage.inner_text()) < 6000
+    for tab in ("Inside", "Race", "Why drafts fail"):
+        visitor.tab(tab)
+        assert len(visitor.page.locator("#specviz").inner_text()) < 20_000
+
+
 # Text that is cut off, a chip that is small or out of reach, or a page wider than its screen.
 FAULTS = """() => {
     const frame = document.querySelector("[data-ref=written]").getBoundingClientRect();
@@ -260,15 +298,12 @@ FAULTS = """() => {
 }"""
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("width", "height"), [(390, 664), (800, 600), (1024, 768), (1920, 1080)])
-def test_every_beat_fits(visit, width, height):
-    visitor = visit(width=width, height=height, reduced_motion="reduce")
+@pytest.mark.parametrize(("width", "height"), [(390, 664), (844, 340), (800, 600), (1024, 768), (1920, 1080)])
+def test_every_beat_fits(export, width, height):
     long = chained(*[" extraordinary"] * 16)
     short = chained(" cat", " sat", " in", " a")
-    visitor.show(made_up((short, [0, 1], " on"), (long, [0, 1], " cat"), ([*long, (" other", -1)], [0, 1], " cat")))
-    visitor.press("Dismiss")
-    visitor.page.evaluate("scrollTo(0, 0)")
+    trace = made_up((short, [0, 1], " on"), (long, [0, 1], " cat"), ([*long, (" other", -1)], [0, 1], " cat"))
+    visitor = export(trace, width=width, height=height)
     visitor.scrub(1, beat=1)
     expect(visitor.part("bench").locator("[data-token-state=model]")).to_be_in_viewport(ratio=1)
     expect(visitor.part("play")).to_be_in_viewport(ratio=1)

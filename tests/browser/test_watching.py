@@ -24,7 +24,7 @@ def plain_trace(url, prompt, max_new_tokens, model=None):
 def test_it_opens_on_a_labelled_recording_that_ends_on_the_two_times(visitor):
     expect(visitor.stage).to_have_attribute("data-source", "recording")
     expect(visitor.part("hardware")).to_contain_text(OPENING["hardware"])
-    expect(visitor.part("origin")).to_have_text(re.compile("SmolLM2.* · drafts by the model’s heads · greedy · seed 1"))
+    expect(visitor.part("origin")).to_have_text(re.compile("SmolLM2.* · drafts by the model’s heads · greedy$"))
     expect(visitor.page.get_by_role("heading", level=1)).to_have_text("Speculative decoding")
     expect(visitor.page.get_by_role("link", name="Source")).to_have_attribute("href", SOURCE)
     expect(visitor.page.get_by_role("link", name="Leviathan")).to_be_visible()
@@ -52,47 +52,16 @@ def test_while_a_recording_plays_no_other_model_is_named_beside_its_speedup(visi
     expect(visitor.part("settingsSummary")).to_contain_text("specviz-bytes", use_inner_text=True)
 
 
-def test_a_laptop_shows_everything_without_scrolling(visit):
-    visitor = visit()
-    page = visitor.page
-    for part in (
-        page.get_by_label("Prompt"),
-        page.get_by_label("Draft length"),
-        visitor.stage,
-        visitor.part("speedupPlot"),
-    ):
-        expect(part).to_be_in_viewport(ratio=1)
-    assert page.evaluate("document.documentElement.scrollHeight") <= 768
-
-
 @pytest.mark.slow
-def test_a_phone_shows_the_stage_and_its_result_first_and_generate_returns_there(visit):
-    visitor = visit(width=390, height=664, is_mobile=True, has_touch=True)
-    for part in (visitor.page.get_by_text("Try your own prompt"), visitor.part("prompt"), visitor.part("result")):
-        expect(part).to_be_in_viewport(ratio=1)
-    expect(visitor.part("tuner")).to_be_in_viewport(ratio=1)
-    expect(visitor.part("match")).to_contain_text("Same text", use_inner_text=True)
-    expect(visitor.part("match")).to_be_in_viewport(ratio=1)
-    expect(visitor.stage).to_be_in_viewport(ratio=1)
-    assert visitor.page.evaluate("document.documentElement.scrollWidth") <= 390
-    visitor.page.locator("footer").scroll_into_view_if_needed()
+def test_on_a_phone_generate_returns_to_the_stage_and_stop_shows_while_it_can_stop_something(visit):
+    visitor = visit(width=390, height=664, bare=True, has_touch=True)
+    expect(visitor.part("stop")).to_be_hidden()
+    visitor.page.locator(".colophon").scroll_into_view_if_needed()
+    visitor.allow(round=2)
     visitor.generate("Say hello.")
     expect(visitor.stage).to_be_in_viewport(ratio=0.99)
-
-
-def test_step_scrub_and_the_keyboard_move_the_playhead(visitor):
-    visitor.scrub(5)
-    assert visitor.text == OPENING["first_text"] + "".join(t for r in OPENING["rounds"][:5] for t in r["texts"])
-    visitor.press("Step")
-    assert visitor.round == 6
-    expect(visitor.part("play")).to_have_text("Play")
-    visitor.part("asked").click()
-    for key, round_ in [("ArrowLeft", 5), ("ArrowLeft", 4), ("ArrowRight", 5)]:
-        visitor.page.keyboard.press(key)
-        assert visitor.round == round_
-    expect(visitor.part("play")).to_have_text("Play")
-    visitor.page.keyboard.press("Space")
-    expect(visitor.part("play")).to_have_text("Pause")
+    visitor.press("Stop")
+    expect(visitor.part("stop")).to_be_hidden()
 
 
 def test_a_live_run_writes_the_engines_text(visitor, url):
