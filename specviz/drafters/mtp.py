@@ -25,10 +25,10 @@ class Mtp(DrafterFactory):
     layer_ids = (LAST,)
 
     def __init__(self, setup: Setup) -> None:
-        from specviz.heads import mtp
-
         super().__init__(setup)
         try:
+            from specviz.heads import mtp  # which needs transformers' own classes for them
+
             if layers := mtp.find(setup.target):
                 self.layers = layers
                 self._try_every_layer()

@@ -8,19 +8,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
-from transformers import modeling_layers
 from transformers.cache_utils import DynamicLayer, MtpCache
 from transformers.modeling_layers import MtpLayerHC, MtpModel
 
 from specviz.backends.ops import Array
 from specviz.backends.transformers.model import TransformersModel
 from specviz.inputs.settings import MAX_DRAFT_LENGTH
+from specviz.loading import transformers_internals
 from specviz.loading.checkpoint import quiet
 from specviz.loading.setup import LoadedModel
 
@@ -40,9 +39,10 @@ def find(target: LoadedModel) -> Layers | None:
         decoder = source.get_decoder()
         attending = [layer for layer in decoder.layers if hasattr(layer, "self_attn")]
         source.get_decoder = lambda: SimpleNamespace(layers=attending, rotary_emb=decoder.rotary_emb)
-    # Left to find the files itself, transformers reads only those in the index.
-    with quiet(), patch.object(modeling_layers, "_get_resolved_checkpoint_files", return_value=(paths, None)):
-        return Layers(MtpModel.from_pretrained(source, device_map={"": model.device}).eval(), model)
+    # Where they are stored as further layers of the model, transformers knows their numbers only for famous sizes.
+    further = {rf"model\.layers\.{model.num_layers + index}\." for index in range(count or 1)}
+    with quiet():
+        return Layers(transformers_internals.read_mtp(source, paths, further).eval(), model)
 
 
 def _described(model: TransformersModel, folder: Path, count: int) -> Any:
@@ -55,9 +55,6 @@ def _described(model: TransformersModel, folder: Path, count: int) -> Any:
     for field, usual in (("mtp_layer_types", "full_attention"), ("mtp_mlp_layer_types", "sparse")):
         if getattr(config, field, None) is None:
             setattr(config, field, [usual] * count)
-    # Where they are stored as further layers of the model, transformers knows their numbers only for famous sizes.
-    further = {rf"model\.layers\.{model.num_layers + index}\." for index in range(count)}
-    source._keys_to_ignore_on_load_unexpected = {*(source._keys_to_ignore_on_load_unexpected or ()), *further}
     return source
 
 
@@ -113,4 +110,4 @@ class Layers:
 
     @torch.no_grad()
     def logits(self, outputs: Tensor) -> Tensor:
-        return self._network._project_to_logits(outputs).float()
+        return transformers_internals.mtp_logits(self._network, outputs).float()

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from transformers.utils.chat_template_utils import _get_template_variables
-
 from specviz.errors import SpecvizError, first_line, shown
 from specviz.inputs.prompt import Messages
 from specviz.inputs.settings import SettingError
+from specviz.loading import transformers_internals
 
 _REASONING = "reasoning_content", "reasoning", "thinking"  # transformers gives a template any one as the others
 _CALL_LINKS = "tool_call_id", "name"  # they only tie a tool's turn to its call, which many templates do by order
@@ -42,7 +41,8 @@ def check(tokenizer: Any, turns: Messages, template_kwargs: Mapping[str, Any]) -
     template = tokenizer.get_chat_template(tools=template_kwargs.get("tools"))
     # A stranger may send these, so none may reach the parameters of `apply_chat_template` itself.
     reserved = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters} - {"tools", "documents"}
-    if unused := sorted(template_kwargs.keys() - (_get_template_variables(template) - reserved)):
+    taken = transformers_internals.template_variables(template) - reserved if template_kwargs else ()
+    if unused := sorted(template_kwargs.keys() - taken):
         raise SettingError("chat_template_kwargs", f"has {shown(unused[0])}, which the chat template does not take.")
 
     def is_same_prompt(changed: Messages) -> bool:

@@ -9,17 +9,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoTokenizer
-from transformers.integrations import hub_kernels
 
 from specviz.backends.base import Model
 from specviz.errors import SpecvizError, first_line, shown
-from specviz.loading import backend_choice, devices, foreign, generation_config, hub, wrappers
+from specviz.loading import backend_choice, devices, foreign, generation_config, hub, transformers_internals, wrappers
 from specviz.loading.setup import LoadedModel, Location, Progress, Setup, Spec
 from specviz.loading.tokenizer import Tokenizer
 from specviz.system.assets import LARGER_MODEL, SMALL_MODEL
@@ -170,7 +168,7 @@ def _explained(name: str) -> Iterator[None]:
 def quiet() -> Iterator[None]:
     """Use transformers with no warnings, no progress bars and no compiled code from the hub.
 
-    Left alone, it swaps layers for downloaded kernels on CUDA. RWKV asks for its own whatever the switch says.
+    Left alone, it swaps layers for downloaded kernels on CUDA.
     """
     logging: Any = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -178,9 +176,8 @@ def quiet() -> Iterator[None]:
     logging.disable_progress_bar()
     users_switch = {name: value for name, value in os.environ.items() if name == _KERNELS_SWITCH}
     os.environ[_KERNELS_SWITCH] = "0"
-    refusal = ImportError("specviz runs no kernels from the hub")
     try:
-        with patch.object(hub_kernels, "get_kernel", side_effect=refusal):
+        with transformers_internals.no_kernel_downloads():
             yield
     finally:
         os.environ.pop(_KERNELS_SWITCH, None)

@@ -10,14 +10,19 @@ from functools import partial
 from typing import Any
 
 import torch
-from transformers import GenerationMixin, PreTrainedConfig
 
 from specviz.backends.base import Model
 from specviz.backends.ops import Rows
 from specviz.errors import SpecvizError, first_line
 from specviz.inputs.settings import Settings
+from specviz.loading import transformers_internals
 
 _UNSUPPORTED = "guidance_scale", "watermarking_config", "token_healing", "dola_layers", "force_words_ids", "constraints"
+_NOT_RULES = {
+    "bos_token_id", "eos_token_id", "pad_token_id", "stop_strings", "max_length", "max_new_tokens", "use_cache",
+    "temperature", "top_k", "top_p", "repetition_penalty", "transformers_version",
+}  # fmt: skip
+"""The fields that most checkpoints have. transformers is asked for its rules only if another is set."""
 
 
 def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[int]) -> Any:
@@ -32,6 +37,9 @@ def read(name: str, generation_config: Any, model: Model, eos_ids: Collection[in
     remedy = "remove that from its generation_config.json"
     if asked := [field for field in _UNSUPPORTED if getattr(config, field) not in (None, False)]:
         raise SpecvizError(f"{name} asks for {asked[0]}, which specviz does not apply; {remedy}.")
+    stated = {field for field, value in vars(config).items() if value is not None and value is not False}
+    if all(field in _NOT_RULES or field.startswith("_") for field in stated):
+        return None
     rules = Rules(config, model, Settings(), prompt_length=1)
     try:
         rules(torch.zeros(len(model.lm_head)), [0])
@@ -65,7 +73,4 @@ class Rules:
         config = copy.copy(self.config)
         config.repetition_penalty = self.settings.repetition_penalty and float(self.settings.repetition_penalty)
         config.max_length = min(self.prompt_length + self.settings.max_new_tokens, self.model.context)
-        generator: Any = GenerationMixin()  # with no weights, which a backend may have packed and let go
-        generator.config = PreTrainedConfig()
-        generator._prepare_special_tokens(config, device=prompt_ids.device)
-        return generator._get_logits_processor(config, self.prompt_length, prompt_ids, device=prompt_ids.device)
+        return transformers_internals.logits_processors(config, prompt_ids)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -59,7 +60,7 @@ def load(name: str, device: torch.device, dtype: str | None = None, progress: Pr
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    return torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else devices.has_bfloat16(device)
+    return bool(get_host_cpu_features().get("avx512bf16")) if device.type == "cpu" else devices.has_bfloat16(device)
 
 
 def group_by_length(
