@@ -11,16 +11,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import specviz
 from experiments import ablation
 from specviz import SpecvizError
-from specviz.backends.tuned import chained_head
-from specviz.drafters.matching import SuffixMatches
-from specviz.heads import matching, store
-from specviz.heads.terms import MAX_MATCH
+from specviz.heads import store
 from specviz.inputs.settings import Settings
 from specviz.loading.checkpoint import load_model
 from specviz.training import evaluate, fit, loss, starting
@@ -80,34 +75,6 @@ def test_written_data_is_the_models_own(engine, naive):
         logits = output.logits[0, text.prompt_length - 1 :].log_softmax(1).gather(1, text.top_ids)
         np.testing.assert_allclose(text.top_logits, logits.detach(), atol=0.1)
         np.testing.assert_allclose(text.hidden_states[:, 1].float(), output.hidden_states[-1][0].detach(), atol=0.15)
-
-
-def matches_at(tokens, end):
-    tokens, ends = torch.tensor(tokens), torch.tensor([end])
-    (lengths,) = matching.match_lengths_by_row(tokens[None], ends).tolist()
-    assert [lengths] == matching.match_lengths(tokens, ends).tolist()
-    return lengths
-
-
-def test_the_suffix_matchers_agree():
-    tokens = [1, 2, 3, 1, 2, 3, 1, 2, 4, *[5] * 12]
-    matches = SuffixMatches(tokens[0])
-    for end in range(1, len(tokens) - 2):
-        matches.extend([tokens[end]])
-        assert matches.lengths(()).tolist() == matches_at(tokens, end)[:end]
-        assert matches.lengths(tuple(tokens[end + 1 : end + 3])).tolist() == matches_at(tokens, end + 2)[:end]
-        text, branches = np.array(tokens[: end + 1]), np.array([tokens[end + 1 : end + 3]])
-        assert chained_head.match_lengths(text, branches, MAX_MATCH).tolist() == [matches_at(tokens, end + 2)[:end]]
-    assert matches_at(tokens, 7)[:7] == [0, 2, 0, 0, 5, 0, 0]
-
-
-@given(st.lists(st.lists(st.sampled_from([1, 1, 1, 1, 2]), min_size=1, max_size=12), min_size=1, max_size=8))
-def test_suffix_matches_do_not_depend_on_how_many_tokens_come_at_once(pieces):
-    tokens, matches = [1], SuffixMatches(1)
-    for piece in pieces:
-        tokens += piece
-        matches.extend(piece)
-        assert matches.lengths(()).tolist() == matches_at(tokens, len(tokens) - 1)[:-1]
 
 
 def test_training_scores_the_very_drafts_that_inference_makes(engine, loaded, heads, trained_probs, monkeypatch):

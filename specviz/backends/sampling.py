@@ -22,6 +22,11 @@ def pick(probs: Array, uniform: float) -> int:
     return int(np.searchsorted(cumulative, uniform * cumulative[-1], side="right"))
 
 
+def penalised(logits: Rows, penalty: float) -> Rows:
+    """The repetition penalty, for the logits of tokens that the text already holds, in NumPy or in torch."""
+    return logits.clip(max=0) * penalty + logits.clip(min=0) / penalty
+
+
 @dataclass(frozen=True)
 class Offer:
     """A draft as the rejection rule judges it, with the two uniform numbers that settle the matter."""
@@ -56,7 +61,7 @@ class Sampler:
         if self.penalty is None:
             return logits
         logits, seen = logits.copy(), np.array([*text, *branch])
-        logits[seen] = np.where(logits[seen] < 0, logits[seen] * self.penalty, logits[seen] / self.penalty)
+        logits[seen] = penalised(logits[seen], self.penalty)
         return logits
 
     def probs(self, logits: Array) -> Array:

@@ -8,15 +8,14 @@ from torch import Tensor
 
 from specviz.backends.base import Branch, Logits
 from specviz.backends.ops import Array, unpack_top
-from specviz.backends.sampling import COLDEST, Offer, Sampler
+from specviz.backends.sampling import COLDEST, Offer, Sampler, penalised
 from specviz.backends.torch_ops import TorchOps
 from specviz.inputs.settings import Settings
 
 
 def penalise(logits: Tensor, seen: Tensor, penalty: float) -> Tensor:
-    """The repetition penalty, on [rows, vocabulary] logits. `seen` is each row's text, as [rows, tokens]."""
-    own = logits.gather(1, seen)
-    return logits.scatter(1, seen, torch.where(own < 0, own * penalty, own / penalty))
+    """Apply the repetition penalty to [rows, vocabulary] logits. `seen` is each row's text, as [rows, tokens]."""
+    return logits.scatter(1, seen, penalised(logits.gather(1, seen), penalty))
 
 
 def sampling_probs(logits: Tensor, settings: Settings) -> Tensor:

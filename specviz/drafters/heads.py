@@ -12,8 +12,8 @@ import numpy as np
 from specviz.backends.base import Branch
 from specviz.backends.ops import Array, Ops, Rows, unpack_top
 from specviz.drafters.base import NUM_CANDIDATES, Guess
-from specviz.drafters.matching import SuffixMatches
 from specviz.drafters.trained import TrainedFactory
+from specviz.heads.matching import SuffixMatches
 from specviz.heads.terms import UNSEEN
 from specviz.inputs.settings import Settings
 

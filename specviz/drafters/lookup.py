@@ -7,7 +7,7 @@ import numpy as np
 from specviz.backends.base import Branch
 from specviz.backends.ops import Rows
 from specviz.drafters.base import Drafter, DrafterFactory, Guess
-from specviz.drafters.matching import SuffixMatches
+from specviz.heads.matching import SuffixMatches
 from specviz.inputs.settings import Settings
 
 _CHANCE_BY_LENGTH = (0.0, 0.15, 0.44, 0.56, 0.67, 0.71, 0.79, 0.81, 0.91)

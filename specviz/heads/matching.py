@@ -1,31 +1,52 @@
-"""Suffix matches as tensors, for training and for a GPU's round. `drafters/matching.py` explains them, in NumPy."""
+"""Suffix matches: where the text has been here before, which is the signal that both copying drafters go by.
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+A position's *match length* is how long an ending the text up to there shares with the whole text, up to MAX_MATCH.
+In `a b c a b`, position 1 has length 2, since `a b` ends there too. So its follower, `c`, is worth a guess.
 
+Drafting and training both use this module. Two places cannot call it, and a test holds them to it: the compiled step in
+`backends/tuned/chained_head.py`, and `decoding/graph/matching.py`, where every op is a kernel launch.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from specviz.backends.base import Branch
+from specviz.backends.ops import Array, Rows
 from specviz.heads.terms import MAX_MATCH
 
 
-def match_lengths(tokens: Tensor, ends: Tensor) -> Tensor:
-    """[rows, positions]: how long an ending the text up to each position shares with the text up to each of `ends`."""
-    windows = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).unfold(0, MAX_MATCH, 1).flip(1)  # latest first
-    endings = windows[ends]  # [rows, MAX_MATCH]
-    same = (windows == endings[:, None]) & (endings[:, None] >= 0)
-    return same.cumprod(2).sum(2)
+def extend_matches(lengths: Rows, tokens: Rows, token: Rows) -> Rows:
+    """The match lengths of [..., positions] `tokens` once the text has gone on with `token`, in NumPy or in torch.
+
+    A position that holds that token has a match one longer than the position before it had. Any other has none.
+    """
+    before = lengths * 0
+    before[..., 1:] = lengths[..., :-1]
+    return (before + (before < MAX_MATCH)) * (tokens == token)
 
 
-def match_lengths_by_row(tokens: Tensor, ends: Tensor) -> Tensor:
-    """`match_lengths` for [rows, positions] tokens, where each row has a text of its own. It is in uint8."""
-    places = ends[:, None] + torch.arange(MAX_MATCH, device=ends.device)
-    endings = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).gather(1, places)  # older tokens cannot count
-    lengths = torch.zeros_like(tokens, dtype=torch.uint8)
-    for token in endings.T:
-        lengths = extend_matches(lengths, tokens, token)
-    return lengths
+class SuffixMatches:
+    """The match lengths of one growing text, and of the drafts that may follow it."""
 
+    def __init__(self, first_token: int) -> None:
+        self.tokens = np.array([first_token])
+        self._lengths: dict[Branch, Array] = {(): np.zeros(0, np.int64)}
 
-def extend_matches(lengths: Tensor, tokens: Tensor, drafted: Tensor) -> Tensor:
-    """The [rows, positions] lengths once each row has gone on with its `drafted` token."""
-    longer = functional.pad(lengths, (1, -1)) + 1
-    return torch.where(tokens == drafted[:, None], longer.clamp(max=MAX_MATCH), 0)
+    @property
+    def followers(self) -> Array:
+        return self.tokens[1:]
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        self.tokens = np.concatenate([self.tokens, np.array(tokens, np.int64)])
+        lengths, known = np.zeros(len(self.tokens) - 1, np.int64), self._lengths[()]
+        lengths[: len(known)] = known
+        for token in tokens[-MAX_MATCH:]:  # after that many, nothing older counts
+            lengths = extend_matches(lengths, self.tokens[:-1], token)
+        self._lengths = {(): lengths}
+
+    def lengths(self, branch: Branch) -> Array:
+        """[positions that have a follower], for the text continued by `branch`."""
+        if branch not in self._lengths:
+            self._lengths[branch] = extend_matches(self.lengths(branch[:-1]), self.tokens[:-1], branch[-1])
+        return self._lengths[branch]

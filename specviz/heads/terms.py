@@ -1,11 +1,11 @@
 """What trained heads and the drafters that run them agree on. Stored heads depend on these values. Imports no torch."""
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from specviz.backends.ops import Array
+from specviz.backends.ops import Array, Rows
 
 GUESS_TEMPERATURE = 0.6
 """A guess reads like the model's own distribution at this temperature."""
@@ -16,21 +16,25 @@ UNSEEN = MAX_MATCH + 1
 HIDDEN = -1e4
 """The score of such a position."""
 _ROTARY_BASE = 2000.0
+_FINITE_ODDS = 1e-9, 1 - 1e-4  # probabilities are clipped to this range
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Bends a head's odds to match how often it is right: odds**slope * e**shift."""
 
-    LIMITS: ClassVar = 1e-9, 1 - 1e-4
-    """Probabilities are clipped to this range, so that their odds are finite."""
     slope: float = 1.0
     shift: float = 0.0
 
+    def bend(self, probs: Rows) -> Rows:
+        """Each probability's true chance, in NumPy or in torch."""
+        clipped = probs.clip(*_FINITE_ODDS)
+        odds = (clipped / (1 - clipped)) ** self.slope
+        return odds / (odds + math.exp(-self.shift))
+
     def apply(self, probs: Array) -> Array:
-        clipped = np.minimum(np.maximum(probs, self.LIMITS[0], dtype=np.float64), self.LIMITS[1])
-        odds = (clipped / (1 - clipped)) ** self.slope * np.exp(self.shift)
-        chances = odds / (1 + odds)
+        """The chances of [..., candidates] that exclude each other, and so add up to 1 at most."""
+        chances = self.bend(probs.astype(np.float64))
         return chances / np.maximum(chances.sum(-1, keepdims=True), 1)
 
 

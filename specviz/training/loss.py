@@ -11,9 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 from specviz.backends.base import Model
 from specviz.backends.torch_ops import TorchOps, rms_norm
 from specviz.heads.chained import Head
-from specviz.heads.matching import extend_matches, match_lengths_by_row
+from specviz.heads.matching import extend_matches
 from specviz.heads.residual import Residual
-from specviz.heads.terms import GUESS_TEMPERATURE, UNSEEN
+from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
 from specviz.training.data import Example
 from specviz.training.recipe import Recipe
 from specviz.training.starting import MIN_SPREAD, Trainable, narrowing
@@ -79,7 +79,7 @@ class Loss(nn.Module):
             if not len(rows):
                 break
             text, origin, target = owner[rows], start[rows], rows + depth
-            matches = extend_matches(matches, tokens[text, :-1], tokens[text, origin + depth])
+            matches = extend_matches(matches, tokens[text, :-1], tokens[text, origin + depth, None])
             seen = matches.long().masked_fill(positions > origin[:, None], UNSEEN)  # only what was real at the start
             x, guessed, copy_weights = head.step(x, text, origin + depth - 1, kv_cache, seen)
 
@@ -118,3 +118,13 @@ def _cross_entropy(probs: Tensor, top_logits: Tensor) -> Tensor:
     """Summed over [rows, TOP], leaving out the tokens that the head has no way to give."""
     target_probs = (top_logits / GUESS_TEMPERATURE).softmax(1) * (probs > 0)
     return -(target_probs * (probs + 1e-12).log()).sum()
+
+
+def match_lengths_by_row(tokens: Tensor, ends: Tensor) -> Tensor:
+    """The uint8 match lengths of [rows, positions] tokens, where each row's text ends at its place in `ends`."""
+    places = ends[:, None] + torch.arange(MAX_MATCH, device=ends.device)
+    endings = functional.pad(tokens, (MAX_MATCH - 1, 0), value=-1).gather(1, places)  # older tokens cannot count
+    lengths = torch.zeros_like(tokens, dtype=torch.uint8)
+    for token in endings.split(1, dim=1):
+        lengths = extend_matches(lengths, tokens, token)
+    return lengths

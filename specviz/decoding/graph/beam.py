@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from specviz.backends.torch_logits import sampling_probs
+from specviz.decoding.graph.matching import BeamMatches
 from specviz.decoding.rules import LUCKY_DRAW, noise_strength
 from specviz.drafters.heads import Heads
-from specviz.heads.matching import match_lengths
-from specviz.heads.terms import GUESS_TEMPERATURE, MAX_MATCH, UNSEEN
+from specviz.heads.terms import GUESS_TEMPERATURE
 from specviz.inputs.settings import Settings
 
 _DISCOUNT = 0.01  # in log probability: keeps a child below its parent, however sure the head is
@@ -54,9 +54,7 @@ class Beam:
         """By slot: the input for a first draft after it."""
         with torch.device(self._network.device):
             self._slots = torch.arange(num_slots)
-            self._slot_before = self._slots.roll(1)
-            self._longer = torch.tensor([*range(1, MAX_MATCH + 1), MAX_MATCH, 1])
-            """By match length: the length after one more matching token. Slot 0 has an UNSEEN one before it."""
+            self._matches = BeamMatches(self._slots)
             self._column_of = torch.tensor(heads.column_of)
             self._column_of[self._column_of < 0] = len(heads.vocabulary) + num_slots
 
@@ -75,12 +73,10 @@ class Beam:
         column_of = self._column_of.scatter_reduce(0, followers, slots + len(network.vocabulary), "amin")
         columns, token_of = column_of[followers], torch.cat([network.vocabulary, followers])
         token_at = token_of.repeat(shape.width)  # by place in a level's flattened [rows, columns]
-        unseen = slots >= last
-        seen_text, no_match = text[:-1].masked_fill(unseen, -1), unseen * UNSEEN
+        matches, seen_text = self._matches.of_text(text[:-1], last)
         rotations = network.rotations(last - 1 + slots[: shape.depth])
 
-        x, matches = self._inputs[last - 1], match_lengths(text[:-1], last).masked_fill(unseen, UNSEEN)
-        path_probs = torch.ones_like(last, dtype=torch.float32)
+        x, path_probs = self._inputs[last - 1], torch.ones_like(last, dtype=torch.float32)
         levels, shown = [(text[last], slots[:1], path_probs)], [token_of]
         for depth in range(shape.depth):
             carried, probs, copied = network.step(self.kv_cache, x, rotations[depth], matches, columns)
@@ -94,24 +90,20 @@ class Beam:
             levels.append((tokens, parents, path_probs))
             if depth + 1 < shape.depth:
                 x = network.next_input(carried[parents], tokens)
-                longer = self._longer[matches[parents[:, None], self._slot_before]]
-                matches = torch.where(seen_text == tokens[:, None], longer, no_match)
+                matches = self._matches.extend(matches, parents, tokens, seen_text)
         return self._likeliest(levels, shape, calibrated=bool(settings.temperature)), shown
 
     def _with_noise(self, probs: Tensor, token_of: Tensor, noise: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
         """`Coupled.propose` for each row: [rows, candidates] chances, and their tokens, flattened."""
         probs, columns = probs.topk(self._heads.num_candidates)
-        chances, tokens, strength = self._calibrated(probs) * (probs > 0), token_of[columns], noise_strength(settings)
+        chances = self._heads.calibration.bend(probs) * (probs > 0)
+        tokens, strength = token_of[columns], noise_strength(settings)
         odds = chances / noise[tokens] ** strength
         others = (1 - chances.sum(1, keepdim=True)).clamp(min=0) * LUCKY_DRAW**strength
         odds = odds / (odds.sum(1, keepdim=True) + others)
         if settings.top_k or settings.top_p:
             odds = odds * (sampling_probs(GUESS_TEMPERATURE * chances.log(), settings) > 0)
         return odds.float(), tokens.flatten()
-
-    def _calibrated(self, probs: Tensor) -> Tensor:
-        calibration = self._heads.calibration
-        return (probs.clamp(*calibration.LIMITS).logit() * calibration.slope + calibration.shift).sigmoid()
 
     def _likeliest(self, levels: list[tuple[Tensor, Tensor, Tensor]], shape: TreeShape, calibrated: bool) -> Tree:
         """Keep the likeliest nodes. They always form a tree, since a child is less likely than its parent."""
@@ -126,7 +118,7 @@ class Beam:
             return Tree(tokens, parents, ancestors > 0, nodes >= 0, nodes)
 
         chances = (path_probs / path_probs[parents]).nan_to_num(0, 0, 0)
-        chances = chances if calibrated else self._calibrated(chances)
+        chances = chances if calibrated else self._heads.calibration.bend(chances)
         scores = (ancestors * (chances.clamp(1e-30, 1).log() - _DISCOUNT)).sum(1)
         kept = scores.topk(shape.size).indices.sort().values
         parents = torch.searchsorted(kept, parents[kept])
