@@ -4,7 +4,6 @@ import pytest
 from hypothesis import settings
 
 import specviz
-from specviz.backends.static import ops
 from specviz.decoding.costs import MAX_TREE_SIZE, CostModel, Costs
 from specviz.heads import store
 from specviz.system.assets import SMALL_MODEL
@@ -67,9 +66,7 @@ def smol():
 @pytest.fixture
 def graphs(monkeypatch):
     """The static backend records and replays its work, as on CUDA."""
-    imitation = Imitation()
-    monkeypatch.setattr(ops, "capture_for", lambda device: imitation)
-    return imitation
+    return Imitation(monkeypatch)
 
 
 @pytest.fixture(scope="module")

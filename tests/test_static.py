@@ -14,6 +14,7 @@ import specviz
 from specviz import SpecvizError
 from specviz.backends.sampling import Offer, Sampler
 from specviz.backends.static import kv_cache, llama, ops
+from specviz.backends.static.capture import Graph
 from specviz.backends.static.graphs import PhaseClock
 from specviz.backends.torch_ops import TorchOps
 from specviz.decoding import speculation, timing
@@ -208,7 +209,7 @@ def test_on_fake_tensors_nothing_stays_on_the_host_or_waits_for_the_device(monke
     fetched = []
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
     monkeypatch.setattr(PhaseClock, "mark", lambda *_: None)
-    monkeypatch.setattr(ops, "capture_for", lambda device: lambda function: function)
+    monkeypatch.setattr(ops, "capture_for", lambda device: lambda function: Graph(lambda: None, function()))
     monkeypatch.setattr(TorchOps, "fetch", lambda _, x: fetched.append(x.device.type) or np.zeros(x.shape, np.float32))
     config, head = AutoConfig.for_model("qwen3", **tiny.SIZES, **tiny.GATED), Head(Shape(48, 100)).requires_grad_(False)
     on_host = llama.StaticLlama(AutoModelForCausalLM.from_config(config))

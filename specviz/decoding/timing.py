@@ -1,6 +1,5 @@
 """The two clocks: a stopwatch for a round's phases, and plain decoding run beside the rounds."""
 
-import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from specviz.decoding.rules import Choice, rule_for
 from specviz.decoding.text import Text
 from specviz.inputs.settings import Settings
 from specviz.loading.setup import LoadedModel
+from specviz.system import collector
 from specviz.traces.trace import Divergence
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -24,17 +24,10 @@ _ONE_AT_A_TIME = threading.RLock()
 def undisturbed() -> Iterator[None]:
     """For timed work: no other thread's step runs beside it, and, as in `timeit`, the garbage collector rests.
 
-    With torch imported a full collection takes as long as dozens of passes. It can also free one CUDA graph while
-    another is being captured, which breaks the capture.
+    With torch imported, a full collection takes as long as dozens of passes.
     """
-    with _ONE_AT_A_TIME:
-        was_on = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_on:
-                gc.enable()
+    with _ONE_AT_A_TIME, collector.paused():
+        yield
 
 
 class Stopwatch:

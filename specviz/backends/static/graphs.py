@@ -1,7 +1,4 @@
-"""CUDA graphs. Eager torch on a GPU waits for kernel launches, not for memory; a replay is one launch.
-
-They are captured directly, since ZeroGPU has no `torch.compile`.
-"""
+"""CUDA graphs. Eager torch on a GPU waits for kernel launches, not for memory; a replay is one launch."""
 
 import time
 from collections import OrderedDict
@@ -13,37 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from specviz.backends.static.capture import CudaCapture, Graph, Outputs
+
 _MAX_GRAPHS = 48  # for one KV cache; each sampling setting has its own, and visitors can ask for any
-Outputs = tuple[Tensor, ...]
-Capture = Callable[[Callable[[], Outputs]], Callable[[], Outputs]]
-"""Records a function, and returns what plays it again. That may give the same tensors every time."""
-
-
-class CudaCapture:
-    """The graphs of one model share their scratch memory. So outputs must be read before the next replay."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device, self._stream = device, torch.cuda.Stream(device)
-        self._first: torch.cuda.CUDAGraph | None = None  # the shared memory lives as long as a graph does
-
-    def __call__(self, function: Callable[[], Outputs]) -> Callable[[], Outputs]:
-        graph, stream = torch.cuda.CUDAGraph(), self._stream
-        stream.wait_stream(torch.cuda.current_stream(self._device))
-        with torch.cuda.stream(stream):
-            function()  # libraries allocate and pick their kernels on first use, which a capture forbids
-            stream.synchronize()
-            graph.capture_begin(self._first.pool() if self._first else None, capture_error_mode="thread_local")
-            try:
-                outputs = function()
-            finally:
-                graph.capture_end()
-        self._first = self._first or graph
-
-        def play() -> Outputs:
-            graph.replay()
-            return outputs
-
-        return play
 
 
 class Graphs:
@@ -52,9 +21,9 @@ class Graphs:
     capture_seconds: ClassVar[float] = 0.0
     """Spent on recording, in this process. That is warm-up, so the clock leaves it out."""
 
-    def __init__(self, device: torch.device, capture: Capture | None) -> None:
+    def __init__(self, device: torch.device, capture: CudaCapture | None) -> None:
         self._device, self._capture = device, capture
-        self._recorded: OrderedDict[Hashable, tuple[list[Any], Callable[[], Outputs]]] = OrderedDict()
+        self._recorded: OrderedDict[Hashable, tuple[list[Any], Graph]] = OrderedDict()
 
     def __call__(self, function: Callable[..., Outputs], *inputs: Any) -> Outputs:
         return tuple(output.clone() for output in self.in_place(function, *inputs))
@@ -65,19 +34,21 @@ class Graphs:
         if self._capture is None:
             return function(*(x.to(self._device) if isinstance(x, Tensor) else x for x in given))
         key = function.__name__, *(x.shape if isinstance(x, Tensor) else x for x in given)
-        if key not in self._recorded:
+        if key not in self._recorded or self._recorded[key][1].replay is None:
             started = time.perf_counter()
-            if len(self._recorded) == _MAX_GRAPHS:
-                self._recorded.popitem(last=False)
             own = [x.to(self._device, copy=True) if isinstance(x, Tensor) else x for x in given]
             self._recorded[key] = own, self._capture(lambda: function(*own))
             Graphs.capture_seconds += time.perf_counter() - started
         self._recorded.move_to_end(key)
-        buffers, play = self._recorded[key]
+        if len(self._recorded) > _MAX_GRAPHS:
+            self._recorded.popitem(last=False)
+        buffers, graph = self._recorded[key]
         for buffer, x in zip(buffers, given, strict=True):
             if isinstance(x, Tensor):
                 buffer.copy_(x, non_blocking=True)
-        return play()
+        assert graph.replay
+        graph.replay()
+        return graph.outputs
 
 
 class PhaseClock:

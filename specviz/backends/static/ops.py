@@ -11,6 +11,7 @@ import torch
 from specviz.backends.base import PROMPT_CHUNK
 from specviz.backends.ops import Kept, Rows
 from specviz.backends.static import graphs
+from specviz.backends.static.capture import CudaCapture
 from specviz.backends.torch_ops import TorchOps
 
 SIZES = (1, 2, 4, 8, 16, 24, 48, PROMPT_CHUNK)
@@ -18,9 +19,9 @@ SMALLEST_ROOM = 512
 _SPARES = 4  # of each kind and size; one run borrows up to three caches
 
 
-def capture_for(device: torch.device) -> graphs.Capture | None:
+def capture_for(device: torch.device) -> CudaCapture | None:
     """What captures graphs on this device. Only CUDA has them; elsewhere the same code runs eagerly."""
-    return graphs.CudaCapture(device) if device.type == "cuda" else None
+    return CudaCapture(device) if device.type == "cuda" else None
 
 
 class StaticOps(TorchOps):
@@ -55,4 +56,6 @@ class StaticOps(TorchOps):
     def release(self) -> None:
         for spares in self._spares.values():
             spares.clear()
+        if self.capture:
+            self.capture.drop_all()
         super().release()
