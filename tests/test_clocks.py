@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from specviz.backends.base import KVCache
-from specviz.decoding import recording
+from specviz.decoding import recording, round_timer
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs, CostTracker
 from specviz.drafters.lookup import Lookup, LookupDrafter
 
@@ -31,7 +31,7 @@ def clock(tuned, monkeypatch):
     monkeypatch.setattr(tuned.runner.model, "now", lambda: clock.now)
     monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [PASS + ROW * size for size in range(1, 25)])
     charge(KVCache, "prefill", lambda *_, **__: READ)
-    charge(KVCache, "forward", lambda tokens, **_: PASS + ROW * len(tokens))
+    charge(KVCache, "forward", lambda tokens, *_, **__: PASS + ROW * len(tokens))
     charge(Lookup, "drafter", lambda *_: MAKE)
     charge(LookupDrafter, "observe", lambda hidden_states, tokens: OBSERVE * len(tokens))
     charge(LookupDrafter, "guess", lambda branches: clock.guess)
@@ -83,12 +83,32 @@ def test_auto_stops_asking_a_drafter_that_has_become_dear(tuned, clock, monkeypa
     assert asked_late() <= 4 < cheap / 2
 
 
+def test_a_draft_table_holds_what_its_rounds_cost(tuned, clock):
+    table = generate(tuned, tunable=True).draft_table
+    assert table.plain_seconds == PASS + ROW
+    assert table.drafter_prefill_seconds == MAKE + OBSERVE * len(PROMPT)
+    assert table.verify_seconds == pytest.approx([PASS + ROW * (1 + size) for size in range(17)], rel=0.01)
+    assert table.seconds[1:] == pytest.approx([PASS + ROW + (ROW + GUESS) * size for size in range(1, 17)], rel=0.02)
+
+
+def test_a_draft_tables_timings_cover_a_long_text_and_the_whole_job(tuned, monkeypatch):
+    work, record, chain = [], recording.Recorder.record, recording.Recorder.chain
+    finished = generate(tuned, max_new_tokens=40)
+    monkeypatch.setattr(round_timer, "MIN_ROUNDS", 4)
+    monkeypatch.setattr(recording.Recorder, "chain", lambda *args, **more: work.append(0) or chain(*args, **more))
+    monkeypatch.setattr(recording.Recorder, "record", lambda *args: work.append(len(args[1].tokens)) or record(*args))
+    tuned.generate(PROMPT, resume=finished, tunable=True)
+    assert max(work) == len(PROMPT) + 40
+    assert any(work[:10])
+    assert any(work[-20:])
+
+
 def test_the_meter_finds_each_cost_through_noise_and_stalls():
     rng = np.random.default_rng(0)
     meter = CostTracker(Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), draft=0.02), pass_seconds=1)
     for number in range(60):
         drafts, tokens = rng.integers(13), rng.integers(1, 6)
-        true = {"verify": 2 * (1 + 0.1 * drafts), "draft": 2 * 0.08 * drafts, "commit": 2 * (0.1 + 0.02 * tokens)}
+        true = {"verify": 2 * (1 + 0.1 * drafts), "draft": 2 * 0.08 * drafts, "keep": 2 * (0.1 + 0.02 * tokens)}
         noisy = {name: value * rng.normal(1, 0.05) * (100 if number == 9 else 1) for name, value in true.items()}
         costs = meter.after(noisy, drafts, drafts, tokens)
     assert (costs.extra_token(3), costs.draft, costs.upkeep) == pytest.approx((0.1, 0.08, 0.1), rel=0.3)

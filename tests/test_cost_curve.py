@@ -44,6 +44,14 @@ def test_on_noisy_timings_the_fit_is_nearer_the_truth_than_each_sizes_median():
     assert np.max(fitted) < 0.2 < np.max(medians)
 
 
+def test_long_rounds_that_are_often_somewhat_slow_cost_their_mean():
+    """A neighbour on the core, for two of every five timings. It slows arithmetic, of which a long round has more."""
+    slowed = TILED[SIZES] * (1 + 0.03 * SIZES * (np.arange(len(SIZES)) // len(LENGTHS) < 2))
+    means = slowed.reshape(-1, len(LENGTHS)).mean(0)
+    assert cost_curve.fit(SIZES, slowed) == pytest.approx(means, rel=0.01)
+    assert means[16] > 1.15 * TILED[16]
+
+
 def test_sizes_that_were_never_timed_lie_on_a_line_through_the_others():
     sizes = [0, 4, 8] * 5
     assert cost_curve.fit(sizes, [1 + 0.1 * size for size in sizes]) == pytest.approx(1 + 0.1 * LENGTHS, rel=0.02)

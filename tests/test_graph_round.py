@@ -169,7 +169,7 @@ def test_the_policy_goes_as_deep_as_drafts_stand_and_stops_drafting_when_none_do
         policy, depths = ShapePolicy([TreeShape.chain(0), *TREES], 0.06), []
         for _ in range(60):
             shape = policy.choose()
-            policy.learn(shape, min(num_right, shape.depth), {"draft": 0.06 * shape.depth, "verify": 1, "commit": 0})
+            policy.learn(shape, min(num_right, shape.depth), {"draft": 0.06 * shape.depth, "verify": 1, "keep": 0})
             depths.append(shape.depth)
         return Counter(depths[30:]).most_common(1)[0][0]
 

@@ -11,6 +11,7 @@ from specviz.decoding.resuming import Resume
 from specviz.decoding.run import Run
 from specviz.traces import reading
 from tests.conftest import FIXTURES, holds
+from tests.test_cost_curve import assert_sound
 
 PROMPT = "abc abc cab"
 SAMPLED = {"temperature": 0.7, "top_p": 0.8, "repetition_penalty": 1.1, "seed": 3}
@@ -37,7 +38,9 @@ def echo(token_ids, count):
 
 
 def assert_every_length(engine, lengths=range(17), **settings):
-    trace = engine.generate(PROMPT, tunable=True, **settings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("specviz.decoding.round_timer.MIN_ROUNDS", 1)  # the costs are not looked at here
+        trace = engine.generate(PROMPT, tunable=True, **settings)
     for length in lengths:
         again = engine.generate(PROMPT, draft_length=length, baseline=False, **settings)
         assert list(replanned(trace, length)) == list(real(again)), length
@@ -67,6 +70,7 @@ def test_a_finished_run_is_made_tunable_without_changing_its_rounds(tuned):
     assert (trace.rounds, trace.summary.speedup) == (plain.rounds, plain.summary.speedup)
     table = trace.draft_table
     assert (len(table.chains), len(table.seconds), trace.until(1).draft_table) == (11, 17, None)
+    assert_sound(table.seconds, table.draft_seconds, table.verify_seconds)
     assert all(chain.auto_length <= len(chain.draft_ids) for chain in table.chains)
     assert reading.from_bytes(json.dumps(trace.to_dict()).encode(), "trace") == trace
     with pytest.raises(SpecvizError, match="draft table does not fit"):

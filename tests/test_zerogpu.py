@@ -176,7 +176,7 @@ def test_the_duration_follows_the_drafter_the_length_the_table_and_the_weights(t
 
     assert [seconds(), seconds(draft_length=16), seconds(drafter="model", draft_length=16)] == [9, 11, 30]
     assert [seconds(max_new_tokens=8), seconds(drafter="model", draft_length=16, max_new_tokens=512)] == [7, 60]
-    assert [seconds(gigabytes=7), seconds(tunable=True)] == [15, 24]
+    assert [seconds(gigabytes=7), seconds(tunable=True)] == [15, 26]
 
 
 def test_a_bfloat16_checkpoint_is_parked_as_stored_and_run_in_float32(folder, model, tuned):

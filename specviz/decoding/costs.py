@@ -29,7 +29,7 @@ class Costs:
     start: float = 0.0
     """Paid once by a round that drafts."""
     upkeep: float = 0.0
-    """Paid by every round, to accept and to keep the drafter up to date."""
+    """Paid by every round, to keep its tokens and bring the drafter up to date."""
 
     def verify(self, num_drafts: int) -> float:
         return self.passes[num_drafts]
@@ -82,17 +82,17 @@ class CostTracker:
         self._shape = [cost - 1 for cost in costs.passes]
         self._verify = _LinearFit(pass_seconds, pass_seconds, firmness=0.3)
         self._draft = _LinearFit(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds, firmness=10)
-        self._commit = _LinearFit(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
+        self._keep = _LinearFit(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
 
     def after(self, seconds: Mapping[str, float], num_calls: int, num_drafts: int, num_tokens: int) -> Costs:
         self._verify.add(self._shape[num_drafts], seconds["verify"])
-        self._commit.add(num_tokens, seconds["commit"])
+        self._keep.add(num_tokens, seconds["keep"])
         if num_calls:
             self._draft.add(num_calls, seconds["draft"])
-        # What committing costs for each token is the same however the tokens were come by, so it decides nothing.
+        # What keeping costs for each token is the same however the tokens were come by, so it decides nothing.
         plain = max(self._verify.fixed, self._verify.each / 10)
         passes = tuple(1 + extra * self._verify.each / plain for extra in self._shape)
-        return Costs(passes, self._draft.each / plain, self._draft.fixed / plain, self._commit.fixed / plain)
+        return Costs(passes, self._draft.each / plain, self._draft.fixed / plain, self._keep.fixed / plain)
 
 
 class CostModel:

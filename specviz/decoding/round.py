@@ -1,4 +1,4 @@
-"""One round of speculative decoding: draft, verify, accept, commit.
+"""One round of speculative decoding: draft, verify, keep.
 
 Between rounds the KV cache holds the whole text but its last token. That token is fed with the drafts,
 so the pass gives the model's own choice after it and after every draft.
@@ -44,7 +44,7 @@ def speculative_round(
     choice_at = rule.choose(verified.logits, list(text.tokens), drafts)
     phase_done("verify")
 
-    # Accept: follow the drafts for as long as the model chooses them. Where it does not, or where
+    # Keep: accept the drafts for as long as the model chooses them. Where it does not, or where
     # they run out, its choice is still a good token: the correction, or the bonus token.
     accepted: list[int] = []
     choices: list[Choice] = []
@@ -58,12 +58,12 @@ def speculative_round(
             break
         accepted.append(offered[choice.token])
 
-    # Commit: keep the rows that led to those tokens, and forget the rest.
+    # Then commit the rows that led to those tokens, and forget the rest.
     rows = [0, *(index + 1 for index in accepted)][: len(choices)]
     kv_cache.keep(rows)
     drafter.observe(verified.hidden_states_at(rows), [choice.token for choice in choices])
     policy.learn(drafts, len(accepted), choices[0].token)
-    phase_done("commit")
+    phase_done("keep")
     return Outcome(drafts, verified.logits, accepted, choices)
 
 

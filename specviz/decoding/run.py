@@ -1,34 +1,32 @@
-"""One run, from a checked prompt to its trace: the prefill, then round after round, with plain decoding beside them."""
+"""One run, from a checked prompt to its trace. After a fault it goes on from its last whole round."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from specviz.decoding import resuming, tunable
-from specviz.decoding.graph.speculation import GraphSpeculation
-from specviz.decoding.prefill import Prefix, PrefixCache, prefill
-from specviz.decoding.recording import Recorder, shape_of
+from specviz.decoding.decoder import Decoder
+from specviz.decoding.graph.round import GraphFailure
+from specviz.decoding.prefill import PrefixCache
+from specviz.decoding.recording import shape_of
 from specviz.decoding.resuming import Resume
-from specviz.decoding.rules import rule_for
 from specviz.decoding.runner import Runner
-from specviz.decoding.speculation import Speculation
 from specviz.decoding.text import Text
-from specviz.decoding.timing import Baseline, undisturbed
+from specviz.decoding.timing import undisturbed
 from specviz.drafters import catalogue
 from specviz.drafters.function import Function
-from specviz.drafters.heads import Heads
 from specviz.errors import SpecvizError
 from specviz.inputs import prompt as prompts
-from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
+from specviz.inputs.settings import Settings
 from specviz.loading import devices
 from specviz.loading.tokenizer import Detokenizer
 from specviz.system import forks
 from specviz.traces import reading
 from specviz.traces.trace import DraftTable, Round, Trace
+
+_NOT_TUNABLE = "The model chose another token on a second reading of the text, so it is not tunable."
 
 
 class Run:
@@ -57,12 +55,12 @@ class Run:
         self._prefix_cache = prefix_cache or PrefixCache(max_bytes=0)
         self._notes = [*runner.notes, *prompt.notes, *(resume.notes if resume else ())]
         self._prefill_seconds = 0.0
-        self._speculation: Speculation | GraphSpeculation | None = None
+        self._gpu_failed_before = False
         self._drafter_notes: list[str] = []
         self._draft_table: DraftTable | None = None
         self._resume(resume or Resume())
         self.capacity = self._text.capacity
-        num_kv_caches = 2 + self.factory.has_kv_cache + 2 * self.settings.tunable
+        num_kv_caches = (2 + self.factory.has_kv_cache) * (2 if self.settings.tunable else 1)
         self.cache_bytes = num_kv_caches * runner.model.cache_bytes(self.capacity)
 
     @classmethod
@@ -78,7 +76,7 @@ class Run:
 
     def steps(self) -> Iterator[Round | None]:
         """Yield each new round, and None after any other piece of work. A failed GPU gives way to the CPU."""
-        steps, failed_before = self._decode(), False
+        steps = self._decode()
         while True:
             forks.check()
             with undisturbed():
@@ -87,88 +85,48 @@ class Run:
                 except StopIteration:
                     return
                 except RuntimeError as error:
-                    if not (reason := self.runner.gpu_fault(error)):
-                        raise
-                    steps, step, failed_before = self._decode_again(reason, failed_before), None, True
+                    steps, step = self._recover(error), None
             yield step
+
+    def _recover(self, error: RuntimeError) -> Iterator[Round | None]:
+        """The steps that go on from the last whole round, if there is a way around this error."""
+        if reason := self.runner.gpu_fault(error):
+            return self._decode_again(reason)
+        if not isinstance(error, GraphFailure):
+            raise error
+        self.runner.give_up_graphs(error)
+        self._note_graphs(error.settings)
+        return self._decode()
+
+    def _note_graphs(self, settings: Settings) -> None:
+        if (note := self.runner.graph_note(settings)) and note not in self._notes:
+            self._notes.append(note)
 
     def _decode(self) -> Iterator[Round | None]:
         """Extend the text to its end."""
         if self.runner.gpu_lost:
             self._move_to_cpu(f"{self.runner.gpu_lost}, so the model runs on the CPU.")
+        self._note_graphs(self.settings)
         if not self._text.finish_reason:
             yield from self._decode_rounds()
         if self.settings.tunable and len(self._text.new_tokens) > 1:
-            yield from self._tabulate()
+            self._draft_table = yield from tunable.tabulate(self.runner, self.factory, self.settings, self._text)
+            if self._draft_table is None:
+                self._notes.append(_NOT_TUNABLE)
 
     def _decode_rounds(self) -> Iterator[Round | None]:
-        text, target, settings = self._text.copy(), self.runner.setup.target, self.settings
-        sampler = target.sampler(settings, len(text.prompt))
-        rule = rule_for(sampler, len(text.tokens))
-        prefix = yield from self._prefill(text)
-        if not text.new_tokens:
-            text.append(rule.choose(prefix.logits, text.tokens, [])(0).token)
+        text = self._text.copy()
+        decoder = Decoder(self.runner, self.factory, self.settings, text)
+        prefix = yield from decoder.prefill(self._prefix_cache)
         self._text, self._prefill_seconds = text.copy(), prefix.seconds
         if text.finish_reason:
             return
-
-        # On CUDA a plain token is one graph, and so is a round that the chained heads draft.
-        graphs = self.runner.uses_graphs and settings.repeats_plain_text and sampler.rules is None
-        baseline = Baseline(target, text, prefix.kv_cache, settings, graphs) if settings.baseline else None
-        speculation: Speculation | GraphSpeculation
-        if graphs and (settings.draft_length == 0 or isinstance(self.factory, Heads)):
-            speculation = GraphSpeculation(target.model, self.factory if settings.draft_length else None, sampler)
-        else:
-            speculation = Speculation(self.runner, self.factory, settings, rule)
-        self._speculation = speculation
-        drafter_prefill_seconds = yield from speculation.begin(text, prefix)
-        recorder = Recorder(target, sampler, text)
+        drafter_prefill_seconds = yield from decoder.prefill_drafter(prefix)
         while not text.finish_reason:
-            outcome, seconds = speculation.next_round(text)
-            plain = baseline.follow([choice.token for choice in outcome.choices]) if baseline else None
-            charge = 0.0 if self._prefill_charged else drafter_prefill_seconds
-            self._rounds.append(recorder.record(text, outcome, seconds, plain, charge))
+            self._rounds.append(decoder.next_round(0.0 if self._prefill_charged else drafter_prefill_seconds))
             self._text, self._prefill_charged = text.copy(), self._prefill_charged or bool(self.settings.draft_length)
-            self._drafter_notes = self.factory.mismatch_notes(settings, *speculation.first_guesses)
+            self._drafter_notes = self.factory.mismatch_notes(self.settings, *decoder.speculation.first_guesses)
             yield self._rounds[-1]
-        self._speculation = None  # its KV caches go back to their pool
-
-    def _prefill(self, text: Text) -> Generator[None, None, Prefix]:
-        """Have the target model read the prompt, and all but the last of any resumed tokens."""
-        model = self.runner.model
-        layer_ids = tuple(dict.fromkeys([*self.runner.layer_ids, *self.factory.layer_ids]))
-        prefix = self._prefix_cache.get(model, text.prompt, layer_ids, text.capacity)
-        if prefix is None:
-            prefix = yield from prefill(model, model.new_kv_cache(text.capacity), text.prompt, layer_ids)
-            self._prefix_cache.put(model, text.prompt, prefix)
-        if len(text.new_tokens) < 2:
-            return prefix
-        more = yield from prefill(model, prefix.kv_cache, text.new_tokens[:-1], layer_ids)
-        return replace(more, chunks=prefix.chunks + more.chunks, seconds=prefix.seconds + more.seconds)
-
-    def _tabulate(self) -> Iterator[None]:
-        """Draft from every position of the text, and time rounds of every length on it. Neither clock runs."""
-        settings = self.settings.changed(draft_length=MAX_DRAFT_LENGTH, tree=False, baseline=True, tunable=False)
-        start, prefix_cache = Resume(self._text.new_tokens[:1]), PrefixCache(max_bytes=math.inf)
-        from_the_start = partial(Run, self.runner, self.prompt, settings, start, self._function, prefix_cache)
-
-        again = from_the_start()
-        prefix = yield from again._prefill(again._text)
-        chains = yield from tunable.draft_everywhere(self.runner, self.factory, settings, prefix, self._text)
-        if chains is None:
-            self._notes.append("The model chose another token on a second reading of the text, so it is not tunable.")
-            return
-        timed: list[Round] = []
-        while len(timed) < tunable.NUM_TIMED_ROUNDS:  # a short text is written several times
-            again = from_the_start()
-            for round_ in again._decode_rounds():
-                timed += [round_] if round_ else []
-                if len(timed) == tunable.NUM_TIMED_ROUNDS:
-                    break
-                if again._speculation:
-                    again._speculation.set_length(tunable.length_to_time(len(timed)))
-                yield
-        self._draft_table = tunable.table(chains, timed)
 
     def _resume(self, resume: Resume) -> None:
         """Take these tokens and rounds as the run so far."""
@@ -191,14 +149,14 @@ class Run:
             self._rounds.append(replace(round_, texts=detokenizer.add(round_.token_ids, final)))
         self._text, self._prefill_charged = text, resume.prefill_charged
 
-    def _decode_again(self, reason: str, failed_before: bool) -> Iterator[Round | None]:
+    def _decode_again(self, reason: str) -> Iterator[Round | None]:
         """Resume from the last whole round. A GPU that was only short of memory gets one more try."""
-        self._speculation = None
         self._prefix_cache.clear()
         self.runner.free_memory()
-        if failed_before or self.runner.gpu_lost:
+        if self._gpu_failed_before or self.runner.gpu_lost:
             where = f"from round {len(self._rounds) + 1} on, " if self._rounds else ""
             self._move_to_cpu(f"{reason}, so {where}this run used the CPU.")
+        self._gpu_failed_before = True
         self._resume(Resume(self._text.new_tokens, self._prefill_charged, self._rounds))
         yield from self._decode()
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from specviz.backends.static.llama import StaticLlama
 from specviz.decoding.costs import CostModel
 from specviz.decoding.graph import speculation as graph_speculation
+from specviz.decoding.graph.round import GraphFailure
 from specviz.decoding.timing import undisturbed
 from specviz.drafters import catalogue
 from specviz.drafters.base import DrafterFactory
@@ -25,6 +26,11 @@ from specviz.system import forks
 _LONGEST_TOKEN = 128  # characters; lets us refuse a huge prompt without tokenising it
 _TIMING = "Warming up and timing passes"
 _WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. " * 3
+
+
+def _kind_of_round(settings: Settings) -> str:
+    """Each kind has ops of its own, so its graph may fail where the others' work."""
+    return f"{'sampled' if settings.temperature else 'greedy'} {'tree' if settings.tree else 'chain'}"
 
 
 class Runner:
@@ -49,6 +55,8 @@ class Runner:
             self.notes += [f"Draft model: {note}" for note in setup.draft_model.notes]
         self.gpu_lost: str | None = None
         """Why the GPU no longer answers. Only a new process can have it back."""
+        self._graph_failures: dict[str, str] = {}
+        """Why a kind of round failed as one graph, in a run since the load."""
 
         self.drafters, self._unfit = catalogue.factories_for(setup)
         default = next(iter(self.drafters.values()))
@@ -76,6 +84,16 @@ class Runner:
             self.notes.append(f"A round cannot run as one graph here ({first_line(error)}), so rounds are slower.")
             return False
         return True
+
+    def give_up_graphs(self, failure: GraphFailure) -> None:
+        """From now on, rounds of the kind that failed go through `round.py`."""
+        self._graph_failures[_kind_of_round(failure.settings)] = str(failure)
+
+    def graph_note(self, settings: Settings) -> str | None:
+        """Why these settings' rounds no longer run as one graph, if they do not."""
+        kind = _kind_of_round(settings)
+        cause = self._graph_failures.get(kind) if settings.repeats_plain_text else None
+        return None if cause is None else f"A {kind} cannot run as one graph here ({cause}), so its rounds are slower."
 
     @classmethod
     def load(cls, spec: Spec, progress: Progress = lambda _: None) -> Runner:
@@ -155,9 +173,10 @@ class Runner:
         return self.gpu_lost
 
     def free_memory(self) -> None:
-        gc.collect()  # the failed step's KV caches go back to their pool first
-        if not self.gpu_lost:
-            self.model.ops.release()
+        with undisturbed():  # no other thread may be replaying a graph as it is dropped
+            gc.collect()  # the failed step's KV caches go back to their pool first
+            if not self.gpu_lost:
+                self.model.ops.release()
 
     @cached_property
     def on_cpu(self) -> Runner:

@@ -12,8 +12,8 @@ import torch
 
 from specviz.backends.static.llama import StaticLlama
 from specviz.decoding.costs import CostModel, Costs
+from specviz.decoding.round_timer import MIN_ROUNDS
 from specviz.decoding.runner import Runner
-from specviz.decoding.tunable import NUM_TIMED_ROUNDS
 from specviz.errors import SpecvizError
 from specviz.inputs.settings import MAX_DRAFT_LENGTH, Settings
 from specviz.loading import backend_choice, devices
@@ -27,7 +27,9 @@ from specviz.serving.scheduler import error_message
 
 _STUDY_SECONDS = 15  # to check and time one model
 _START_SECONDS = 5  # to start CUDA, and to capture a run's graphs
-_TABLE_GRAPH_SECONDS = 2  # to capture the graphs of every other length
+TABLE_CAPTURES = 16
+"""The graphs that a draft table needs beyond its run's."""
+_CAPTURE_SECONDS = 0.25  # an allowance: a capture runs its function twice, eagerly
 _MOVED_BYTES_A_SECOND = 1e9
 _MAX_SECONDS = 60  # the platform counts it 1.5 times, against an anonymous visitor's 120 a day
 _MARGIN = 2  # for a longer text than was timed, and for recording each round
@@ -73,9 +75,11 @@ def duration(request: Request, findings: Findings | None, num_bytes: int) -> int
     if settings.tunable:
         mean_length = MAX_DRAFT_LENGTH // 2
         plain_steps = mean_length + 1
-        passes += NUM_TIMED_ROUNDS * (round_cost(mean_length) + plain_steps)
+        # The timed rounds are a few that may keep every draft, or one for each token if they keep none.
+        few, many = MIN_ROUNDS * (round_cost(mean_length) + plain_steps), round_cost(mean_length) + 1
+        passes += max(few, settings.max_new_tokens * many)
         passes += settings.max_new_tokens * round_cost(MAX_DRAFT_LENGTH)
-        seconds += _TABLE_GRAPH_SECONDS
+        seconds += TABLE_CAPTURES * _CAPTURE_SECONDS
     pass_seconds = findings.cost_model.pass_seconds[0] if findings else _GUESSED_PASS_SECONDS
     return min(math.ceil(seconds + _MARGIN * passes * pass_seconds), _MAX_SECONDS)
 
@@ -142,24 +146,24 @@ class Parked:
     def _runner(self, name: str, findings: Findings | None) -> Runner:
         if name not in self._runners:
             spec = replace(spec_for(self._host, name), device=None, dtype=self.dtype, weights=self._models[name][1])
-            spec = replace(spec, backend=findings.backend) if findings else spec
-            setup = (findings and self._unchecked(spec, findings)) or load_setup(spec, lambda _: None)
             # It gets no spec, since loading a stand-in for a failed GPU would use up the lease.
             if findings:
+                setup = self._as_studied(spec, findings)
                 runner = Runner(setup, cost_model=findings.cost_model, uses_graphs=findings.uses_graphs)
                 runner.notes += [note for note in findings.notes if note not in runner.notes]
             else:
-                runner = Runner(setup)
+                runner = Runner(load_setup(spec, lambda _: None))
             self._runners[name] = runner
         return self._runners[name]
 
-    def _unchecked(self, spec: Spec, findings: Findings) -> Setup | None:
-        """Set up static models without checking them again. The transformers backend needs its checks, so gets None."""
-        if {findings.backend, findings.draft_backend} - {StaticLlama.backend, None}:
-            return None
+    def _as_studied(self, spec: Spec, findings: Findings) -> Setup:
+        """Set up the models as they were studied. Only the transformers backend is checked again, since it must be."""
 
-        def static(name: object) -> LoadedModel:
+        def set_up(name: object, backend: str | None) -> LoadedModel:
             loaded, source = self._models[str(name)]
-            return replace(loaded, model=StaticLlama(source, self.dtype))
+            if backend == StaticLlama.backend:
+                return replace(loaded, model=StaticLlama(source, self.dtype))
+            return load_model(str(name), None, self.dtype, weights=source, backend=backend)
 
-        return Setup(static(spec.model), findings.heads, static(spec.draft_model) if spec.draft_model else None)
+        draft_model = set_up(spec.draft_model, findings.draft_backend) if spec.draft_model else None
+        return Setup(set_up(spec.model, findings.backend), findings.heads, draft_model)

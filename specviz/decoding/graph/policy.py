@@ -35,5 +35,5 @@ class ShapePolicy:
             self._tried[depth] = self._tried[depth] * self._DECAY + (depth <= num_accepted and depth < shape.depth)
             self._stood[depth] = self._stood[depth] * self._DECAY + (depth < num_accepted)
         if shape.depth:
-            measured = seconds["draft"] / shape.depth / (seconds["verify"] + seconds["commit"])
+            measured = seconds["draft"] / shape.depth / (seconds["verify"] + seconds["keep"])
             self._level_cost += (1 - self._DECAY) * (min(measured, self._STALL * self._level_cost) - self._level_cost)

@@ -1,10 +1,11 @@
-"""A round as tensor ops alone: draft, verify, accept, commit. No shape depends on the text.
+"""A round as tensor ops alone: draft, verify, keep. No shape depends on the text.
 
 The host says only where the text ends, and hears only what was committed. Everything written lies past that end, so
 running a round twice does no harm, and the host may keep fewer tokens than it is given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -19,7 +20,17 @@ from specviz.backends.static.llama import StaticLlama
 from specviz.backends.torch_logits import penalise, sampling_probs
 from specviz.decoding.graph.beam import Beam, TreeShape
 from specviz.drafters.heads import Heads
+from specviz.errors import first_line
 from specviz.inputs.settings import Settings
+from specviz.loading import devices
+
+
+class GraphFailure(RuntimeError):
+    """A graph for a run with these settings could not be captured or replayed. `round.py` may still do the run."""
+
+    def __init__(self, settings: Settings, cause: str) -> None:
+        super().__init__(cause)
+        self.settings = settings
 
 
 class GraphRound:
@@ -57,19 +68,19 @@ class GraphRound:
         choices = self._choose(logits, mask, noise[depths] if settings.temperature else noise, settings)
         self.clock.mark("verify")
 
-        # Accept: the deepest node whose whole path is what the model chose.
+        # Keep: accept the deepest node whose whole path is what the model chose.
         wrong = ((tree.tokens != choices[tree.parents]) | ~tree.possible) & (depths > 0)
         fallen = (tree.ancestors & wrong).any(1)
         path = tree.ancestors[depths.masked_fill(fallen, -1).argmax(0, keepdim=True)][0]
         rows = (~path).to(torch.uint8).argsort(stable=True)[: shape.depth + 1]
 
-        # Commit. Rows beyond the path write what no mask will show.
+        # Then commit that path. Rows beyond the path write what no mask will show.
         slots, tokens = slots[: len(rows)], choices[rows]
         self._kv_cache.index_copy_(2, slots, self._kv_cache.index_select(2, last + rows))
         self.text.index_copy_(0, slots + 1, tokens)
         self.beam.compute_kv(hidden_states[rows], tokens, slots)
         committed = torch.cat([path.sum(0, keepdim=True), rows, tokens])
-        self.clock.mark("commit")
+        self.clock.mark("keep")
         return committed, logits, tree.tokens, tree.parents, tree.possible, tree.beam_rows, *shown
 
     def plain(self, end: Tensor, noise: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
@@ -118,20 +129,32 @@ class GraphText:
         """The head reads the next chunk of the text that `begin` was given."""
         slots = np.arange(self._num_observed, self._num_observed + len(tokens))
         self._num_observed += len(tokens)
-        self.round.graphs(self.round.observe, self._ops.padded(hidden_states), self._ops.padded(slots))
+        with self._may_fail():
+            self.round.graphs(self.round.observe, self._ops.padded(hidden_states), self._ops.padded(slots))
 
     def speculate(self, tokens: list[int], shape: TreeShape) -> tuple[Array, tuple[Tensor, ...]]:
         """What was committed, and outputs for display that last only until the next replay. The caller commits."""
-        committed, *outputs = self.round.graphs.in_place(
-            self.round.speculate, *self._inputs(tokens, shape.depth), shape, self._settings
-        )
-        return self._ops.fetch(committed), tuple(outputs)
+        with self._may_fail():
+            committed, *outputs = self.round.graphs.in_place(
+                self.round.speculate, *self._inputs(tokens, shape.depth), shape, self._settings
+            )
+            return self._ops.fetch(committed), tuple(outputs)
 
     def plain(self, tokens: list[int]) -> tuple[int, Tensor]:
         """The next token, and logits that last only until the next replay."""
-        token, logits = self.round.graphs.in_place(self.round.plain, *self._inputs(tokens, 0), self._settings)
-        self.kv_cache.length += 1
-        return self._ops.fetch(token).item(), logits
+        with self._may_fail():
+            token, logits = self.round.graphs.in_place(self.round.plain, *self._inputs(tokens, 0), self._settings)
+            self.kv_cache.length += 1
+            return self._ops.fetch(token).item(), logits
+
+    @contextmanager
+    def _may_fail(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if devices.is_out_of_memory(error):  # which is no fault of the graph's
+                raise
+            raise GraphFailure(self._sampler.settings, first_line(error)) from error
 
     def _inputs(self, tokens: list[int], depth: int) -> tuple[Array, Tensor | None]:
         if len(tokens) + MAX_PASS_TOKENS > len(self.round.text):
