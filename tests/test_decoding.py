@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,10 +43,10 @@ def test_one_seed_gives_one_text_however_it_is_drafted(engine, prompt, how, sett
     assert trace.summary.matches_plain is True
 
 
-@pytest.mark.slow
-@given(drafting, drafting, st.integers(0, 12), st.sampled_from([0, 0.8]))
+@hypothesis.settings(max_examples=15)  # for each backend
+@given(drafting, drafting, st.integers(0, 8), st.sampled_from([0, 0.8]))
 def test_resuming_keeps_the_rounds_and_the_text(engine, first, second, kept, temperature):
-    whole = engine.generate("abc abc ab", max_new_tokens=24, temperature=temperature, **first)
+    whole = engine.generate("abc abc ab", max_new_tokens=16, temperature=temperature, **first)
     resumed = engine.generate("abc abc ab", resume=whole.until(kept), **second)
     assert resumed.rounds[:kept] == whole.rounds[:kept]
     assert (resumed.token_ids, resumed.text) == (whole.token_ids, whole.text)

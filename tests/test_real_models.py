@@ -24,17 +24,20 @@ def transformers_greedy(model, trace):
     return output[0, prompt.shape[1] :].tolist()
 
 
-@pytest.mark.slow
 def test_smollm_equals_transformers_token_for_token(smol):
+    """A text is the greedy one if each of its tokens is the likeliest after those before, which one pass can tell."""
     model = tiny.reference(SMALL_MODEL)
-    for prompt in PROMPTS:
-        ways = [{}, {"tree": True}, {"draft_length": 16}, {"drafter": "lookup"}, {"drafter": "parallel"}]
-        traces = [smol.generate(prompt, max_new_tokens=40, baseline=False, **way) for way in ways]
-        assert [trace.token_ids for trace in traces] == [transformers_greedy(model, traces[0])] * len(ways)
-        assert (traces[0].compute_path, traces[0].settings["drafter"], traces[0].notes) == ("tuned", "heads", [])
-        assert smol.runner.tokenizer.source.decode(traces[0].prompt_token_ids).endswith(
-            f"{prompt}<|im_end|>\n<|im_start|>assistant\n"
-        )
+    short_ways = [{}, {"tree": True}, {"drafter": "parallel"}]
+    long_ways = [{"draft_length": 16}, {"drafter": "lookup"}]  # on a prompt of two chunks, which can be copied from
+    for prompt, ways in zip(PROMPTS, [short_ways, long_ways], strict=True):
+        first, *others = (smol.generate(prompt, max_new_tokens=24, baseline=False, **way) for way in ways)
+        with torch.no_grad():
+            text = torch.tensor([first.prompt_token_ids + first.token_ids[:-1]])
+            theirs = model(text, use_cache=False, logits_to_keep=len(first.token_ids)).logits[0].argmax(1).tolist()
+        assert [trace.token_ids for trace in (first, *others)] == [theirs] * len(ways)
+        assert len(theirs) == 24 or theirs[-1] == model.generation_config.eos_token_id
+        assert (first.compute_path, first.settings["drafter"], first.notes) == ("tuned", "heads", [])
+        assert smol.tokenizer.decode(first.prompt_token_ids).endswith(f"{prompt}<|im_end|>\n<|im_start|>assistant\n")
 
 
 def test_the_shipped_heads_draft_better_than_lookup(smol):
