@@ -16,7 +16,7 @@ from specviz.heads.chained import Head
 from specviz.heads.terms import Calibration
 from specviz.inputs.settings import Settings
 from specviz.loading.setup import LoadedModel, Setup
-from specviz.training.data import Example
+from specviz.training.data import Example, Text
 
 CHAIN = 4
 _CALIBRATED_CANDIDATES, _PRIOR_WEIGHT, _NEWTON_STEPS = 4, 10, 25
@@ -60,19 +60,32 @@ def is_greedy(text: Example) -> bool:
     return bool((near_best & (text.top_ids == text.answer[:, None])).any(1).all())
 
 
-def before_loop(text: Example) -> Example:
-    """If an answer keeps repeating itself, as a small model's greedy ones do, the part before its first repeat.
+def loops(text: Text) -> bool:
+    """Whether an answer keeps repeating itself, as a small model's greedy ones do."""
+    repeats = _repeats(text)
+    return sum(repeats) > _MAX_REPEATED * len(repeats)
 
-    Any drafter guesses a loop well, so a loop says nothing of how the head will do on a user's prompts.
-    """
+
+def _repeats(text: Text) -> list[bool]:
+    """For each place in the answer, whether the phrase that starts there has come before."""
     answer, first_places = text.answer.tolist(), dict[tuple[int, ...], int]()
     starts = range(len(answer) - _PHRASE + 1)
-    repeats = [at for at in starts if first_places.setdefault(tuple(answer[at : at + _PHRASE]), at) != at]
-    if len(repeats) <= _MAX_REPEATED * len(starts):
+    return [first_places.setdefault(tuple(answer[at : at + _PHRASE]), at) != at for at in starts]
+
+
+def before_loop(text: Example) -> Example:
+    """The text, cut at its first repeat if it loops. Any drafter guesses a loop well, so that says little of a head."""
+    if not loops(text):
         return text
-    kept, length = repeats[0], text.prompt_length + repeats[0]
-    outputs = {"top_ids": text.top_ids[:kept], "top_logits": text.top_logits[:kept]}
-    return replace(text, tokens=text.tokens[:length], hidden_states=text.hidden_states[: length - 1], **outputs)
+    kept = _repeats(text).index(True)
+    length = text.prompt_length + kept
+    return replace(
+        text,
+        tokens=text.tokens[:length],
+        hidden_states=text.hidden_states[: length - 1],
+        top_ids=text.top_ids[:kept],
+        top_logits=text.top_logits[:kept],
+    )
 
 
 def ready(head: store.Network, loaded: LoadedModel) -> DrafterFactory:
@@ -88,8 +101,7 @@ def measure_fairly(
     stored, report = measure(head, loaded, cut, layer_ids)
     if len(cut) < MIN_ANSWERS or report["held_out_tokens"] < MIN_TOKENS:
         report |= dict.fromkeys(_FIGURES)
-    num_looping = sum(part is not whole for part, whole in zip(cut, texts, strict=True))
-    return stored, report | {"held_out_answers": len(cut), "looping_answers": num_looping}
+    return stored, report | {"held_out_answers": len(cut), "looping_answers": sum(map(loops, texts))}
 
 
 def measure(
