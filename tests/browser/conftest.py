@@ -78,7 +78,7 @@ def visit(browser, request, plotly):
             context.route(
                 re.compile(r":\d+/(\?.*)?$"), lambda route: route.fulfill(body=page, content_type="text/html")
             )
-            context.route("**/plotly.js", lambda route: route.fulfill(path=plotly))
+            context.route("**/specviz/plotly.js", lambda route: route.fulfill(path=plotly))
         visitors.append(Visitor(context.new_page(), address))
         return visitors[-1]
 
