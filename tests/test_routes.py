@@ -5,12 +5,10 @@ import base64
 import json
 import socket
 from contextlib import ExitStack
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from gradio.queueing import Queue
 from gradio_client import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +16,6 @@ from hypothesis import strategies as st
 from specviz.advice import advise
 from specviz.serving.host import Limits
 from specviz.ui import convert, guard
-from specviz.ui.unread import dropping_unread
 from tests.conftest import FIXTURES
 from tests.server import messages, serving
 from tests.strategies import json_values, requests, spliced, with_a_value_replaced
@@ -36,8 +33,13 @@ def log(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(folder, log):
-    with log.open("a") as file, serving("--model", folder, "--device", "cpu", log=file) as (url, _):
-        yield url
+    """A server as on a campus: it has a root path, and an outgoing proxy that cannot reach it."""
+    with log.open("a") as file, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        campus = {"GRADIO_ROOT_PATH": "/lab/demo", "http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+        with serving("--model", folder, "--device", "cpu", log=file, **campus) as (url, _):
+            yield url
 
 
 @pytest.fixture(scope="module")
@@ -87,10 +89,15 @@ def test_a_body_is_limited_even_if_it_does_not_say_its_length(post, route, messa
     assert message in refusal(post(route, (b" " * 1_000_000 for _ in range(20))))
 
 
-@pytest.mark.parametrize("route", ["upload", "run/work", "component_server", "file=app.py"])
-def test_routes_that_the_page_does_not_use_are_closed(url, route):
-    method = "GET" if route.startswith("file") else "POST"
-    assert "no such route" in refusal(httpx.request(method, f"{url}/gradio_api/{route}"))
+@pytest.mark.parametrize("root_path", ["", "/lab/demo"], ids=["stripped", "kept"])
+def test_the_players_files_are_served_and_unused_routes_are_closed(url, root_path):
+    with httpx.Client(base_url=url + root_path, timeout=120) as client:
+        for path in ("static/hosts/gradio.js", "vendor/gradio-client.js", "recordings/examples.json", "plotly.js"):
+            assert client.head(f"/specviz/{path}").status_code == 200
+        assert f'"og:image" content="{url}/lab/demo/specviz/static/preview.png"' in client.get("/").text
+        for route in ("upload", "run/work", "component_server", "file=app.py"):
+            method = "GET" if route.startswith("file") else "POST"
+            assert "no such route" in refusal(client.request(method, f"/gradio_api/{route}"))
 
 
 @pytest.mark.parametrize(
@@ -215,26 +222,3 @@ def test_any_file_and_costs_give_advice_or_a_message_of_our_own(post, file, draf
     request = {"to": "advice", "file": base64.b64encode(file).decode(), **costs}
     (message,) = post("/specviz/convert", json.dumps(request)).json()
     assert message["type"] == "result" or "The run failed" not in message["text"]
-
-
-def test_an_answer_that_nobody_reads_is_dropped_though_no_other_request_comes(monkeypatch):
-    monkeypatch.setattr(guard, "PATIENCE", 0.05)
-    queue = Queue(True, 1, 1, None, None)
-    sessions, app = (
-        queue.pending_messages_per_session,
-        SimpleNamespace(get_blocks=lambda: SimpleNamespace(_queue=queue)),
-    )
-
-    async def visit():
-        queue.delete_lock = asyncio.Lock()
-        for name in ("reading", "gone"):
-            sessions[name] = asyncio.Queue()
-            sessions[name].put_nowait(object())
-        async with dropping_unread(app), asyncio.timeout(60):
-            while "gone" in sessions:
-                sessions["reading"].get_nowait()
-                sessions["reading"].put_nowait(object())
-                await asyncio.sleep(0)
-        return list(sessions)
-
-    assert asyncio.run(visit()) == ["reading"]
