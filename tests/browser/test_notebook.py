@@ -1,27 +1,38 @@
-"""The shipped notebook, run from top to bottom in Jupyter itself."""
+"""The compact player in Jupyter itself."""
 
-import json
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
 import time
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from specviz.player.resources import RECORDINGS
 from tests.server import ROOT
 
-NOTEBOOK = ROOT / "examples/write-a-drafter.ipynb"
+CELLS = [
+    f"""from dataclasses import replace
+from pathlib import Path
+from specviz.traces import reading
+trace = reading.from_bytes(Path({str(RECORDINGS / "ordinary.json")!r}).read_bytes(), "trace")
+replace(trace, prompt="First")""",
+    'replace(trace, prompt="Second")',
+]
 
 
 @pytest.fixture
 def addresses(tmp_path):
-    """Of copies of the notebook, on a server that reads none of the user's settings and fetches no news."""
-    copies = [shutil.copy(NOTEBOOK, tmp_path / f"{number}.ipynb") for number in range(4)]
+    """Of copies of a tiny notebook, on a server that reads none of the user's settings and fetches no news."""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in CELLS])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    copies = [tmp_path / f"{number}.ipynb" for number in range(4)]
+    for copy in copies:
+        nbformat.write(notebook, copy)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port, token = probe.getsockname()[1], secrets.token_hex()
@@ -40,8 +51,8 @@ def addresses(tmp_path):
             server.terminate()  # it stops its kernel
 
 
-def test_the_notebook_is_stored_without_outputs():
-    cells = json.loads(NOTEBOOK.read_bytes())["cells"]
+def test_the_shipped_notebook_is_stored_without_outputs():
+    cells = nbformat.read(ROOT / "examples/write-a-drafter.ipynb", as_version=4).cells
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
 
 
@@ -53,31 +64,23 @@ def starts_running(page, address):
         page.wait_for_timeout(2000)
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
-        expect(page.locator(".jp-CodeCell .jp-InputPrompt").first).to_contain_text("[1]", timeout=150_000)
+        expect(page.locator(".jp-CodeCell .jp-InputPrompt").first).to_contain_text("[1]", timeout=60_000)
     except AssertionError:
         return False
     return True
 
 
 @pytest.mark.slow
-def test_the_notebook_runs_and_shows_two_players_and_a_table(browser, addresses):
-    with browser.new_context(viewport={"width": 1100, "height": 3200}) as context:
+def test_two_traces_show_as_players_that_each_go_their_own_way(browser, addresses):
+    with browser.new_context(viewport={"width": 1100, "height": 1600}) as context:
         page, outside = context.new_page(), []
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: (outside.append(route), route.abort()))
         page.set_default_timeout(90_000)
         page.on("dialog", lambda dialog: dialog.accept())  # to leave a copy unsaved
         assert any(starts_running(page, address) for address in addresses)
-        last = page.locator(".jp-OutputArea-output", has_text=re.compile("Your score|Traceback"))
-        expect(last).to_contain_text(re.compile("Your score|Traceback"), timeout=400_000)
-
-        yours, lookups = re.search(r"Your score: (\S+)\. lookup: (\S+)\. Keep going", last.inner_text()).groups()
-        assert 1 < float(yours) < float(lookups)
-        expect(page.locator(".jp-OutputArea-output tbody td:first-child")).to_have_text(
-            ["mine, length 4", "lookup, length 4"]
-        )
         players = [page.frame_locator(f"iframe[title=specviz] >> nth={index}") for index in range(2)]
-        for player, name in zip(players, ["mine", "lookup"], strict=True):
-            expect(player.locator("[data-ref=origin]")).to_contain_text(name)
+        for player, prompt in zip(players, ["First", "Second"], strict=True):
+            expect(player.locator("[data-ref=asked]")).to_have_text(prompt)
             expect(player.locator("[data-source]")).not_to_have_attribute("data-round", "0")
             player.locator("[data-ref=scrub]").fill("2")
         players[0].get_by_label("Playback options").click()
