@@ -135,7 +135,7 @@ def test_a_million_characters_with_no_space_are_never_broken_into_lines(visit, t
     """Finding the breaks is what would freeze the tab."""
     word = "x" * 1_000_000
     visitor = visit(f"{lesson_address(tmp_path, prompt_box=True)}?prompt={word}", reduced_motion="reduce")
-    for enter in (lambda: None, lambda: visitor.part("prompt").fill(word + "y")):
+    for enter in (lambda: None, lambda: visitor.part("prompt").fill("日" * len(word))):
         enter()
         size, lines = visitor.part("prompt").evaluate("box => [box.value.length, box.scrollHeight / box.offsetHeight]")
         assert (size >= len(word), lines < 2) == (True, True)

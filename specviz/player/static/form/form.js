@@ -11,6 +11,11 @@ import { KINDS } from "./kinds.js";
 
 const CONFIRMS_COMPOSITION = 229; // Safari's only sign that an Enter confirms Japanese or Chinese input
 
+const LONGEST_WRAPPED = 50_000; // characters
+
+/** Breaking a huge prompt into lines would freeze the page, so before one arrives the box stops wrapping. */
+const makeRoomFor = (size) => ref("prompt").classList.toggle("unwrapped", size > LONGEST_WRAPPED);
+
 /** Only a server has the limits on traces and on runs at once. */
 function statedLimits(limits) {
   const { max_trace_mb: megabytes, max_trace_nesting: nesting, max_running: running } = limits;
@@ -63,6 +68,7 @@ export class Form extends Observable {
   /** Take over a whole request. Return a sentence for each value that the form cannot hold, and so left out. */
   fill({ model, prompt, settings }) {
     const changes = [];
+    makeRoomFor(prompt.length);
     ref("prompt").value = prompt;
     const given = { ...settings, model };
     for (const { name } of FIELDS) {
@@ -138,6 +144,10 @@ export class Form extends Observable {
       event.preventDefault();
       announce("generate");
     });
+    ref("prompt").addEventListener("beforeinput", ({ target, data }) =>
+      makeRoomFor(target.textLength + (data?.length ?? 0)),
+    );
+    ref("prompt").addEventListener("input", ({ target }) => makeRoomFor(target.textLength));
     ref("prompt").addEventListener("keydown", (event) => {
       const isComposing = event.isComposing || event.keyCode === CONFIRMS_COMPOSITION;
       if (event.key !== "Enter" || event.shiftKey || isComposing || matchMedia("(hover: none)").matches) return;

@@ -104,7 +104,7 @@ function figure({ run, played }, pins) {
   const longest = Math.max(budget, ...all.map(({ x }) => x.at(-1) ?? 0));
   const parts = stretches(played, run.trace);
   const heights = [...all.flatMap(({ y }) => y), ...parts.map((part) => part.speedup)];
-  const highest = Math.max(1.6, ...heights.filter(Number.isFinite));
+  const highest = Math.max(1.3, ...heights.filter(Number.isFinite));
   const headroom = parts.length > 1 ? 1.35 : 1.15; // for the stretches' numbers
   const top = Math.ceil(2 * highest * headroom) / 2;
   const marks = stretchMarks(parts.length > 1 ? parts : [], longest, top);
