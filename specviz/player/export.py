@@ -97,5 +97,7 @@ def _modules(entry: str) -> dict[str, str]:
             source = source.replace(f'from "{relative}"', f'from "specviz/{target}"')
             if target not in wanted:
                 wanted.append(target)
-        modules[f"specviz/{name}"] = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
+        # Only what a URL or a script element would misread is escaped. Base64 would add a third to the size.
+        escaped = re.sub(r"[\n\t%#<]", lambda found: f"%{ord(found[0]):02X}", source)
+        modules[f"specviz/{name}"] = f"data:text/javascript,{escaped}"
     return modules
