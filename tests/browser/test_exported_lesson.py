@@ -48,7 +48,7 @@ def test_a_card_has_a_link_that_outlives_a_reload(visit, lesson_file):
     expect(visitor.part("lessonLink")).to_have_text("Link copied")
     assert visitor.page.evaluate("navigator.clipboard.readText()") == f"{lesson_file.as_uri()}#card=vote"
     visitor.page.reload()
-    expect(title).to_have_text("Your turn")
+    expect(title).to_have_text("Be the drafter")
     visitor.open(f"{lesson_file.as_uri()}#card=nonsense")
     expect(visitor.part("noticeText")).to_contain_text("no such card")
     expect(visitor.part("lessonCount")).to_have_text(re.compile("^1 of"))
@@ -64,16 +64,24 @@ def test_the_cards_use_the_fields_words(visitor):
         expect(visitor.part("lessonText")).to_contain_text(re.compile(words))
 
 
-@pytest.mark.plots
-def test_the_first_card_plots_plain_decoding_with_no_speedup(visitor):
-    go_to_card(visitor, "plain")
-    visitor.scrub_to_finish()
-    count = len(recording("plain")["rounds"])
-    assert visitor.plot("speedupPlot", f"plot.data[0].y.length === {count} && plot.data[0].y") == [1] * count
+def test_links_by_number_open_the_cards_that_they_always_did_and_page_down_ends_the_lesson(visitor):
+    ids = "plain checking drafting accepting bonus-token vote verdict same-text sampling length slower misses"
+    for number, card in enumerate([*ids.split(), "any-model", "drafters", "training", "trees"], 1):
+        visitor.page.evaluate("number => { location.hash = `card=${number}`; }", number)
+        expect(visitor.part("lessonLink")).to_have_attribute("href", re.compile(f"#card={card}$"))
+        assert not re.search("(?i)replanned|seed|float32|undefined|NaN", visitor.part("lesson").text_content())
+        if number <= 5:
+            expect(visitor.part("machine")).to_be_visible()
+            expect(visitor.part("dial")).to_be_hidden()
+    expect(visitor.page.locator("[data-pass-row]").nth(2)).to_be_visible()
+    visitor.page.keyboard.press("PageDown")
+    expect(visitor.part("lesson")).to_be_hidden()
 
 
-def test_the_drafting_card_keeps_the_verdict_until_the_pass(visitor):
+def test_a_draft_is_inspected_without_its_verdict_until_the_pass(visitor):
     go_to_card(visitor, "drafting")
+    expect(visitor.stage).to_have_attribute("data-beat", "draft")
+    visitor.page.locator("[data-pass-row='1']").click()
     inspector = visitor.part("inspector")
     expect(inspector).to_contain_text("The model has not checked it yet.")
     expect(inspector).not_to_contain_text(re.compile("accepted|rejected"))
@@ -82,8 +90,16 @@ def test_the_drafting_card_keeps_the_verdict_until_the_pass(visitor):
     expect(inspector.locator("h3")).to_contain_text(re.compile("accepted|rejected"))
 
 
+def test_the_card_on_a_loss_gives_the_headlines_figure_with_auto_and_without(visitor):
+    go_to_card(visitor, "slower")
+    for words in ("it runs {} as fast", "runs at {}."):
+        expect(visitor.part("lessonText")).to_contain_text(words.format(visitor.part("speedup").text_content()))
+        visitor.part("auto").check()
+
+
 def test_the_slider_works_on_a_cards_run_and_the_card_says_that_it_has_changed(visitor):
-    go_to_card(visitor, "vote")
+    go_to_card(visitor, "verdict")
+    expect(visitor.stage).to_have_attribute("data-beat", "keep")
     drafts, stale = visitor.part("bench").locator(".chip:not([data-token-state=model])"), visitor.part("lessonStale")
     recorded = drafts.all_text_contents()
     expect(stale).to_be_hidden()
@@ -97,7 +113,7 @@ def test_the_slider_works_on_a_cards_run_and_the_card_says_that_it_has_changed(v
 
 
 def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visitor):
-    go_to_card(visitor, "vote")
+    go_to_card(visitor, "verdict")
     inspector = visitor.part("inspector")
     visitor.scrub_to_finish()
     visitor.slide(16)
@@ -107,6 +123,7 @@ def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visit
     expect(inspector.locator("table")).to_have_count(0)
     visitor.scrub_to_finish()
     visitor.slide(1)
+    visitor.tab("Watch")
     visitor.part("words").locator("[data-token-state=accepted] + [data-token-state=model]").first.click()
     expect(inspector).to_contain_text("A bonus token")
     expect(inspector.locator("thead th")).to_have_text(["token", "model’s probability"])
@@ -117,7 +134,7 @@ def test_a_replanned_rounds_tokens_are_explained_from_what_the_table_knows(visit
 @pytest.mark.plots
 def test_on_a_phone_a_cards_subject_is_in_sight_with_it(visit, lesson_file):
     visitor = visit(lesson_file.as_uri(), width=390, height=664, is_mobile=True, has_touch=True)
-    for card, subject in [("drafting", "diagram"), ("same-text", "raceLanes"), ("sampling", "inspector")]:
+    for card, subject in [("drafting", "machine"), ("same-text", "raceLanes"), ("sampling", "inspector")]:
         go_to_card(visitor, card)
         for part in ("lessonText", subject):
             expect(visitor.part(part)).to_be_in_viewport(ratio=0.99)
@@ -148,16 +165,6 @@ def test_both_what_ifs_use_one_machines_measured_costs(lesson):
         visitor.press(preset)
         for part in ("theoryResult", "busyBasis"):
             expect(visitor.part(part)).to_contain_text(machine)
-
-
-def test_the_diagram_lights_up_with_the_beat(visitor):
-    visitor.tab("Inside")
-    visitor.scrub(1)
-    for beat, lit in zip(
-        visitor.part("beats").get_by_role("button").all(), ["head", "target model", "keep"], strict=True
-    ):
-        beat.click()
-        expect(visitor.page.locator(".diagram .lit").first).to_contain_text(lit)
 
 
 def test_the_race_runs_on_the_measured_clock(visitor):
@@ -227,23 +234,32 @@ def test_a_token_explains_itself_by_click_and_by_keyboard(visitor):
     expect(inspector).to_contain_text("It corrects")
 
 
-def test_the_class_votes_on_an_unseen_round_that_is_held_on_draft(visitor):
-    go_to_card(visitor, "plain")
-    seen = set()
-    while visitor.part("lessonTitle").text_content() != "Your turn":
-        seen.add(visitor.part("asked").text_content())
-        next_card(visitor)
-    assert visitor.part("asked").text_content() not in seen
-    expect(visitor.stage).to_have_attribute("data-beat", "draft")
-    expect(visitor.part("play")).to_have_text("Play")
-    expect(visitor.part("bench").locator(".under:visible")).to_have_count(0)
-    voted_on = visitor.round
+def test_the_visitor_drafts_and_is_scored_beside_the_heads(visitor):
+    go_to_card(visitor, "vote")
+    text, box = visitor.part("gameText"), visitor.page.get_by_label("Your draft")
+    yours, theirs = visitor.page.locator(".game-lane").all()
+    start = text.text_content()
+    right = " ".join(recording("vote")["text"].removeprefix(start).split()[:2])
+    expect(theirs.locator("[data-token-state]")).to_have_count(0)
+    box.press_sequentially(f"{right} <i>")
+    box.press("Enter")
+    assert "".join(text.locator("mark").all_text_contents()) == right
+    expect(yours.locator("[data-token-state=rejected]")).to_have_text("<")
+    for lane in (yours, theirs):
+        expect(lane.locator("b")).to_have_text(f"{lane.locator('[data-token-state=accepted]').count() + 1}.00")
+
     next_card(visitor)
-    expect(visitor.stage).to_have_attribute("data-beat", "keep")
-    assert visitor.round == voted_on
     for _ in range(2):  # closing the lesson keeps the place
         visitor.press("Lesson")
     expect(visitor.part("lessonTitle")).to_have_text("The model’s verdict")
+    visitor.press("Previous")
+    expect(box).to_be_visible()
+    expect(text).to_contain_text(f"{start} {right}")
+    while box.is_visible():
+        box.press("Enter")
+    assert text.text_content() == recording("vote")["text"]
+    visitor.press("Play again")
+    expect(text).to_have_text(start)
 
 
 def test_a_card_sets_three_drafters_side_by_side_and_takes_its_picture_with_it(visitor):

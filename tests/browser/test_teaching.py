@@ -7,12 +7,12 @@ from playwright.sync_api import expect
 
 from specviz.player.resources import drafters
 from specviz.system.assets import SMALL_MODEL
-from tests.browser.cards import go_to_card
+from tests.browser.cards import go_to_card, next_card
 from tests.browser.visitor import recording, speedup
 from tests.server import ROOT
 
 AXE = ROOT / ".ci/node_modules/axe-core/axe.min.js"
-NUM_CARDS = 15
+NUM_CARDS = 16
 
 
 def test_under_rejection_the_inspector_shows_p_q_the_draw_and_the_residual(visitor):
@@ -83,6 +83,15 @@ def test_a_sweep_starts_once_advises_only_when_it_can_and_starts_again_from_zero
     expect(visitor.part("sweepPlot").locator("svg")).to_have_count(0)
     visitor.allow(result=2)
     expect(verdict).to_contain_text("run 2 of")
+
+
+def test_the_card_on_length_takes_nothing_over_from_the_card_before_it(visitor):
+    visitor.wait_until_ready()
+    go_to_card(visitor, "sampling")
+    next_card(visitor)
+    visitor.expect_form(prompt=recording("sweep")["prompt"], temperature=0, rule="coupled")
+    expect(visitor.part("sweepOrigin")).not_to_contain_text("differ")
+    expect(visitor.part("keptMenu")).to_be_hidden()
 
 
 def test_a_sweep_can_be_brought_back_after_the_lesson(visitor):
@@ -163,7 +172,7 @@ def test_the_visitors_own_run_and_form_come_back_after_the_lesson(visitor, leave
     visitor.field("prompt").fill("half-typed")
     go_to_card(visitor, "sampling")
     visitor.expect_form(rule="rejection", seed=recording("sampled")["settings"]["seed"])
-    go_to_card(visitor, "training")
+    go_to_card(visitor, "trees")
     visitor.press(leave)
     visitor.expect_form(prompt="half-typed", seed="", rule="coupled", temperature=0.4, max_new_tokens=12, auto=True)
     expect(visitor.stage).to_be_visible()
@@ -196,21 +205,16 @@ def walk_through_the_lesson(visitor):
         assert not re.search("\u2013|undefined|NaN|“”", visitor.part("lessonText").text_content())
         views.append(visitor.page.locator("#specviz").get_attribute("data-view"))
         visitor.page.keyboard.press("PageDown")
-    expect(visitor.part("lessonCount")).to_be_visible()  # a click too many loses nothing
-    expect(visitor.part("lessonCount")).to_have_text(f"{NUM_CARDS} of {NUM_CARDS}")
-    visitor.press("Finish")
     expect(visitor.part("lesson")).to_be_hidden()
     return views
 
 
 def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
     for card, name, parts in [
-        ("bonus-token", "chain", ["tokensPerPass"]),
         ("slower", "loses", ["speedup", "acceptanceRate"]),
         ("any-model", "gpt2", ["speedup", "tokensPerPass"]),
     ]:
         go_to_card(visitor, card)
-        expect(visitor.stage).to_have_attribute("data-beat", "keep")
         expect(visitor.part("speedup")).to_have_text(speedup(recording(name)["rounds"][: visitor.round]))
         visitor.expect_form(prompt=recording(name)["prompt"])
         for part in parts:
@@ -221,10 +225,7 @@ def test_a_card_quotes_the_figures_beside_it_and_fills_the_form(visitor):
 @pytest.mark.plots
 def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, visit, tmp_path):
     views = walk_through_the_lesson(visitor)
-    assert (
-        " ".join(views)
-        == "watch watch inside watch watch watch watch race inside tune watch why watch picture training"
-    )
+    assert " ".join(views) == "inside " * 5 + "game watch race inside tune watch why watch picture training inside"
     visitor.download("Export lesson as HTML").save_as(tmp_path / "lesson.html")
     assert walk_through_the_lesson(visit((tmp_path / "lesson.html").as_uri(), offline=True)) == views
 
@@ -243,8 +244,9 @@ def test_axe_finds_nothing_serious(visit, scheme):
     for name in ("Inside", "Why drafts fail", "Race", "Tune", "Lossless?", "Training", "Watch"):
         visitor.tab(name)
         assert visitor.page.evaluate(script) == []
-    go_to_card(visitor, "drafting")
-    assert visitor.page.evaluate(script) == []
+    for card in ("accepting", "vote"):
+        go_to_card(visitor, card)
+        assert visitor.page.evaluate(script) == []
     visitor.press("Lesson")
     visitor.page.locator("summary", has_text="Settings").click()
     assert visitor.page.evaluate(script) == []

@@ -13,7 +13,7 @@ import { afterLayers } from "./model.js";
  * @type {Map<string | null, Design>}
  */
 const DESIGNS = new Map([
-  ["heads", { wiring: "chained", taps: [1] }],
+  ["heads", { wiring: "chained", taps: [1 / 3, 2 / 3, 1] }],
   ["parallel", { wiring: "independent", taps: [1] }],
   ["mtp", { wiring: "chained", taps: [1] }],
   ["eagle3", { wiring: "chained", taps: [0.1, 0.5, 0.9] }],
@@ -125,7 +125,7 @@ function handOverWords(scene) {
   if (!taps.length) return "the new text starts the next draft";
   const [state, starts] = taps.length > 1 ? ["hidden states", "start"] : ["hidden state", "starts"];
   if (geometry.isNarrow) return `the ${state}, for the next draft`;
-  const numbers = shape && taps.length === 1 ? `, ${whole(shape.width)} numbers,` : "";
+  const numbers = shape ? `, ${whole(shape.width)} numbers${taps.length > 1 ? " each" : ""},` : "";
   return `the ${state} of ${quote(pass.lastKept.text)}${numbers} ${starts} the next draft`;
 }
 

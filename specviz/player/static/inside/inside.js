@@ -22,34 +22,34 @@ export function setUpInside({ player }) {
     inspector.select(roundIndex(), tokenIndex);
     bringIntoSight(ref("inspector"));
   });
-  let drawnMoment = "";
+  const size = () => `${ref("machine").clientWidth} ${ref("machine").clientHeight}`;
+  let [drawnMoment, drawnSize, isDue] = ["", "", false];
 
   function render() {
+    isDue = false;
     if (!isShown(ref("pass"))) return;
-    const [{ run, phase }, index] = [player, roundIndex()];
+    const [{ run, phase, playing, hurried }, index] = [player, roundIndex()];
     // A beat moves once. What the slider or a new size has only changed does not arrive anew.
     const moment = `${run.id} ${index} ${phase}`;
-    const moves = moment !== drawnMoment && !player.hurried;
-    const seconds = Math.min(
-      player.playing && !player.finished ? player.beatSeconds() : LONGEST_MOTION,
-      LONGEST_MOTION,
-    );
-    drawnMoment = moment;
-    keepingFocus(() =>
-      index < 0 ? drawNoPass() : drawPass(passOf(run, index), phase, run.trace, moves ? seconds : 0),
-    );
-    drawnSize = sizeNow();
+    const seconds = Math.min(playing ? player.beatSeconds() : LONGEST_MOTION, LONGEST_MOTION);
+    const motion = moment === drawnMoment || hurried ? 0 : seconds;
+    keepingFocus(() => (index < 0 ? drawNoPass() : drawPass(passOf(run, index), phase, run.trace, motion)));
+    [drawnMoment, drawnSize] = [moment, size()];
   }
 
-  const sizeNow = () => `${ref("machine").clientWidth} ${ref("machine").clientHeight}`;
-  let drawnSize = "";
-  new ResizeObserver(() => sizeNow() !== drawnSize && render()).observe(ref("machine"));
-  player.watch(({ run, phase }) => [run, run.rounds[roundIndex()], phase], render);
-  inspector.onChange(() => player.finished && render());
+  /** One action, such as Step, may change the player several times. Only where it ends is drawn. */
+  function renderOnce() {
+    if (!isDue) queueMicrotask(render);
+    isDue = true;
+  }
+
+  player.watch(({ run, phase }) => [run, run.rounds[roundIndex()], phase], renderOnce);
+  inspector.onChange(() => player.finished && renderOnce());
+  new ResizeObserver(() => size() !== drawnSize && renderOnce()).observe(ref("machine"));
   onRedraw(() => {
     player.lingers = currentView() === "inside";
     if (!player.lingers) drawnMoment = "";
-    render();
+    renderOnce();
   });
   return { inspector };
 }

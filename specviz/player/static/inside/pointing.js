@@ -18,7 +18,7 @@ function point(row) {
     node.classList.toggle("seen", seen.has(node.dataset.passRow ?? node.dataset.slot));
     node.classList.toggle("pointed", node === row);
   }
-  ref("rowStory").textContent = row?.ariaLabel ?? "";
+  ref("rowStory").textContent = row?.getAttribute("aria-description") ?? "";
 }
 
 /**

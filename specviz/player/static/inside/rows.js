@@ -108,7 +108,7 @@ export function drawRows(scene) {
         class: isNamed ? "pass-row" : "pass-row thin",
         style: `top: ${top}px; --height: ${height}px; --order: ${row.index / pass.rows.length}`,
         tabindex: row.index ? -1 : 0,
-        "aria-label": storyOf(row, pass, phase > 0),
+        "aria-description": storyOf(row, pass, phase > 0),
         "data-pass-row": row.index,
         "data-kept": phase > 0 && String(row.isKept),
         "data-verdict": phase > 0 && row.verdict,

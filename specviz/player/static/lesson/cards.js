@@ -88,7 +88,7 @@ export const CARDS = [
     recording: "chain",
     scene(trace) {
       const { index, round } = specimen(trace);
-      const text = `The model being sped up is the target model. The guesses come from a small head on top of it, which starts from the hidden state that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
+      const text = `The model being sped up is the target model. The guesses come from a small head on top of it, which starts from the hidden states that the last pass left, and feeds each guess back to itself for the next: these ${round.draft_ids.length} took ${millis(round.draft_seconds)}.`;
       return { text, view: "inside", round: index, beats: [-1, 0] };
     },
   },
