@@ -4,10 +4,14 @@ BIN = $(VENV)/bin
 # A process for each core, with one thread each.
 PYTEST = OMP_NUM_THREADS=1 CPU_CORES=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-all lint gpu recordings capture ablation experiment byte-model
+.PHONY: run site test test-all lint gpu recordings capture ablation experiment byte-model
 
 run: $(VENV)/.app  ## Set up, and serve the page
 	$(BIN)/python app.py
+
+site: $(VENV)/.site  ## Set up, export the page with a model that runs in the browser, and serve it
+	$(BIN)/specviz export --site site
+	$(BIN)/python -m specviz.site.server site
 
 test: $(VENV)/.dev  ## Set up, and run all but the slow tests
 	@if command -v node >/dev/null; then node --test --test-reporter=dot tests/js/*.test.js; \
@@ -48,6 +52,10 @@ byte-model: $(VENV)/.app  ## Train the byte model from scratch
 $(VENV)/.app: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --editable .
+	touch $@
+
+$(VENV)/.site: $(VENV)/.app
+	$(BIN)/pip install --editable ".[site]"
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.app .ci/package.json

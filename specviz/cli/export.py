@@ -1,6 +1,8 @@
-"""`specviz export`: a trace or the lesson as one HTML file, or a trace as a GIF."""
+"""`specviz export`: a trace or the lesson as one HTML file, a trace as a GIF, or a site as a folder."""
 
 import argparse
+import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,8 +12,10 @@ from rich.progress import track
 from specviz.cli.terminal import load_runner
 from specviz.errors import SpecvizError
 from specviz.inputs import prompt_files
+from specviz.loading.setup import Spec
 from specviz.player import compact, export, saving
 from specviz.system import files
+from specviz.system.assets import SMALL_MODEL
 from specviz.system.printing import console, printable
 from specviz.traces import reading
 
@@ -19,6 +23,8 @@ _MAX_PROMPTS = 50  # each is a button on the first screen
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.site is not None:
+        return _write_site(arguments)
     if arguments.out is None:
         raise SpecvizError("There is nowhere to write the export; give -o FILE, or --site DIR.")
     out, suffix, messages = arguments.out, arguments.out.suffix.lower(), console(stderr=True)
@@ -40,6 +46,38 @@ def run(arguments: argparse.Namespace) -> None:
             saving.save_player(trace.to_dict(), out, arguments.compact)
     if arguments.compact and suffix != ".gif":
         messages.print(f"To post it: {compact.iframe(quote(out.name, errors='replace'))}")
+
+
+def _write_site(arguments: argparse.Namespace) -> None:
+    if arguments.trace or arguments.out or arguments.compact:
+        raise SpecvizError("--site writes the lesson as a folder; give it no TRACE, -o or --compact.")
+    if arguments.column and not arguments.prompts:
+        raise SpecvizError("--column is for recording prompts; give it with --prompts FILE.")
+    if not arguments.prompts and (arguments.device or arguments.dtype or arguments.backend or arguments.draft_model):
+        raise SpecvizError(
+            "A site runs in float32 on the visitor's device; of the loading flags give --model or --heads."
+        )
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise SpecvizError('A site needs the site extra; install it with `pip install ".[site]"`.')
+    from specviz.site import folder, libraries
+
+    out, messages = arguments.site.expanduser(), console(stderr=True)
+    arguments.model = arguments.model or [SMALL_MODEL]  # on any machine, since it is the visitor's that runs it
+    folder.check(out)
+    with messages.status("Fetching ONNX Runtime Web") as status:
+        fetched = libraries.fetch()
+        from specviz.site import export as site
+        from specviz.site import model
+
+        setup, heads = model.load(Spec(arguments.model[0], heads=arguments.heads), status.update)
+        site.check_tokenizer(setup.target, fetched)
+    own = _record(arguments) if arguments.prompts else []
+    with messages.status("Tracing the model, which takes a minute or two"):
+        contents = site.contents(*model.export(setup, heads), fetched, own)
+        folder.write(out, contents)
+    size, path = sum(map(len, contents.values())) / 1e6, shlex.quote(str(out))
+    messages.print(printable(f"Wrote {out} ({size:.0f} MB). To try it: python -m specviz.site.server {path}"))
+    messages.print(printable(f"To publish it as a static Space: hf upload USER/NAME {path} . --repo-type space"))
 
 
 def _record(arguments: argparse.Namespace) -> list[dict[str, Any]]:
