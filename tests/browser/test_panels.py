@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from specviz.player import export
+from tests.browser.offline import lesson_address
 from tests.browser.test_stage import chained, made_up
 
 
@@ -131,6 +132,17 @@ def test_a_pin_of_one_round_is_drawn_and_its_prompt_can_be_read(shown):
     prompt.scroll_into_view_if_needed()
     expect(prompt).to_be_in_viewport(ratio=0.99)
     assert prompt.bounding_box()["width"] > 250
+
+
+def test_a_source_that_only_runs_is_offered_no_sweep_test_or_advice(visit, plotly, tmp_path):
+    visitor = visit(lesson_address(tmp_path, prompt_box=True), reduced_motion="reduce")
+    visitor.set(temperature=0.5)
+    for tab, verdict in [("Tune", "sweepVerdict"), ("Lossless?", "losslessVerdict"), ("Training", "trainingVerdict")]:
+        visitor.tab(tab)
+        expect(visitor.part(verdict)).to_contain_text("×" if tab == "Tune" else ".")
+        buttons = visitor.page.locator(".whole button:visible").all_text_contents()
+        assert buttons == (["As measured", "Large model, GPU", "Poor drafter"] if tab == "Tune" else [])
+    expect(visitor.part("sweepOrigin")).not_to_contain_text("sweep again")
 
 
 def overlap(a, b):
