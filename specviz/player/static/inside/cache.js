@@ -11,6 +11,7 @@ const MAX_OLD = 40; // more than any screen has room for
 const MAX_LETTERS = 14;
 const MAX_PROMPT = 90;
 const NEW_SHARE = 0.8; // the most of the strip that the pass's rows take
+const BLANK_SHARE = 0.22; // and the most that its blank slots take
 const BLANK = 0.55; // the width of a slot with no text, in ems
 
 /** @param {string} text */
@@ -34,9 +35,10 @@ function note({ pass: { cache, rows, lastKept }, phase, shape }) {
  */
 function numLabelled(slots, { width, em, isNarrow }) {
   const type = (isNarrow ? 1.05 : 1.5) * em;
-  let room = (NEW_SHARE * width) / type - BLANK * slots.length;
+  const blank = Math.min(BLANK, (BLANK_SHARE * width) / type / slots.length);
+  let room = (NEW_SHARE * width) / type - blank * slots.length;
   const firstTooMany = slots.findIndex(({ text }) => {
-    room -= 0.5 * label(text).length + 0.75 - BLANK;
+    room -= 0.5 * label(text).length + 0.75 - blank;
     return room < 0;
   });
   return firstTooMany < 0 ? slots.length : firstTooMany;
@@ -56,6 +58,11 @@ export function drawCache(scene) {
   const old = cache.texts.slice(-MAX_OLD).map((text) => el("bdi", {}, label(text)));
   const asked = el("q", { dir: "auto" }, shorten(prompt, MAX_PROMPT).replace(/\s+/g, " "));
   const start = el("span", { class: "cache-prompt" }, asked, ` prompt, ${plural(cache.numPrompt, "token")}`);
-  const strip = [el("div", { class: "cache-old" }, start, old), el("div", { class: "cache-new" }, added)];
+  // The note on the model's own token needs the room above it, which the strip's heading takes if many rows fall off.
+  const isNoted = !geometry.isNarrow && dropped.length <= (geometry.isRoomy ? 8 : 4);
+  const strip = [
+    el("div", { class: "cache-old" }, start, old),
+    el("div", { class: isNoted ? "cache-new noted" : "cache-new" }, added),
+  ];
   return { note: note(scene), strip };
 }

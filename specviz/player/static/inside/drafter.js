@@ -150,7 +150,7 @@ export function drawHandOver(scene) {
     "g",
     { class: isPlain ? "hand-over plain-loop" : "hand-over" },
     [...starts.slice(0, -1).map(down), way].map((d) => svg("path", { d, pathLength: 1 })),
-    starts.map((cx) => svg("circle", { class: "tap", cx, cy: y, r: 0.36 * em })),
+    starts.map((cx) => svg("circle", { class: "tap", cx, cy: y, r: (geometry.isNarrow ? 0.26 : 0.36) * em })),
     svg("polygon", { points: "-8,-5 0,0 -8,5", transform: `translate(${end} ${bands[0].middle})` }),
     svg("circle", { class: "traveller", r: 0.42 * em, style: `offset-path: path("${way}")` }),
   );

@@ -60,13 +60,14 @@ export function drawWeights({ geometry, shape }) {
     "p",
     { class: "weights", style },
     el("span", {}, layers),
-    isRoomy && el("span", {}, `lm_head ${size(shape.lm_head_bytes)}`),
+    el("span", {}, isRoomy ? `lm_head ${size(shape.lm_head_bytes)}` : "lm_head"),
   );
 }
 
 /** @param {Scene} scene */
 export function drawReadingNote({ pass: { rows }, geometry: { columns, floor } }) {
-  const users = rows.length > 1 ? `all ${rows.length} rows share` : "one row pays for";
+  const words =
+    rows.length > 1 ? `all ${rows.length} rows share one read from memory` : "a whole read from memory, for one row";
   const style = `top: ${floor}px; left: ${columns.model.left + columns.model.width / 2}px`;
-  return el("p", { class: "pass-note reading-note", style }, `${users} one read from memory`);
+  return el("p", { class: "pass-note reading-note", style }, words);
 }

@@ -99,7 +99,7 @@ export function drawPass(pass, phase, trace, seconds) {
 
   const em = Number.parseFloat(getComputedStyle(machine).fontSize);
   const frame = { width: machine.clientWidth, height: machine.clientHeight, em };
-  const geometry = layOut(frame, pass.rows.length, mainLine(pass, phase > 0));
+  const geometry = layOut(frame, pass.rows.length, mainLine(pass, phase === 2));
   const drafter = pass.round.drafter ?? trace.settings.drafter;
   const scene = { pass, phase, shape: trace.model_shape, drafter, prompt: trace.prompt, geometry };
   picture.classList.toggle("narrow", geometry.isNarrow);

@@ -36,7 +36,7 @@ const SHARES = {
 // In ems.
 const NARROW = 44;
 const ROOMY = 72;
-const ROW = { tallest: 3.7, legible: 0.95, named: 1.7 };
+const ROW = { tallest: 4.6, legible: 0.95, named: 1.7 };
 
 const ROOM_TO_NAME = 0.75; // the most of a crowded picture that its named rows take
 const SKETCHED_LAYERS = 12; // for a trace that does not hold the model's shape
