@@ -31,7 +31,7 @@ def chatting(tmp_path_factory):
     folder = tiny.save_model(tmp_path_factory.mktemp("chatting"))
     template = "{% for message in messages %}[{{ message.content }}]{% endfor %}"
     AutoTokenizer.from_pretrained(folder, chat_template=template).save_pretrained(folder)
-    return specviz.load(folder, device="cpu", backend="transformers", draft_model=folder)
+    return specviz.load(folder, device="cpu", draft_model=folder)
 
 
 def unpacked(page):

@@ -19,7 +19,7 @@ from hypothesis import given, settings
 
 from specviz import SpecvizError
 from specviz.backends.base import KVCache
-from specviz.decoding import run
+from specviz.decoding import decoder
 from specviz.decoding.runner import Runner
 from specviz.inputs.settings import Settings
 from specviz.serving import jobs, pool, scheduler
@@ -236,8 +236,8 @@ def test_a_finished_run_gets_its_table_alone_while_others_take_their_turns(servi
 
 
 def test_a_cached_prompt_is_its_own_visitors(service, monkeypatch):
-    prefills, prefill = [], run.prefill
-    monkeypatch.setattr(run, "prefill", lambda *arguments: prefills.append(1) or prefill(*arguments))
+    prefills, prefill = [], decoder.prefill
+    monkeypatch.setattr(decoder, "prefill", lambda *arguments: prefills.append(1) or prefill(*arguments))
 
     def count(kind, visitor):
         prefills.clear()

@@ -97,6 +97,7 @@ class Student(Framed):
         self.page = self.page.wait_for_selector("gradio-app iframe").content_frame()
 
 
+@pytest.mark.slow
 def test_a_gradio_app_element_works_and_leaves_its_page_alone(browser, url):
     script = re.search(r'type="module" crossorigin src="\./(.*?)"', httpx.get(url).text)[1]
     embed = f'<gradio-app src="{url}" theme_mode="dark"></gradio-app>'
