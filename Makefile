@@ -28,7 +28,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python .ci/page_types.py
 	.ci/node_modules/.bin/tsc --project .ci
-	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/player/static tests/js
+	.ci/node_modules/.bin/biome ci --error-on-warnings --config-path .ci specviz/player/static specviz/ui/start.js tests/js
 
 gpu: $(VENV)/.dev  ## Run the GPU tests, and time each backend on the GPU
 	$(BIN)/pytest --noconftest tests/test_gpu.py

@@ -340,7 +340,7 @@ def test_the_command_marks_what_is_extrapolated_and_prints_the_flags(monkeypatch
     assert printed.count("extrapolated") == 12
     assert """--speculative-config '{"num_speculative_tokens": 3}'""" in printed
     assert "assumed for the verify cost," in printed
-    assert "busy, k drafts cost 1 + 0.01 + k(0.15 + 0.3) passes.\nBest measured length: 2," in printed
+    assert "busy, k drafts cost 1 + 0.01 + k(0.15 + 0.3) passes.\nBest length that the data covers: 2," in printed
 
 
 def test_the_command_prints_json_alone_and_never_imports_torch(tmp_path):

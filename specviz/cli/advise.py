@@ -54,7 +54,7 @@ def _verdict(load: dict[str, Any]) -> list[str]:
     if not best:
         return ["Best length: 0. At these costs no draft pays for itself, so turn speculation off."]
     return [
-        f"Best measured length: {best}, at {load['speedup'][best]:.2f}x in theory.",
+        f"Best length that the data covers: {best}, at {load['speedup'][best]:.2f}x in theory.",
         f"  vLLM       {flags['vllm']} (keep your config's other keys)",
         f"  llama.cpp  {flags['llama.cpp']}",
         *filter(None, [load["hint"]]),
