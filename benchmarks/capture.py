@@ -18,11 +18,19 @@ _MOVE = """(slider, length) => {
 }"""
 
 
+def opening():
+    return reading.from_bytes((RECORDINGS / "opening.json").read_bytes(), "opening")
+
+
+def mixed_rounds():
+    """The numbers of the opening's rounds, after its first, that have several hits and then a miss."""
+    return [number for number, r in enumerate(opening().rounds[1:], 2) if r.num_accepted > 1 and r.rejected]
+
+
 def fair_round():
-    """The number of a round with a hit and a miss, before which the speedup is nearest to the whole run's."""
-    trace = reading.from_bytes((RECORDINGS / "opening.json").read_bytes(), "opening")
-    mixed = [i for i, r in enumerate(trace.rounds) if i and 0 < r.num_accepted < len(r.draft_ids)]
-    return min(mixed, key=lambda i: abs(trace.until(i).summary.speedup - trace.summary.speedup)) + 1
+    """The one of those before which the speedup is nearest to the whole run's."""
+    trace = opening()
+    return min(mixed_rounds(), key=lambda number: abs(trace.until(number - 1).summary.speedup - trace.summary.speedup))
 
 
 def photograph(browser, url):
@@ -38,12 +46,12 @@ def photograph(browser, url):
 
 
 def photograph_inside(browser, url):
-    """The same pass from the inside, as a projector shows it."""
+    """A pass from the inside, as a projector shows it."""
     page = browser.new_page(viewport=_PROJECTOR, device_scale_factor=1.5, reduced_motion="reduce")
     visitor = Visitor(page, url)
     visitor.wait_until_ready()
     visitor.tab("Inside")
-    visitor.scrub(fair_round(), beat=1)
+    visitor.scrub(mixed_rounds()[0], beat=1)
     expect(page.locator("[data-pass-row]").last).to_be_visible()
     page.mouse.move(0, 0)
     page.screenshot(path=ROOT / "assets/inside.png")

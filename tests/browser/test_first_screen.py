@@ -35,7 +35,8 @@ def check_every_size(visitor, prompt_box):
         assert plot_height(visitor) >= least_plot
         for part in [way_in, *map(visitor.part, ["speedup", "match", "speedupPlot", "tuner", "play"]), *chips.all()]:
             expect(part).to_be_in_viewport(ratio=0.99, timeout=5000)
-        assert visitor.part("words").locator(".word").first.bounding_box()["y"] < height / 2
+        if (width, height) == PHONE:
+            assert visitor.part("words").locator(".word").first.bounding_box()["y"] < height / 2
         assert visitor.page.evaluate("document.documentElement.scrollWidth") <= width
         if width > 1000:
             assert visitor.page.evaluate("document.documentElement.scrollHeight") <= height

@@ -90,6 +90,7 @@ def test_moving_the_slider_mid_run_keeps_the_text_and_marks_the_plot(visitor, ur
     expect(visitor.stage).to_have_attribute("data-round", "6")
     expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(7)
     visitor.pace("Real time")
+    visitor.press("Play")  # a move leaves a paused run paused
     visitor.wait_for_finish()
 
     trace = visitor.saved_trace()
@@ -115,6 +116,8 @@ def test_a_late_change_to_tree_gets_a_whole_label_and_pays_for_a_drafter_that_ha
     visitor.scrub(7)
     visitor.pace("Real time")
     visitor.set(tree=True)
+    expect(visitor.stage).to_have_attribute("data-round", "8")
+    visitor.press("Play")
     visitor.wait_for_finish()
     labels = visitor.part("stretches").locator("li")
     expect(labels).to_have_text(["plain decoding", re.compile(r"tree: \d")])

@@ -8,7 +8,7 @@ import { roundDrafting, speedupName } from "../model/words.js";
 import { setUpPins } from "./pins.js";
 
 const KEEP_MOVES_FOR = 500; // ms; the tokens then hold still for the rest of the round
-const ROOM_FOR_A_LABEL = 1.5; // em of plot for each 1×; with less, "plain decoding" goes above its line
+const ROOM_FOR_A_LABEL = 1.75; // em of plot for each 1×; with less, "plain decoding" goes above its line
 const TOKEN_AXIS = { automargin: false, showgrid: false, nticks: 5, ticksuffix: " tokens", showticksuffix: "first" };
 const SPEEDUP_AXIS = { automargin: false, ticksuffix: "×", labelalias: { "0×": "" } };
 const MARKS_ACROSS = 13; // how many stretches' numbers fit side by side on the plot
