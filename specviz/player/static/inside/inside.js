@@ -33,7 +33,7 @@ export function setUpInside({ player }) {
     const moment = `${run.id} ${index} ${phase}`;
     const seconds = Math.min(playing ? player.beatSeconds() : LONGEST_MOTION, LONGEST_MOTION);
     const motion = moment === drawnMoment || hurried ? 0 : seconds;
-    keepingFocus(() => (index < 0 ? drawNoPass() : drawPass(passOf(run, index), phase, run.trace, motion)));
+    keepingFocus(() => (index < 0 ? drawNoPass(run.trace) : drawPass(passOf(run, index), phase, run.trace, motion)));
     [drawnMoment, drawnSize] = [moment, size()];
   }
 

@@ -28,7 +28,7 @@ export function afterLayers({ geometry, shape }, share) {
   return x(share * slabsOf(shape).lmHead.start) + depth / 3;
 }
 
-/** @param {Scene} scene */
+/** @param {Pick<Scene, "geometry" | "shape">} scene */
 export function drawSlabs({ geometry, shape }) {
   const { depth, x } = projection(geometry);
   const [rise, { layers, lmHead }] = [0.7 * depth, slabsOf(shape)];
@@ -48,7 +48,7 @@ export function drawSlabs({ geometry, shape }) {
   return svg("g", { class: shape ? "slabs" : "slabs sketched" }, slabs);
 }
 
-/** @param {Scene} scene */
+/** @param {Pick<Scene, "geometry" | "shape">} scene */
 export function drawWeights({ geometry, shape }) {
   const { columns, isNarrow, isRoomy } = geometry;
   const { depth } = projection(geometry);

@@ -68,6 +68,13 @@ function provenance({ pass, shape }) {
   return [el("b", {}, times), ` ${own}; the shapes are a sketch.`];
 }
 
+/** @param {HTMLElement} node */
+const frameOf = (node) => ({
+  width: node.clientWidth,
+  height: node.clientHeight,
+  em: Number.parseFloat(getComputedStyle(node).fontSize),
+});
+
 /**
  * Make a change to the strip, and slide its slots from where they were.
  * @param {HTMLElement} strip
@@ -97,9 +104,7 @@ export function drawPass(pass, phase, trace, seconds) {
   picture.style.setProperty("--beat", `${seconds}s`);
   picture.style.setProperty("--rows", pass.rows.length);
 
-  const em = Number.parseFloat(getComputedStyle(machine).fontSize);
-  const frame = { width: machine.clientWidth, height: machine.clientHeight, em };
-  const geometry = layOut(frame, pass.rows.length, mainLine(pass, phase === 2));
+  const geometry = layOut(frameOf(machine), pass.rows.length, mainLine(pass, phase === 2));
   const drafter = pass.round.drafter ?? trace.settings.drafter;
   const scene = { pass, phase, shape: trace.model_shape, drafter, prompt: trace.prompt, geometry };
   picture.classList.toggle("narrow", geometry.isNarrow);
@@ -124,8 +129,12 @@ export function drawPass(pass, phase, trace, seconds) {
   ref("provenance").replaceChildren(...provenance(scene));
 }
 
-/** Before the first round, and in a run that has none, there is no pass to draw. */
-export function drawNoPass() {
+/**
+ * Before the first round, and in a run that has none, there is only the model at rest.
+ * @param {import("../model/types.js").Trace} trace
+ */
+export function drawNoPass({ model_shape: shape }) {
   ref("pass").dataset.phase = "none";
-  ref("machine").replaceChildren();
+  const model = { shape, geometry: layOut(frameOf(ref("machine")), 0, []) };
+  ref("machine").replaceChildren(svg("svg", { "aria-hidden": "true" }, drawSlabs(model)), drawWeights(model) ?? "");
 }

@@ -31,7 +31,8 @@ export function setUpPointing(inspect) {
   const rows = () => all(machine, "[data-pass-row]");
   const pointAtFocus = () => point(machine.querySelector("[data-pass-row]:focus-visible"));
 
-  machine.addEventListener("pointerover", ({ target }) => point(rowAt(target)));
+  // A mouse that merely rests on the picture must not dim each new beat.
+  machine.addEventListener("pointermove", ({ target }) => point(rowAt(target)));
   machine.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || pointAtFocus());
   machine.addEventListener("focusin", ({ target }) => point(rowAt(target)));
   machine.addEventListener("focusout", () => point(null));

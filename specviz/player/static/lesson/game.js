@@ -2,7 +2,7 @@
 // Be the drafter: the visitor types a draft, and sees it judged beside the heads' from the same place.
 
 import { el, ref } from "../dom/elements.js";
-import { bare, fixed, plural } from "../model/format.js";
+import { bare, clip, fixed, plural } from "../model/format.js";
 import { MAX_DRAFTS, Match, numKept } from "../model/turns.js";
 
 /** @import { Judged } from "../model/turns.js" */
@@ -71,7 +71,7 @@ export function setUpGame() {
   let match;
 
   function render() {
-    ref("gamePrompt").textContent = match.trace.prompt;
+    ref("gamePrompt").textContent = clip(match.trace.prompt);
     ref("gameText").replaceChildren(...text(match));
     ref("gameLanes").replaceChildren(lane(match, "yours"), lane(match, "theirs"));
     ref("gameRules").textContent = match.isOver ? ending(match) : RULES;
