@@ -25,6 +25,7 @@ export function setUpStatus({ engine, form, player }) {
     ref("start").hidden = started || streaming;
     ref("wait").hidden = started || !streaming;
     ref("wait").textContent = share === undefined ? "Reading the prompt" : text;
+    ref("wait").style.setProperty("--share", share ?? "");
   }
   player.watch(({ run }) => [run, run.streaming], render);
   engine.onChange(render);

@@ -184,10 +184,11 @@ export class Session extends Observable {
   /** @param {Request} request */
   #ask(request) {
     const [{ engine }, player] = [this.#able, this.#player];
+    const { run, beat, playing: wasPlaying } = player;
     const before = this.state.name === "asking" ? this.state.before : null;
     const state = this.state.name === "offering" ? this.state : RESTING;
     const work = newWork(request.settings, engine.borrowsGpu(request.model));
-    this.#enter({ name: "asking", work, before: before ?? { state, run: player.run, beat: player.beat } });
+    this.#enter({ name: "asking", work, before: before ?? { state, run, beat, wasPlaying } });
     player.load(Object.assign(Run.awaiting(request), { streaming: true }));
     return this.#receive(work, engine.work({ kind: "run", ...request }, work.abort.signal), (trace) => {
       this.#keeper.keep("run");
@@ -291,6 +292,7 @@ export class Session extends Observable {
     const wasArriving = state.name === "streaming" || (state.name === "retuning" && state.wasStreaming);
     if (wasArriving) run.broken = run.trace.finish_reason === "cancelled";
     if (state.name === "retuning" && state.wasPlaying) this.#player.play();
+    if (state.name === "asking" && state.before.wasPlaying) this.#player.play();
     this.#player.changed();
     if (!(wasArriving && run.broken && error instanceof Outage && canResume(run, engine) && triesLeft)) throw error;
     this.#enter({ name: "interrupted", triesLeft });

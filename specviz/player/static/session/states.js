@@ -29,7 +29,8 @@
 
 /** @typedef {{ name: "resting", work?: undefined }} Resting */
 /** @typedef {{ name: "offering", work?: undefined, linkedPrompt: string }} Offering */
-/** @typedef {{ name: "asking", work: Work, before: { state: Resting | Offering, run: Run, beat: number } }} Asking */
+/** @typedef {{ state: Resting | Offering, run: Run, beat: number, wasPlaying: boolean }} Before */
+/** @typedef {{ name: "asking", work: Work, before: Before }} Asking */
 /** @typedef {{ name: "retuning", work: Work, wasStreaming: boolean, wasPlaying: boolean }} Retuning */
 /** @typedef {{ name: "streaming", work: Work }} Streaming */
 /** @typedef {{ name: "interrupted", work?: undefined, triesLeft: number }} Interrupted */
