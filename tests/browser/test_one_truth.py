@@ -116,6 +116,26 @@ def test_a_run_that_the_slider_replaced_can_be_brought_back(visitor):
     assert visitor.saved_trace() == trace
 
 
+def test_ticking_tree_says_that_it_changes_the_rule(visitor):
+    visitor.set(rule="rejection", tree=True)
+    visitor.expect_form(rule="coupled")
+    expect(visitor.part("noticeText")).to_contain_text("needs the coupled rule")
+
+
+def test_the_enter_that_confirms_japanese_input_starts_nothing(visitor):
+    visitor.allow()
+    visitor.field("prompt").fill("こんにちは")
+    visitor.field("prompt").dispatch_event("keydown", {"key": "Enter", "keyCode": 229, "bubbles": True})
+    assert visitor.stage.get_attribute("data-source") == "recording"
+    visitor.field("prompt").press("Enter")
+    expect(visitor.part("asked")).to_have_text("こんにちは")
+
+
+def test_escape_in_a_menu_hands_the_focus_to_its_button(visitor):
+    visitor.set(temperature=0.5)
+    expect(visitor.page.locator("summary", has_text="Settings")).to_be_focused()
+
+
 def test_the_race_says_what_each_lane_is(visitor):
     diverged = recording("chain")
     diverged["rounds"][1] |= {"matches_plain": False, "divergence": {"position": 3, "margin": 0.01}}

@@ -68,6 +68,12 @@ def test_the_command_exports_a_page_that_plays_offline(visit, tmp_path):
     expect(visitor.page.get_by_role("button", name="Generate")).to_be_hidden()
 
 
+def test_an_export_that_can_have_no_slider_says_so(visitor):
+    visitor.show(json.loads(STORED))
+    visitor.download("Export run as HTML")
+    expect(visitor.part("noticeText")).to_contain_text("no working slider")
+
+
 def test_a_trace_that_is_opened_and_saved_again_is_whole(visitor):
     visitor.show(json.loads(STORED))
     assert holds(visitor.saved_trace(), json.loads(STORED))

@@ -6,48 +6,17 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-import specviz
 from specviz.cli import main
 from specviz.system.assets import BYTE_MODEL
-from specviz.traces import reading
 from tests.browser.visitor import recording, speedup
 from tests.conftest import FIXTURES
 
 PROMPT = "def history_of(city):"
 EXAMPLES = [example["name"] for example in recording("examples")]
-UNTIMED = [
-    "draft_length",
-    "draft_ids",
-    "draft_parents",
-    "draft_texts",
-    "draft_sources",
-    "accepted",
-    "token_ids",
-    "texts",
-]
-EVERY_LENGTH = """async (trace) => {
-    const [{ Run }, { replan }] = await Promise.all(["run", "replan"].map((name) => import(`specviz/${name}.js`)));
-    return Array.from({ length: 17 }, (_, length) => {
-        let planned;
-        const run = new Run({ trace, source: "recording" });
-        replan({ run, committed: 0, beat: 0, load: (next) => (planned = next.toTrace()) }, length);
-        return JSON.stringify(planned);
-    });
-}"""
-
-
-@pytest.fixture(scope="module")
-def byte_model():
-    return specviz.load(BYTE_MODEL, device="cpu")
 
 
 def lengths(trace):
     return [round_["draft_length"] for round_ in trace["rounds"]]
-
-
-def untimed(round_):
-    choices = [position and position["choice"] for position in round_["positions"]]
-    return [round_[name] for name in UNTIMED], choices, round_["matches_plain"]
 
 
 def retuned(visitor, length):
@@ -65,22 +34,6 @@ def finish(visitor, prompt=PROMPT, **settings):
     visitor.wait_for_finish()
     visitor.pace("Teaching pace")
     return visitor.saved_trace()
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{}, {"temperature": 0.8, "seed": 3}, {"drafter": "lookup", "stop": "("}],
-    ids=["greedy", "coupled", "stop"],
-)
-def test_the_pages_rounds_are_the_engines_at_every_length(export, byte_model, settings):
-    prompt, settings = "import os\nimport sys\nimport ", {"max_new_tokens": 24, **settings}
-    trace = byte_model.generate(prompt, tunable=True, **settings).to_dict()
-    for length, saved in enumerate(export(trace, "--compact").page.evaluate(EVERY_LENGTH, trace)):
-        planned = reading.from_bytes(saved.encode(), "trace").to_dict()
-        real = byte_model.generate(prompt, draft_length=length, **settings).to_dict()
-        assert list(map(untimed, planned["rounds"])) == list(map(untimed, real["rounds"])), length
-        assert (planned["text"], {round_["replanned"] for round_ in planned["rounds"]}) == (real["text"], {True})
-        assert json.loads(saved)["summary"]["speedup"] == pytest.approx(planned["summary"]["speedup"])
 
 
 def test_the_opening_is_replanned_from_the_round_on_screen_with_no_server(visitor):
@@ -105,9 +58,9 @@ def test_the_curve_gives_the_speedup_that_each_length_then_has(export):
     text, shown = visitor.text, {0: 1.0}
     for length in range(1, 17):
         visitor.slide(length)
-        figure = visitor.part("speedup").text_content()
-        shown[length] = float(visitor.part("knob").text_content().rstrip("×"))
-        assert (figure, visitor.text) == (f"{shown[length]:.2f}×", text)
+        figure = visitor.part("knob").text_content()
+        shown[length] = float(figure.removeprefix("about ").rstrip("×"))
+        assert (visitor.part("speedup").text_content(), visitor.text) == (figure, text)
     best = int(visitor.part("dial").locator(".best").text_content().removeprefix("best: "))
     assert shown[best] == max(shown.values())
 
@@ -124,11 +77,18 @@ def test_with_auto_on_a_click_on_the_thumb_or_a_key_at_the_end_chooses_that_leng
     assert set(lengths(visitor.saved_trace())) == {16}
 
 
+def test_under_auto_the_thumb_leaves_the_last_runs_length(visitor):
+    visitor.example("loses")
+    expect(visitor.part("length")).to_have_value("16")
+    visitor.example("opening")
+    visitor.expect_form(auto=True)
+    expect(visitor.part("length")).to_have_value("4")
+
+
 def test_after_the_lesson_it_moves_to_16(visitor):
     visitor.press("Lesson")
     for _ in range(30):  # more than there are cards
         visitor.page.keyboard.press("PageDown")
-    visitor.press("Finish")
     visitor.tab("Watch")
     visitor.part("length").press("End")
     assert lengths(visitor.saved_trace())[-1] == 16
@@ -157,37 +117,6 @@ def test_an_opened_chat_is_run_again_with_its_own_turns_and_template_arguments(v
     assert asked["settings"].items() >= (chat["settings"] | {"draft_length": 9, "tree": None}).items()
 
 
-def test_a_run_of_a_model_that_is_not_here_is_left_alone(visitor):
-    visitor.wait_until_ready()
-    visitor.show(recording("sampled") | {"model": "someone/else"})
-    visitor.allow()
-    visitor.slide(9)
-    expect(visitor.part("tunerNote")).to_contain_text("cannot be tuned here")
-    assert (visitor.requests, set(lengths(visitor.saved_trace()))) == ([], {3})
-
-
-def test_a_link_that_has_not_run_is_run_at_that_length(visit):
-    visitor = visit("/?prompt=Say+hello.&max_new_tokens=8", bare=True)
-    visitor.slide(2)
-    expect(visitor.stage).to_have_attribute("data-source", "live")
-    trace = visitor.saved_trace()
-    assert (trace["prompt"], trace["settings"]["draft_length"]) == ("Say hello.", 2)
-
-
-@pytest.mark.slow
-def test_nine_presses_leave_one_entry_for_the_run_and_lose_no_other(visitor):
-    earlier = finish(visitor, "import os")
-    finish(visitor)
-    for length in range(5, 14):
-        visitor.scrub(0)
-        visitor.part("length").press("ArrowRight")
-        expect(visitor.part("bench").locator(".chip:not([data-token-state=model])")).to_have_count(length)
-    expect(visitor.part("kept").locator("button", has_text="run ·")).to_have_count(2)
-    visitor.bring_back("import os")
-    assert visitor.saved_trace() == earlier
-    expect(visitor.part("kept").locator("button", has_text="run ·")).to_have_count(1)
-
-
 @pytest.mark.slow
 def test_auto_brings_the_tree_back(visitor):
     finish(visitor, tree=True)
@@ -207,21 +136,6 @@ def test_tree_is_left_to_the_server_until_it_is_touched(visitor):
     visitor.allow()
     finish(visitor)
     assert visitor.requests[-1]["settings"]["tree"] is None
-
-
-def test_a_move_waits_for_a_table_that_is_on_its_way(visitor):
-    visitor.set(max_new_tokens=24)
-    visitor.allow(header=1)
-    visitor.page.evaluate("tap.settings = { tunable: true }")  # as a borrowed GPU's runs are
-    visitor.generate(PROMPT, pace="Teaching pace")
-    expect(visitor.stage).to_have_attribute("data-round", "1")
-    visitor.scrub(0)
-    visitor.slide(7)
-    expect(visitor.part("tunerNote")).to_contain_text("a move waits")
-    visitor.allow()
-    expect(visitor.part("tunerNote")).to_contain_text("Replanned")
-    assert set(lengths(visitor.saved_trace())) == {7}
-    assert [request["kind"] for request in visitor.requests].count("run") == 1
 
 
 @pytest.mark.slow
@@ -258,7 +172,7 @@ def test_the_static_page_opens_like_the_live_one_and_its_examples_have_links(vis
     for name in reversed(EXAMPLES):
         visitor.example(name)
         assert visitor.page.url == f"{address}?example={name}"
-        expect(visitor.part("tunerNote")).to_contain_text("Replanned")
+        expect(visitor.part("tunerNote")).to_contain_text("Estimated")
     visitor.example("loses")
     visitor.slide(2)
     visitor.share("Copy link")

@@ -13,19 +13,21 @@ from tests.browser.visitor import recording
 from tests.server import serving
 
 IDLE = "export const mount = () => {};"
-# The server's stream ends after the second round, as it does when its process is killed.
-BREAK_OFF = """() => {
+# The server's stream ends after the second round, as when its process is killed, or it hangs there.
+BREAK_OFF = """(hangs) => {
     const fetch = window.fetch;
     window.fetch = async (url, options) => {
         const response = await fetch(url, options);
         if (!response.url.includes("queue/data")) return response;
+        window.fetch = fetch;
         const events = (await response.text()).trim().split("\\n\\n").map((event) => JSON.parse(event.slice(6)));
         const batches = events.filter(({ msg }) => msg === "process_generating");
         const texts = batches.map(({ output: { data } }, index) => (index ? data[0][0]?.[2] : data[0]));
         const messages = texts.flatMap((text) => JSON.parse(text ?? "[]"));
         const sent = messages.slice(0, messages.findIndex(({ type }) => type === "round") + 2);
         batches[0].output.data = [JSON.stringify(sent)];
-        return new Response(`data: ${JSON.stringify(batches[0])}\\n\\n`);
+        const event = new TextEncoder().encode(`data: ${JSON.stringify(batches[0])}\\n\\n`);
+        return new Response(hangs ? new ReadableStream({ start: (stream) => stream.enqueue(event) }) : event);
     };
 }"""
 
@@ -50,6 +52,26 @@ def test_a_server_that_dies_mid_run_leaves_a_true_page_and_a_trace_that_saves(vi
     expect(visitor.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
 
 
+def test_a_stream_that_falls_silent_goes_on_from_its_last_round(visitor):
+    visitor.take_the_clock()
+    visitor.set(max_new_tokens=24)
+    visitor.allow()
+    visitor.page.evaluate(BREAK_OFF, True)
+    visitor.generate("def main():")
+    expect(visitor.stage).to_have_attribute("data-rounds", "2")
+    for _ in range(100):
+        if len(visitor.requests) < 2:
+            visitor.page.clock.fast_forward(3000)
+            visitor.page.wait_for_timeout(50)
+    visitor.wait_for_finish()
+    trace = visitor.saved_trace()
+    assert (len(trace["token_ids"]), trace["text"]) == (24, visitor.text)
+    assert (
+        visitor.requests[-1]["resume"]
+        == trace["token_ids"][: 1 + sum(len(r["token_ids"]) for r in trace["rounds"][:2])]
+    )
+
+
 def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visitor):
     visitor.take_the_clock()
     visitor.cut_off()
@@ -66,7 +88,9 @@ def test_an_idle_page_notices_that_the_server_has_gone_and_that_it_is_back(visit
 @pytest.mark.slow
 def test_before_the_scripts_load_only_watch_shows(visit):
     visitor = visit()
-    visitor.page.route("**/static/hosts/gradio.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript"))
+    visitor.page.route(
+        "**/static/hosts/gradio.js", lambda route: route.fulfill(body=IDLE, content_type="text/javascript")
+    )
     visitor.page.reload()
     expect(visitor.part("stage")).to_be_visible()
     expect(visitor.page.locator("[data-in]:not([data-in~=watch]):visible")).to_have_count(0)
