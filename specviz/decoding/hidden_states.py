@@ -56,7 +56,7 @@ def _checked(runner: Runner, given: Any) -> list[int]:
         raise SpecvizError(f"The token ids do not fit the {context:,}-token context of {runner.name}; give fewer.")
     tokens = []
     for index, value in enumerate(values):
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
             raise SpecvizError("hidden_states reads one text, not a batch; give a flat list of token ids.")
         if (token := token_id(value, size)) is None:
             raise SpecvizError(f"token_ids[{index}] is {shown(value)}; token ids are whole numbers, 0 to {size - 1}.")
