@@ -12,6 +12,7 @@ from specviz.backends.transformers.model import TransformersModel
 from specviz.decoding.recording import shape_of
 from specviz.drafters.heads import Heads
 from specviz.errors import SpecvizError
+from specviz.heads import store
 from specviz.heads.chained import HEAD_SIZE
 from specviz.inputs.settings import Settings
 from specviz.loading import checkpoint
@@ -38,10 +39,10 @@ def load(spec: Spec, progress: Progress) -> tuple[Setup, Heads]:
     if reason:
         raise SpecvizError(f"A site cannot run {setup.target.name}: {reason}; choose another model.")
     setup = replace(setup, target=replace(setup.target, model=StaticLlama(source)))
-    heads = Heads(setup)
-    if spec.heads and not heads.uses_given_heads:
+    found = store.find(Heads.stored_as, setup.target, setup.heads)
+    if spec.heads and not (found and found[1]):
         raise SpecvizError(f"A site drafts with chained heads, and {spec.heads} has none; `specviz train` makes some.")
-    return setup, heads
+    return setup, Heads(setup)
 
 
 def export(setup: Setup, heads: Heads) -> tuple[dict[str, Any], dict[str, bytes]]:

@@ -1,18 +1,17 @@
 // @ts-check
-// What drafting and verifying cost on this machine: timed once at load, and then corrected by every round of a run.
+// What drafting and verifying cost on this machine: timed at load, and then corrected by every round of `auto`.
 
 import { Drafter } from "./heads.js";
-import { MAX_DRAFT_LENGTH } from "./manifest.js";
 import { KVCache } from "./model.js";
 
-/** @typedef {{ passes: number[], draft: number }} Timings In seconds. `passes[n]` is for a pass that verifies n drafts. */
-
-const SIZES = [0, 1, 2, 3, 4, 8]; // drafts; a visitor is waiting, so the rest are interpolated
-const REPEATS = 3;
+const SIZES = [0, 4, 1, 8, 2]; // drafts; they take turns, so that noise hits all
+const REPEATS = 3; // few, since a visitor is waiting
 const CHEAPEST_TOKEN = 0.015; // of a pass. Noise may say that one is free, and `auto` would then draft on any hope.
-const DECAY = 0.94;
-const STALL = 3; // a round that takes this many times too long was probably interrupted, and counts as no longer
 const FINEST = 1e-5; // seconds; browsers blur their clocks, so a quick step can read as no time at all
+// Standard deviations, as shares of a pass: of one timing, and of a round's change in speed and in proportions.
+const [NOISE, SPEED_DRIFT, SHAPE_DRIFT] = [0.12, 0.06, 0.008];
+const STALL = 1.5; // a step that takes this many times too long was probably interrupted, and counts as no longer
+const NEWEST = 0.1; // the weight of the last round in a running mean
 
 /** Each call returns the seconds since the one before. */
 export function stopwatch() {
@@ -24,101 +23,96 @@ export function stopwatch() {
   };
 }
 
-/**
- * Sizes take turns, so that noise hits all. The first turn also warms the runtime up, and the quickest counts.
- * @param {import("./model.js").Model} model
- * @param {import("./manifest.js").Manifest} manifest
- * @returns {Promise<Timings>}
- */
-export async function timeCosts(model, { kv_cache: shape, heads, probe }) {
-  const [kvCache, [token]] = [new KVCache(shape), probe.prompt_ids];
-  const drafter = new Drafter(model, heads, token);
-  /** @type {number[][]} */
-  const turns = [];
-  while (turns.length < REPEATS) {
-    const lap = stopwatch();
-    const passes = [];
-    for (const size of SIZES) {
-      const { hiddenStates } = await model.forward(kvCache, Array(size + 1).fill(token));
-      passes.push(lap());
-      if (size === 0) await drafter.observe(hiddenStates, [token]).then(lap);
-    }
-    await drafter.guess([]);
-    turns.push([...passes, lap()]);
-  }
-  const quickest = turns[0].map((_, index) => Math.min(...turns.map((turn) => turn[index])));
-  return { passes: curve(quickest.slice(0, -1)), draft: quickest[SIZES.length] };
-}
+/** @type {(a: number[], b: number[]) => number} */
+const dot = (a, b) => a.reduce((total, value, index) => total + value * b[index], 0);
 
 /**
- * The seconds for every number of drafts, which always rise.
- * @param {number[]} timed One for each of SIZES.
+ * Costs, where a pass over one token costs 1. A pass takes so many seconds, plus a step up if it has any drafts, plus
+ * so many for each. A Kalman filter follows those three numbers. It expects a busy machine or a long text to scale
+ * them all at once, so it learns their proportions from the differences between neighbouring rounds.
  */
-export function curve(timed) {
-  const passes = [timed[0]];
-  for (let size = 1; size <= MAX_DRAFT_LENGTH; size++) {
-    const at = Math.min(
-      SIZES.findLastIndex((each) => each <= size),
-      SIZES.length - 2,
-    );
-    const slope = (timed[at + 1] - timed[at]) / (SIZES[at + 1] - SIZES[at]);
-    passes.push(Math.max(timed[at] + slope * (size - SIZES[at]), passes[size - 1] + CHEAPEST_TOKEN * timed[0]));
-  }
-  return passes;
-}
-
-/** One run's costs, where a pass over one token costs 1. A long text or a busy machine moves them from the timings. */
 export class Costs {
   /** What every round pays, to accept and to keep the drafter up to date. */
   upkeep = 0;
-  #extra;
-  #fit;
-  #sums = { weight: 0, x: 0, y: 0, xx: 0, xy: 0 };
+  #seconds;
+  #covariance;
 
-  /** @param {Timings} timings */
-  constructor({ passes, draft }) {
-    this.#extra = passes.map((seconds) => seconds / passes[0] - 1);
-    this.#fit = { plain: passes[0], slope: passes[0] };
+  /**
+   * @param {number} pass A first timing of a plain pass, in seconds.
+   * @param {number} guess The same of one guess.
+   */
+  constructor(pass, guess) {
+    this.#seconds = [pass, 0, 0.1 * pass];
+    this.#covariance = [0.5, 0.15, 0.15].map((share, row) =>
+      [0, 1, 2].map((at) => (at === row ? (share * pass) ** 2 : 0)),
+    );
     /** The cost of one guess. */
-    this.draft = draft / passes[0];
-  }
-
-  /** @param {number} numDrafts */
-  verify(numDrafts) {
-    return 1 + (this.#extra[numDrafts] * this.#fit.slope) / this.#fit.plain;
+    this.draft = guess / pass;
   }
 
   /** What checking any drafts costs, beyond each one's own price. One row may have a quicker kernel than two. */
   get stepUp() {
-    return Math.max(2 * this.verify(1) - 1 - this.verify(2), 0);
+    return Math.max(this.#seconds[1] / this.#seconds[0], 0);
   }
 
-  /** @param {number} numDrafts The price of checking one more than so many, leaving out the step up. */
-  extraToken(numDrafts) {
-    return this.verify(numDrafts + 1) - this.verify(numDrafts) - (numDrafts ? 0 : this.stepUp);
+  /** The price of checking one more draft. */
+  get token() {
+    return Math.max(this.#seconds[2] / this.#seconds[0], CHEAPEST_TOKEN);
+  }
+
+  /** @param {number} numDrafts */
+  verify(numDrafts) {
+    return 1 + (numDrafts && this.stepUp) + numDrafts * this.token;
   }
 
   /**
-   * Fit the seconds of recent passes as `plain + slope * extra`. Rounds are noisy and alike in size, so the slope is
-   * held towards the timed proportions.
-   * @param {import("./round.js").Outcome["seconds"]} seconds
-   * @param {number} numGuesses
+   * @param {{ verify: number, draft?: number, commit?: number }} seconds
    * @param {number} numDrafts
    */
-  follow(seconds, numGuesses, numDrafts) {
-    const [sums, x, firmness] = [this.#sums, this.#extra[numDrafts], 0.3];
-    const [y, off] = [Math.min(seconds.verify, STALL * this.#fit.plain * this.verify(numDrafts)), x - sums.x];
-    sums.weight = sums.weight * DECAY + 1;
-    sums.x += off / sums.weight;
-    sums.y += (y - sums.y) / sums.weight;
-    sums.xx = sums.xx * DECAY + off * (x - sums.x);
-    sums.xy = sums.xy * DECAY + off * (y - sums.y);
-    const proportional = sums.y / (1 + sums.x);
-    const slope = Math.max((sums.xy + firmness * proportional) / (sums.xx + firmness), proportional / 2);
-    const plain = Math.max(sums.y - slope * sums.x, slope / 10);
-    this.#fit = { plain, slope };
-    if (numGuesses)
-      this.draft += (1 - DECAY) * (Math.min(seconds.draft / numGuesses / plain, STALL * this.draft) - this.draft);
-    this.upkeep += (1 - DECAY) * (seconds.commit / plain - this.upkeep);
+  follow({ verify, draft = 0, commit }, numDrafts, numGuesses = 0) {
+    const [known, amounts] = [this.#seconds, [1, Math.sign(numDrafts), numDrafts]];
+    const drift = (/** @type {number} */ row, /** @type {number} */ at) =>
+      SPEED_DRIFT ** 2 * known[row] * known[at] + (row === at ? (SHAPE_DRIFT * known[0]) ** 2 : 0);
+    const covariance = this.#covariance.map((values, row) => values.map((value, at) => value + drift(row, at)));
+    const expected = known[0] * this.verify(numDrafts);
+    const surprise = Math.min(verify, STALL * expected) - dot(known, amounts);
+    const shared = covariance.map((values) => dot(values, amounts));
+    const variance = dot(shared, amounts) + (NOISE * expected) ** 2;
+    this.#seconds = known.map((value, row) => value + (shared[row] / variance) * surprise);
+    this.#covariance = covariance.map((values, row) =>
+      values.map((value, at) => value - (shared[row] * shared[at]) / variance),
+    );
+
+    this.#seconds[0] = Math.max(this.#seconds[0], known[0] / 2);
+    const [pass] = this.#seconds;
+    if (numGuesses) this.draft += NEWEST * (Math.min(draft / numGuesses / pass, 2 * this.draft) - this.draft);
+    if (commit) this.upkeep += NEWEST * (commit / pass - this.upkeep);
   }
+}
+
+/**
+ * Time a few passes and guesses. A turn before them warms the runtime up.
+ * @param {import("./model.js").Model} model
+ * @param {import("./manifest.js").Manifest} manifest
+ */
+export async function timeCosts(model, { kv_cache: shape, heads, probe }) {
+  const [kvCache, [token]] = [new KVCache(shape), probe.prompt_ids];
+  const drafter = new Drafter(model, heads, token);
+  const timings = [];
+  for (const size of Array(1 + REPEATS)
+    .fill(SIZES)
+    .flat()) {
+    const lap = stopwatch();
+    const { hiddenStates } = await model.forward(kvCache, Array(size + 1).fill(token));
+    const verify = lap();
+    await drafter.observe(hiddenStates.slice(-1), [token]).then(lap);
+    await drafter.guess([]);
+    timings.push({ size, verify, draft: lap() });
+  }
+  const costs = new Costs(
+    Math.min(...timings.map(({ verify }) => verify)),
+    Math.min(...timings.map(({ draft }) => draft)),
+  );
+  for (const { size, verify } of timings.slice(SIZES.length)) costs.follow({ verify }, size);
+  return costs;
 }

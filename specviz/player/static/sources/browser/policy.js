@@ -62,7 +62,7 @@ export class AutoChain {
     const [costs, { trust, typicalChance }] = [this.#costs, this.#estimates];
     let profit = -costs.stepUp;
     for (let depth = 0; depth < MAX_DRAFT_LENGTH; depth++) {
-      profit += trust * typicalChance ** (depth + 1) - costs.draft - costs.extraToken(depth);
+      profit += trust * typicalChance ** (depth + 1) - costs.draft - costs.token;
       if (profit > 0) return true;
     }
     return this.#past.idleRounds >= RETRY_EVERY;
@@ -76,7 +76,7 @@ export class AutoChain {
     let [pathProb, expected, numGuesses] = [trust, 0, 0];
     for (let depth = 0; depth < Math.min(MAX_DRAFT_LENGTH, maxDepth); depth++) {
       const gain = pathProb * this.#estimates.typicalChance;
-      if (!(depth ? gain > rate * (costs.draft + costs.extraToken(depth)) : this.#isWorthStarting)) break;
+      if (!(depth ? gain > rate * (costs.draft + costs.token) : this.#isWorthStarting)) break;
       const guess = await drafter.guess(drafts.map((draft) => draft.token));
       const { token, chance } = sampler.propose(guess, position + depth);
       numGuesses += 1;
@@ -86,7 +86,7 @@ export class AutoChain {
         past.idleRounds = -1;
       }
       pathProb *= chance;
-      if (pathProb <= rate * costs.extraToken(depth)) break;
+      if (pathProb <= rate * costs.token) break;
       drafts.push({ token, guess });
       expected += pathProb;
     }
@@ -107,6 +107,6 @@ export class AutoChain {
     past.tokens = past.tokens * DECAY + numAccepted + 1;
     past.time = past.time * DECAY + costs.verify(drafts.length) + numGuesses * costs.draft + costs.upkeep;
     past.idleRounds += 1;
-    costs.follow(seconds, numGuesses, drafts.length);
+    costs.follow(seconds, drafts.length, numGuesses);
   }
 }

@@ -2,7 +2,7 @@
 // A loaded model, and a run on it from a prompt to its messages: the prefill, then round after round, with plain
 // decoding beside them. The clocks follow the rules of decoding/run.py.
 
-import { Costs, stopwatch } from "./costs.js";
+import { stopwatch } from "./costs.js";
 import { Drafter } from "./heads.js";
 import { refusal, tooLong } from "./manifest.js";
 import { KVCache } from "./model.js";
@@ -20,7 +20,7 @@ import { Text } from "./text.js";
  * @property {import("./model.js").Model} model
  * @property {import("./tokenizer.js").Tokenizer} tokenizer
  * @property {Manifest} manifest
- * @property {import("./costs.js").Timings} costs
+ * @property {import("./costs.js").Costs} costs
  * @property {string} device
  * @property {string} hardware
  */
@@ -101,7 +101,7 @@ export class Runner {
     }
     let drafterPrefill = length && !order.prefill_charged ? lap() : 0;
 
-    const policy = length === "auto" ? new AutoChain(new Costs(costs)) : new FixedChain(length);
+    const policy = length === "auto" ? new AutoChain(costs) : new FixedChain(length);
     const recorder = new Recorder({ text, sampler, tokenizer, settings, device });
     const ours = { model, sampler, text, kvCache: prefix.kvCache };
     const baseline = settings.baseline ? { model, sampler, text: plainText, kvCache: prefix.kvCache.copy() } : null;

@@ -7,7 +7,8 @@ import { refusal } from "./manifest.js";
 /** @typedef {{ path: string, bytes: number, sha256: string }} Shard */
 
 const AT_ONCE = 4;
-const BROKEN = "A part of the model did not arrive, or arrived damaged; check the connection, then Generate to go on.";
+const BROKEN =
+  "A part of the model is missing or damaged; check the connection and Generate again, or reload the page.";
 
 /** @param {Blob} blob */
 const hashOf = async (blob) =>
