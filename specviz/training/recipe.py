@@ -46,7 +46,8 @@ class Recipe(BaseModel):
 
     def for_gpu(self) -> "Recipe":
         """This recipe, with a GPU's defaults wherever it gives no value."""
-        return parse([*_GPU_DEFAULTS.split(), *self.changes()])
+        by_name = {change.partition("=")[0]: change for change in [*_GPU_DEFAULTS.split(), *self.changes()]}
+        return parse(list(by_name.values()))
 
     def layer_ids_of(self, model: Model) -> LayerIds:
         """The layers of the target model whose hidden states the head reads."""
