@@ -327,7 +327,7 @@ def test_a_users_own_model_heads_and_prompts(visit, tmp_path, architecture):
         expect(visitor.part("asked")).to_have_text("My own example")
         visitor.slide(3)
         trace = run(visitor)
-    assert trace.token_ids == tiny.generated(tiny.reference(name), trace.prompt_token_ids, 128)
+    assert trace.token_ids == tiny.naive_greedy(tiny.reference(name), trace.prompt_token_ids, 128)
 
 
 @pytest.mark.slow

@@ -269,8 +269,8 @@ test("auto drafts over a step up that no single draft would repay", async () => 
 
 test("costs that were timed wrongly are put right by rounds, through stalls and a change of speed", () => {
   const [costs, real] = [measured(timings(0.02, 0.05)), timings(0.2).passes];
-  for (let round = 0; round < 60; round++) {
-    const [size, slowness] = [(round * 7) % 6, (round < 30 ? 1 : 2) * (round % 11 === 10 ? 9 : 1)];
+  for (let round = 0; round < 100; round++) {
+    const [size, slowness] = [[0, 4, 1, 5, 2, 3][round % 6], (round < 30 ? 1 : 2) * (round % 11 === 10 ? 9 : 1)];
     costs.follow({ verify: real[size] * slowness }, size);
   }
   assert.ok(Math.abs(costs.token - 0.2) < 0.06 && costs.stepUp < 0.15, `${costs.token} and ${costs.stepUp}`);

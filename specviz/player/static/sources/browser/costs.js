@@ -9,7 +9,7 @@ const REPEATS = 3; // few, since a visitor is waiting
 const CHEAPEST_TOKEN = 0.015; // of a pass. Noise may say that one is free, and `auto` would then draft on any hope.
 const FINEST = 1e-5; // seconds; browsers blur their clocks, so a quick step can read as no time at all
 // Standard deviations, as shares of a pass: of one timing, and of a round's change in speed and in proportions.
-const [NOISE, SPEED_DRIFT, SHAPE_DRIFT] = [0.12, 0.06, 0.008];
+const [NOISE, SPEED_DRIFT, SHAPE_DRIFT] = [0.12, 0.12, 0.008];
 const STALL = 1.5; // a step that takes this many times too long was probably interrupted, and counts as no longer
 const NEWEST = 0.1; // the weight of the last round in a running mean
 
