@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from specviz.cli import main
 from specviz.player import resources
+from specviz.player.export import _modules
 from specviz.player.film import chromium
 from specviz.player.resources import markup, styles
 from specviz.system.assets import BYTE_MODEL, SMALL_MODEL
@@ -41,11 +42,14 @@ def browser():
 
 @pytest.fixture(scope="session")
 def bare_page(url):
-    """The live page without Gradio's own front end, which is most of the time that it takes to load."""
+    """The live page in one piece. Gradio's own front end, and a request for each module, are most of a page's load."""
     with urlopen(f"{url}/config") as response:
         config = {**json.load(response)["components"][0]["props"]["value"], "root": url}
-    script = f'import {{ mount }} from "/specviz/static/hosts/gradio.js"; mount({json.dumps(config)});'
+    modules = _modules("hosts/gradio.js")
+    modules["/specviz/static/sources/server.js"] = modules["specviz/sources/server.js"]  # for `Visitor.allow`
+    script = f'import {{ mount }} from "specviz/hosts/gradio.js"; mount({json.dumps(config)});'
     head = f'<meta charset="utf-8"><link rel="icon" href="data:,"><style>body {{ margin: 0 }} {styles()}</style>'
+    head += f'<script type="importmap">{json.dumps({"imports": modules})}</script>'
     return f'<!doctype html><html lang="en">{head}<main>{markup()}</main><script type="module">{script}</script>'
 
 
@@ -65,14 +69,15 @@ def plotly(request, monkeypatch, tmp_path_factory):
 def visit(browser, request, plotly):
     """Opens pages. Afterwards none may have logged an error or asked another host for anything.
 
-    A whole address, such as a file's, does not start the server.
+    A whole address, such as a file's, does not start the server. Nothing is animated, unless a test asks for that.
     """
     visitors = []
 
     def open_page(address="", width=1366, height=768, bare=False, **options):
         if "://" not in address:
             address = request.getfixturevalue("url") + address
-        context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        options = {"viewport": {"width": width, "height": height}, "reduced_motion": "reduce", **options}
+        context = browser.new_context(**options)
         if bare:
             page = request.getfixturevalue("bare_page")
             context.route(
@@ -98,7 +103,7 @@ def export(visit, tmp_path):
             path.with_suffix(".json").write_text(json.dumps(trace))
             trace = path.with_suffix(".json")
         main(["export", str(trace), "-o", str(path), *flags])
-        return visit(path.as_uri(), offline=True, **{"reduced_motion": "reduce", **options})
+        return visit(path.as_uri(), offline=True, **options)
 
     return export_and_open
 
@@ -106,4 +111,4 @@ def export(visit, tmp_path):
 @pytest.fixture
 def visitor(visit):
     """For what the page does. For how it looks inside Gradio, call `visit`."""
-    return visit(bare=True, reduced_motion="reduce")
+    return visit(bare=True)

@@ -21,7 +21,7 @@ def lesson_file(tmp_path, plotly):
 
 @pytest.fixture
 def visitor(visit, lesson_file):
-    return visit(lesson_file.as_uri(), reduced_motion="reduce")
+    return visit(lesson_file.as_uri())
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def lesson(visit, tmp_path):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(export, "_recordings", lambda: packed)
             (tmp_path / "lesson.html").write_text(export.lesson_page(), encoding="utf-8")
-        return visit((tmp_path / "lesson.html").as_uri(), reduced_motion="reduce")
+        return visit((tmp_path / "lesson.html").as_uri())
 
     return open_page
 

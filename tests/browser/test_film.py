@@ -39,11 +39,10 @@ def test_a_film_shows_masks_for_drafts_that_could_quote_a_hidden_turn(tmp_path, 
         yield page.screenshot()
 
     trace, seen = recording("ordinary"), []
-    lost = trace["rounds"][0]
+    number, lost = next((n, r) for n, r in enumerate(trace["rounds"], 1) if r["num_accepted"] < len(r["draft_ids"]))
     lost["draft_texts"][lost["num_accepted"] :] = [SECRET] * (len(lost["draft_ids"]) - lost["num_accepted"])
-    assert SECRET in lost["draft_texts"]
     monkeypatch.setattr(film, "film", read)
-    private = trace | {"rounds": trace["rounds"][:2], "settings": trace["settings"] | {"system": SECRET}}
+    private = trace | {"rounds": trace["rounds"][: number + 1], "settings": trace["settings"] | {"system": SECRET}}
     film.save_gif(private, tmp_path / "run.gif")
     assert any(page.count(excerpt.MASK) > 1 for page in seen)  # one is in the note that explains them
     assert not any(SECRET in page for page in seen)

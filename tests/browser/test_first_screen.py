@@ -45,17 +45,17 @@ def check_every_size(visitor, prompt_box):
 @pytest.mark.plots
 @either_page
 def test_the_tokens_the_plot_and_the_slider_are_on_every_first_screen(visit, tmp_path, prompt_box):
-    check_every_size(visit(lesson_address(tmp_path, prompt_box), reduced_motion="reduce"), prompt_box)
+    check_every_size(visit(lesson_address(tmp_path, prompt_box)), prompt_box)
 
 
 @pytest.mark.slow
 def test_so_they_are_inside_gradio(visit):
-    check_every_size(visit(reduced_motion="reduce"), prompt_box=True)
+    check_every_size(visit(), prompt_box=True)
 
 
 @pytest.mark.plots
 def test_a_plot_with_no_room_waits_for_some(visit, tmp_path):
-    visitor = visit(lesson_address(tmp_path), reduced_motion="reduce")
+    visitor = visit(lesson_address(tmp_path))
     visitor.scrub(2)
     before = plot_height(visitor)
     plot = visitor.part("speedupPlot")
@@ -69,7 +69,7 @@ def test_a_plot_with_no_room_waits_for_some(visit, tmp_path):
 
 @either_page
 def test_a_first_visit_has_the_race_at_hand_and_no_words_for_experts(visit, tmp_path, prompt_box):
-    visitor = visit(lesson_address(tmp_path, prompt_box), reduced_motion="reduce")
+    visitor = visit(lesson_address(tmp_path, prompt_box))
     page = visitor.page.locator("#specviz")
     expect(visitor.page.get_by_role("tab")).to_have_text(["Watch", "Inside", "Race"])
     visitor.scrub(2)
@@ -81,7 +81,7 @@ def test_a_first_visit_has_the_race_at_hand_and_no_words_for_experts(visit, tmp_
 
 
 def test_a_static_page_shows_no_control_that_cannot_work(visit, export, tmp_path):
-    lesson = visit(lesson_address(tmp_path), reduced_motion="reduce")
+    lesson = visit(lesson_address(tmp_path))
     lesson.scrub(2)
     for tab in ("Watch", "Why drafts fail", "Tune", "Lossless?", "Training"):
         lesson.tab(tab)
@@ -98,7 +98,7 @@ def test_every_released_example_is_offered_and_says_what_it_teaches(visit, tmp_p
     points = [each["teaches"] for each in examples if "teaches" in each]
     assert len(set(points)) == len(points)
 
-    visitor = visit(f"{lesson_address(tmp_path)}?example=loses", reduced_motion="reduce")
+    visitor = visit(f"{lesson_address(tmp_path)}?example=loses")
     expect(visitor.part("asked")).to_have_text(recording("loses")["prompt"])
     expect(visitor.page.locator("[data-example][aria-pressed=true]")).to_have_text("Too many guesses")
     expect(visitor.part("pitch")).to_contain_text("slower than none")
@@ -108,7 +108,8 @@ def test_every_released_example_is_offered_and_says_what_it_teaches(visit, tmp_p
 
 @pytest.mark.parametrize("host", ["file", "server"])
 def test_the_first_round_plays_before_plotly_starts(visit, tmp_path, host):
-    visitor = visit(lesson_address(tmp_path)) if host == "file" else visit(bare=True)
+    address = lesson_address(tmp_path) if host == "file" else ""
+    visitor = visit(address, bare=host == "server", reduced_motion="no-preference")
     visitor.page.add_init_script(PLOTLYS_START)
     visitor.page.reload()
     then = visitor.page.wait_for_function("window.plotlyStartedAt").json_value()
@@ -135,7 +136,7 @@ def test_an_export_says_what_it_is_and_where_to_go_on(export, monkeypatch, flags
 def test_a_million_characters_with_no_space_are_never_broken_into_lines(visit, tmp_path):
     """Finding the breaks is what would freeze the tab."""
     word = "x" * 1_000_000
-    visitor = visit(f"{lesson_address(tmp_path, prompt_box=True)}?prompt={word}", reduced_motion="reduce")
+    visitor = visit(f"{lesson_address(tmp_path, prompt_box=True)}?prompt={word}")
     for enter in (lambda: None, lambda: visitor.part("prompt").fill("日" * len(word))):
         enter()
         size, lines = visitor.part("prompt").evaluate("box => [box.value.length, box.scrollHeight / box.offsetHeight]")

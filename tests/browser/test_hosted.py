@@ -74,7 +74,7 @@ def test_the_page_works_behind_a_proxy_that_strips_its_root_path(folder, visit):
         serving("--model", folder, "--device", "cpu", GRADIO_ROOT_PATH=ROOT_PATH, CPU_CORES="1") as (url, _),
         site(stripping_proxy(urlsplit(url).port)) as proxy,
     ):
-        visitor = visit(f"{proxy}{ROOT_PATH}/", reduced_motion="reduce", permissions=["clipboard-read"])
+        visitor = visit(f"{proxy}{ROOT_PATH}/", permissions=["clipboard-read"])
         visitor.example("ordinary")
         visitor.wait_until_ready()
         visitor.generate("abc")

@@ -10,7 +10,7 @@ from tests.browser.visitor import recording
 @pytest.fixture
 def reader(visit, tmp_path):
     """A visitor who makes no run, and so needs no server."""
-    return visit(lesson_address(tmp_path, prompt_box=True), reduced_motion="reduce")
+    return visit(lesson_address(tmp_path, prompt_box=True))
 
 
 def playhead(visitor):

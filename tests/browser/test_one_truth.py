@@ -95,25 +95,22 @@ def test_a_typed_prompt_can_be_brought_back(visitor, by):
     visitor.expect_form(prompt="My own words", temperature=0.4, auto=True)
 
 
-def test_a_reload_keeps_the_form_and_the_run_can_be_brought_back(visitor):
-    trace = finished_run(visitor)
-    visitor.field("prompt").fill("half-typed")
-    visitor.page.reload()
-    visitor.expect_form(prompt="half-typed", max_new_tokens=32)
-    visitor.bring_back(STORY)
-    visitor.expect_form(prompt=STORY)
-    assert visitor.saved_trace() == trace
-    visitor.bring_back("half-typed")
-    visitor.expect_form(prompt="half-typed")
-
-
-def test_a_run_that_the_slider_replaced_can_be_brought_back(visitor):
+def test_a_run_can_be_brought_back_after_a_move_and_after_a_reload_which_keeps_the_form(visitor):
     trace = finished_run(visitor)
     visitor.scrub(2)
     visitor.slide(9)
     visitor.bring_back("auto")
     visitor.expect_form(auto=True)
     assert visitor.saved_trace() == trace
+
+    visitor.field("prompt").fill("half-typed")
+    visitor.page.reload()
+    visitor.expect_form(prompt="half-typed", max_new_tokens=32)
+    visitor.bring_back("auto")
+    visitor.expect_form(prompt=STORY)
+    assert visitor.saved_trace() == trace
+    visitor.bring_back("half-typed")
+    visitor.expect_form(prompt="half-typed")
 
 
 def test_ticking_tree_says_that_it_changes_the_rule(visitor):

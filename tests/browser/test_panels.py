@@ -18,7 +18,7 @@ def shown(visit, tmp_path):
 
     def open_page(trace, **options):
         (tmp_path / "run.html").write_text(export.trace_page(trace), encoding="utf-8")
-        visitor = visit((tmp_path / "run.html").as_uri(), reduced_motion="reduce", **options)
+        visitor = visit((tmp_path / "run.html").as_uri(), **options)
         visitor.scrub_to_finish()
         return visitor
 
@@ -135,7 +135,7 @@ def test_a_pin_of_one_round_is_drawn_and_its_prompt_can_be_read(shown):
 
 
 def test_a_source_that_only_runs_is_offered_no_sweep_test_or_advice(visit, plotly, tmp_path):
-    visitor = visit(lesson_address(tmp_path, prompt_box=True), reduced_motion="reduce")
+    visitor = visit(lesson_address(tmp_path, prompt_box=True))
     visitor.set(temperature=0.5)
     for tab, verdict in [("Tune", "sweepVerdict"), ("Lossless?", "losslessVerdict"), ("Training", "trainingVerdict")]:
         visitor.tab(tab)

@@ -61,7 +61,7 @@ def test_markup_in_a_token_stays_text_in_a_plot_label(visitor):
 
 def test_the_command_exports_a_page_that_plays_offline(visit, tmp_path):
     main(["export", str(FIXTURES / "trace-1.json"), "-o", str(tmp_path / "run.html")])
-    visitor = visit((tmp_path / "run.html").as_uri(), offline=True)
+    visitor = visit((tmp_path / "run.html").as_uri(), offline=True, reduced_motion="no-preference")
     visitor.pace("Real time")
     visitor.wait_for_finish()
     assert visitor.round == len(json.loads(STORED)["rounds"])
@@ -109,7 +109,7 @@ def test_a_link_carries_the_prompt_and_settings(visit):
     first.set(temperature=0.7, tree=True, drafter="lookup", stop="a\\nb\nEND", baseline=False, system="Be brief.")
     first.share("Copy link")
     assert parse_qs(urlsplit(first.page.url).query)["stop"] == ["a\nb", "END"]
-    second = visit(first.page.url)
+    second = visit(first.page.url, bare=True)
     second.expect_form(prompt=prompt, stop="a\\nb\nEND", baseline=False, system="Be brief.", raw=False)
     expect(second.part("settingsSummary")).to_contain_text("lookup · tree · temperature 0.7")
     expect(second.part("notice")).to_be_hidden()

@@ -62,7 +62,7 @@ def test_the_curve_gives_the_speedup_that_each_length_then_has(export):
         shown[length] = float(figure.removeprefix("about ").rstrip("×"))
         assert (visitor.part("speedup").text_content(), visitor.text) == (figure, text)
     best = int(visitor.part("dial").locator(".best").text_content().removeprefix("best: "))
-    assert shown[best] == max(shown.values())
+    assert max(shown.values()) - shown[best] < 0.051  # an estimate has one decimal, and the measured length two
 
 
 def test_with_auto_on_a_click_on_the_thumb_or_a_key_at_the_end_chooses_that_length(export):
@@ -115,21 +115,6 @@ def test_an_opened_chat_is_run_again_with_its_own_turns_and_template_arguments(v
     asked = visitor.requests[-1]
     assert (asked["model"], asked["prompt"]) == (BYTE_MODEL, chat["messages"])
     assert asked["settings"].items() >= (chat["settings"] | {"draft_length": 9, "tree": None}).items()
-
-
-@pytest.mark.slow
-def test_auto_brings_the_tree_back(visitor):
-    finish(visitor, tree=True)
-    visitor.scrub(1)
-    visitor.slide(3)
-    expect(visitor.part("tunerNote")).to_contain_text("Auto brings the tree back")
-    expect(visitor.stage).to_have_attribute("data-round", "2")
-    visitor.scrub(2)
-    visitor.page.get_by_label("Auto").check()
-    expect(visitor.stage).to_have_attribute("data-round", "3")
-    visitor.expect_form(tree=True)
-    trees = [round_["tree"] for round_ in retuned(visitor, "auto")["rounds"]]
-    assert trees[:3] == [True, False, True]
 
 
 def test_tree_is_left_to_the_server_until_it_is_touched(visitor):

@@ -22,7 +22,9 @@ def test_under_rejection_the_inspector_shows_p_q_the_draw_and_the_residual(visit
     visitor.scrub(number)
     expect(visitor.part("match")).to_have_text("Same distribution, different sample.")
     visitor.part("bench").locator("[data-token-state=rejected]").click()
-    expect(visitor.part("inspector")).to_contain_text(f"The random draw was {round_['positions'][0]['draw']:.3f}")
+    expect(visitor.part("inspector")).to_contain_text("The random draw was")
+    draw = re.search(r"The random draw was (\d\.\d{3,})", visitor.part("inspector").text_content())[1]
+    assert float(draw) == pytest.approx(round_["positions"][0]["draw"], abs=0.0005)
     expect(visitor.part("inspector").locator("thead th")).to_have_text(["token", "drafter, q", "model, p", "residual"])
 
 
@@ -234,7 +236,7 @@ def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 @pytest.mark.slow
 def test_axe_finds_nothing_serious(visit, scheme):
-    visitor = visit(color_scheme=scheme, reduced_motion="reduce")
+    visitor = visit(color_scheme=scheme)
     visitor.page.add_script_tag(path=AXE)
     script = """axe.run("#specviz").then(({ violations }) => violations
         .filter(({ impact }) => ["serious", "critical"].includes(impact))

@@ -10,7 +10,7 @@ def is_dark(visitor):
     return visitor.page.evaluate("document.body.classList.contains('dark')")
 
 
-@pytest.fixture(params=["app", "export"])
+@pytest.fixture(params=[pytest.param("app", marks=pytest.mark.slow), "export"])
 def address(request, plotly, tmp_path):
     if request.param == "app":
         return request.getfixturevalue("url") + "/"

@@ -54,7 +54,7 @@ def test_while_a_recording_plays_no_other_model_is_named_beside_its_speedup(visi
 
 @pytest.mark.slow
 def test_on_a_phone_generate_returns_to_the_stage_and_stop_shows_while_it_can_stop_something(visit):
-    visitor = visit(width=390, height=664, bare=True, has_touch=True)
+    visitor = visit(width=390, height=664, bare=True, has_touch=True, reduced_motion="no-preference")
     expect(visitor.part("stop")).to_be_hidden()
     visitor.page.locator(".colophon").scroll_into_view_if_needed()
     visitor.allow(round=2)
