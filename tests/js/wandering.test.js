@@ -52,6 +52,11 @@ const ACTIONS = {
     putBack();
   },
   fail: ({ source }, pick) => source.fail(pick([REFUSAL, new Outage()])),
+  async outage(visitor) {
+    await visitor.generate(null, 3);
+    await visitor.source.connect("lost"); // in the middle of a run, which chance alone seldom finds
+  },
+  reconnect: ({ source }) => source.connect("ok"),
   network: ({ source }, pick) => source.connect(pick(["lost", "ok", "ok"])),
 };
 
