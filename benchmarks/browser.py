@@ -231,8 +231,10 @@ def repeat_runs(tab):
     for number in range(NUM_RUNS):
         tab.run(SHORT[number % len(SHORT)], 32)
         sizes.append(tab.memory())
-    early, late = median(sizes[:5]), median(sizes[-5:])
-    report(f"memory over {NUM_RUNS} runs", f"{early:.2f} GB, then {late:.2f}", "flat, within 5%", late < 1.05 * early)
+    # Garbage comes and goes, so a leak shows in the lowest sizes.
+    early, late = min(sizes[: NUM_RUNS // 2]), min(sizes[NUM_RUNS // 2 :])
+    measured = f"at least {early:.2f} GB in the first half and {late:.2f} in the second, and {max(sizes):.2f} at most"
+    report(f"memory over {NUM_RUNS} runs", measured, "flat, within 5%", late < 1.05 * early)
 
 
 def stop(tab):

@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from onnxscript import ir
-from onnxscript import opset23 as op
+from onnxscript import ir, opset23
 from torch import Tensor
 
 from specviz.backends.base import LAST
@@ -21,6 +20,7 @@ from specviz.drafters.heads import Heads
 from specviz.heads.chained import HEAD_SIZE
 
 aten = torch.ops.aten
+op: Any = opset23  # while tracing, its ops also take lists and tensors that its types leave out
 # Any sizes will do for tracing, if they are above 1 and differ from each other.
 _EXAMPLE_SIZES = {"rows": 3, "slots": 5, "seen": 8, "wanted": 2}
 _LM_HEAD_ROWS = 4096  # the runtime copies a matrix as it loads it, and WebAssembly never gives that memory back
