@@ -28,20 +28,17 @@ def test_weights_are_narrowed_only_when_nothing_is_lost():
     assert tile.pack(matrix.bfloat16().float()).dtype == np.uint32
 
 
-@pytest.mark.parametrize("byte_dot", {False, tile.HAS_BYTE_DOT})
+@pytest.mark.parametrize("linear", dict.fromkeys([eight_bits._float_product, eight_bits.linear]))
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32])
-def test_8_bit_products_are_close_even_beside_a_huge_feature(monkeypatch, byte_dot, stored):
-    monkeypatch.setattr(eight_bits, "linear", eight_bits._byte_product if byte_dot else eight_bits._float_product)
+def test_8_bit_products_are_close_even_beside_a_huge_feature(linear, stored):
     generator = torch.Generator().manual_seed(0)
     x, matrix = torch.randn(19, 192, generator=generator), torch.randn(75, 192, generator=generator).to(stored)
     # Rounded as it stands, it would leave the others two steps each, and an error of 0.14.
     x[:, 7], matrix[:, 7] = 60, 0
     exact, packed = (x @ matrix.float().T).numpy(), eight_bits.quantize(tile.pack(matrix))
-    result = eight_bits.product(x.numpy(), packed)
+    result = linear(x.numpy(), packed, np.arange(len(packed.panels)))
     assert (result[:, :75] - exact).std() < (0.05 if tile.LARGEST_BYTE == 127 else 0.06) * exact.std()
-    np.testing.assert_array_equal(
-        eight_bits.linear(x.numpy(), *packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL]
-    )
+    np.testing.assert_array_equal(linear(x.numpy(), packed, np.array([1])), result[:, tile.PANEL : 2 * tile.PANEL])
 
 
 def test_8_bit_products_lose_little_to_rounding_and_clipping_together():

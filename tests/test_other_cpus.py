@@ -15,7 +15,7 @@ SCRIPT = """
 import sys, llvmlite.binding as llvm, numba, numpy, torch
 from specviz.backends.tuned import kernels, tile
 
-linear = numba.njit(kernels.linear.py_func, fastmath=kernels.linear.targetoptions["fastmath"])
+linear = kernels.linear.whole
 for matrix in (torch.randn(8, 8), torch.randn(8, 8).bfloat16()):
     linear.compile((numba.float32[:, ::1], numba.typeof(tile.pack(matrix))))
 llvm.initialize_all_targets()
@@ -56,9 +56,8 @@ import numba
 from specviz.backends.tuned import kernels, tile
 
 assert tile.HAS_BYTE_DOT
-product = numba.njit((numba.int32[:, ::1], numba.int32[:, :, ::1], numba.intp, numba.int32[:, ::1], numba.intp))(
-    kernels.panel_product.py_func
-)
+product = kernels.panel_product.whole
+product.compile((numba.int32[:, ::1], numba.int32[:, :, ::1], numba.intp, numba.int32[:, ::1], numba.intp))
 print(*product.inspect_asm().values())
 """
 

@@ -19,8 +19,12 @@ def _agree(ours: Array, theirs: Array, dtype: torch.dtype) -> bool:
     return bool(np.abs(ours - theirs).max() <= tolerance(dtype) * np.abs(theirs).max())
 
 
+def _probe_tokens(vocabulary_size: int) -> list[int]:
+    return [(17 + 37 * i) % min(vocabulary_size, 1000) for i in range(9)]
+
+
 def _probe(model: Model) -> tuple[list[int], KVCache]:
-    tokens, kv_cache = [(17 + 37 * i) % min(len(model.lm_head), 1000) for i in range(9)], model.new_kv_cache(16)
+    tokens, kv_cache = _probe_tokens(len(model.lm_head)), model.new_kv_cache(16)
     kv_cache.expect(len(tokens))
     return tokens, kv_cache
 
@@ -31,19 +35,24 @@ def reference_logits(source: Any, tokens: list[int]) -> Array:
     return source(torch.tensor([tokens], device=source.device), use_cache=False).logits[0].float().cpu().numpy()
 
 
-def require_agreement(model: Model, source: Any) -> None:
-    if not all(check(model, source) for check in (chain_works, tree_works, _replays_work)):
+def expected_logits(source: Any) -> Array:
+    """What the checks below compare with: transformers' logits for the tokens that they feed."""
+    return reference_logits(source, _probe_tokens(len(source.get_output_embeddings().weight)))
+
+
+def require_agreement(model: Model, expected: Array) -> None:
+    if not all(check(model, expected) for check in (chain_works, tree_works, _replays_work)):
         raise ArithmeticError("its results differ from transformers'")
 
 
-def _replays_work(model: Model, source: Any) -> bool:
+def _replays_work(model: Model, expected: Array) -> bool:
     """Whether passes of one size are right at several positions, where a GPU replays one graph for them all."""
     tokens, kv_cache = _probe(model)
     ours = [kv_cache.prefill([token], logits=True).logits.on_host() for token in tokens]
-    return _agree(np.concatenate(ours), reference_logits(source, tokens), model.dtype)
+    return _agree(np.concatenate(ours), expected, model.dtype)
 
 
-def chain_works(model: Model, source: Any) -> bool:
+def chain_works(model: Model, expected: Array) -> bool:
     """Text read in pieces, several drafts in one pass, a rollback and a further pass give transformers' own logits."""
     tokens, kv_cache = _probe(model)
     kv_cache.prefill(tokens[:1])
@@ -51,10 +60,10 @@ def chain_works(model: Model, source: Any) -> bool:
     first = kv_cache.forward([*tokens[3:6], tokens[0], tokens[1]]).logits.on_host()[:3]
     kv_cache.keep(range(3))
     second = kv_cache.copy(16).forward(tokens[6:]).logits.on_host()
-    return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)
+    return _agree(np.concatenate([first, second]), expected[3:], model.dtype)
 
 
-def tree_works(model: Model, source: Any) -> bool:
+def tree_works(model: Model, expected: Array) -> bool:
     """Whether a tree gives transformers' logits too, with a wrong branch placed before each right one."""
     tokens, kv_cache = _probe(model)
     kv_cache.prefill(tokens[:3])
@@ -62,7 +71,7 @@ def tree_works(model: Model, source: Any) -> bool:
     first = tree.logits.on_host()[::2]
     kv_cache.keep([0, 2, 4])
     second = kv_cache.forward(tokens[6:]).logits.on_host()
-    return _agree(np.concatenate([first, second]), reference_logits(source, tokens)[3:], model.dtype)
+    return _agree(np.concatenate([first, second]), expected[3:], model.dtype)
 
 
 def batch_works(new_batch: Callable[[list[list[int]]], Batch], source: Any) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from specviz.loading.setup import Spec
+from specviz.system import collector
 from specviz.system.printing import console, printable
 
 if TYPE_CHECKING:
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 def load_runner(arguments: argparse.Namespace) -> Runner:
     messages = console(stderr=True)
     with messages.status("Starting") as status:
-        from specviz.decoding.runner import Runner
+        with collector.importing():
+            import transformers.modeling_utils  # noqa: F401  (which transformers would put off until the load)
+
+            from specviz.decoding.runner import Runner
 
         runner = Runner.load(_spec(arguments), status.update)
     for note in runner.notes:

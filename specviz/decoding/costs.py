@@ -7,6 +7,7 @@ from statistics import median
 import numpy as np
 
 from specviz.backends.base import KVCache, Model
+from specviz.decoding.kept_timings import NEWEST, KeptTimings
 from specviz.drafters.base import Drafter, DrafterFactory
 from specviz.inputs.settings import Settings
 
@@ -131,11 +132,14 @@ def time_pass(model: Model, kv_cache: KVCache, num_tokens: int) -> float:
 def time_passes(model: Model, kv_cache: KVCache, between: Callable[[], None]) -> list[float]:
     """Seconds for a pass over 1, 2, ... MAX_TREE_SIZE + 1 tokens. Sizes take turns, so noise hits all."""
     sizes = [size for size in _SIZES if kv_cache.length + size <= model.context]
-    timings = []
-    for _ in range(_REPEATS):
+    kept = KeptTimings(model, sizes)
+    sweeps = kept.read()[1 - NEWEST :]
+    for _ in range(max(_REPEATS - len(sweeps), 1)):
         between()
-        timings.append([time_pass(model, kv_cache, size) for size in sizes])
-    seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.quantile(timings, 0.25, axis=0))
+        sweeps.append([time_pass(model, kv_cache, size) for size in sizes])
+    kept.write(sweeps)
+    # Other work on the machine only ever adds time, so the quicker timings are the truer.
+    seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.quantile(sweeps, 0.25, axis=0))
     # A further token is never free, though noise may say so. Without a floor `auto` would draft on any hope.
     steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), _CHEAPEST_TOKEN * seconds[0])
     return [float(seconds[0]), *(seconds[0] + steps.cumsum()).tolist()]

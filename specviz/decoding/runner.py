@@ -25,7 +25,7 @@ from specviz.system import forks
 
 _LONGEST_TOKEN = 128  # characters; lets us refuse a huge prompt without tokenising it
 _TIMING = "Warming up and timing passes"
-_WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. " * 3
+_WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. "
 
 
 def _kind_of_round(settings: Settings) -> str:

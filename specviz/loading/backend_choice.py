@@ -10,6 +10,7 @@ import torch
 
 from specviz.backends import checks, family
 from specviz.backends.base import Model
+from specviz.backends.ops import Array
 from specviz.backends.static.llama import StaticLlama
 from specviz.backends.transformers.model import TransformersModel, cut_layers
 from specviz.backends.transformers.replaying import Replaying
@@ -40,17 +41,23 @@ def _tuned_unfit(config: Any, device: torch.device, dtype: torch.dtype) -> str |
 def _tuned(source: Any, dtype: torch.dtype, read: Read) -> Model:
     from specviz.backends.tuned.llama import TunedLlama  # imports Numba, which may be broken
 
-    # Two layers test every kernel. They go first, so that their float32 copy is gone before the rest is packed.
-    checks.require_agreement(TunedLlama(cut_layers(source, 2)), copy.deepcopy(cut_layers(source, 2)).float())
-    return TunedLlama(source, lambda: read("auto"))
+    expected = _logits_of_two_layers(source)  # first, so that their float32 copy is gone before the rest is packed
+    model = TunedLlama(source, lambda: read("auto"))
+    checks.require_agreement(model.first_layers(2), expected)
+    return model
+
+
+def _logits_of_two_layers(source: Any) -> Array:
+    """In float32, in which the whole model might not fit. Two layers test every kernel."""
+    return checks.expected_logits(copy.deepcopy(cut_layers(source, 2)).float())
 
 
 def _static(source: Any, dtype: torch.dtype, read: Read) -> Model:
     model = StaticLlama(source, dtype)
     if source.dtype == dtype:
-        checks.require_agreement(model, source)
-    else:  # split products are held to float32, of which two layers are enough and the whole model might not fit
-        checks.require_agreement(model.first_layers(2), copy.deepcopy(cut_layers(source, 2)).float())
+        checks.require_agreement(model, checks.expected_logits(source))
+    else:  # split products are held to float32
+        checks.require_agreement(model.first_layers(2), _logits_of_two_layers(source))
     return model
 
 
@@ -64,14 +71,14 @@ def _stock(source: Any, dtype: torch.dtype, read: Read) -> Model:
             return _rolling_back(Replaying(source))
         raise
     try:
-        model.supports_trees = model.supports_trees and checks.tree_works(model, source)
+        model.supports_trees = model.supports_trees and checks.tree_works(model, checks.expected_logits(source))
     except Exception:  # it does not take a 4D mask
         model.supports_trees = False
     return model
 
 
 def _rolling_back(model: TransformersModel) -> TransformersModel:
-    if not checks.chain_works(model, model.source):
+    if not checks.chain_works(model, checks.expected_logits(model.source)):
         raise ArithmeticError("its output changes")
     return model
 

@@ -14,3 +14,11 @@ def paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """For a command's large imports. What they make lasts as long as the process, so the collector can ignore it."""
+    with paused():
+        yield
+        gc.freeze()

@@ -126,7 +126,7 @@ class TransformersModel(Model):
         shallow = type(self)(cut_layers(self.source, count))
         shallow.num_layers = shallow.num_cache_layers = min(count, self.num_layers)
         shallow.supports_trees = self.supports_trees
-        if not checks.chain_works(shallow, shallow.source):
+        if not checks.chain_works(shallow, checks.expected_logits(shallow.source)):
             raise ArithmeticError("they do not roll back exactly")
         return shallow
 

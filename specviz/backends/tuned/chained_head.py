@@ -6,8 +6,9 @@ import numpy as np
 
 from specviz.backends.ops import EPSILON, Array
 from specviz.backends.tuned import kernels
+from specviz.backends.tuned.compiling import compiled
 from specviz.backends.tuned.eight_bits import product
-from specviz.backends.tuned.ops import attend_by_kind, score_rows
+from specviz.backends.tuned.ops import attend_by_kind, score_keys
 
 
 class Weights(NamedTuple):
@@ -37,61 +38,91 @@ class Weights(NamedTuple):
     vocabulary_size: int
 
 
-@kernels.compiled()
+@compiled(allocates=False)
+def _inverse_rms(x: Array) -> np.float32:
+    squares = np.float32(0)
+    for i in range(len(x)):
+        squares += x[i] * x[i]
+    return np.float32(1 / np.sqrt(squares / len(x) + EPSILON))
+
+
+@compiled()
 def _normed(x: Array) -> Array:
-    return kernels.rms_norm(x, np.ones(x.shape[1], np.float32), EPSILON)
-
-
-@kernels.compiled()
-def _input(head: Weights, joined: Array, matrix: Any) -> Array:
-    """The [rows, size] product, without its padding."""
-    x = np.zeros((len(joined), len(head.gain)), np.float32)
-    kernels.add_to(x, product(joined, matrix))
-    return x
-
-
-@kernels.compiled()
-def _standardise(head: Weights, which: int, x: Array, out: Array, column: int) -> None:
-    """Write the standardised rows of x into `out`, from `column` on."""
-    normed = _normed(x)
+    out = np.empty(x.shape, np.float32)
     for row in range(len(x)):
+        scale = _inverse_rms(x[row])
         for i in range(x.shape[1]):
-            out[row, column + i] = (normed[row, i] - head.mean[which, i]) / head.spread[which, i]
+            out[row, i] = x[row, i] * scale
+    return out
 
 
-@kernels.compiled()
+@compiled()
+def _resized(x: Array, width: int) -> Array:
+    """A copy with this many columns. A product loses its padding, and further columns are left to be filled."""
+    out = np.empty((len(x), width), np.float32)
+    for row in range(len(x)):
+        for i in range(min(width, x.shape[1])):
+            out[row, i] = x[row, i]
+    return out
+
+
+@compiled(allocates=False)
+def _standardise(x: Array, mean: Array, spread: Array, out: Array) -> None:
+    scale = _inverse_rms(x)
+    for i in range(len(x)):
+        out[i] = (x[i] * scale - mean[i]) / spread[i]
+
+
+@compiled()
 def compute_kv(head: Weights, kv_cache: Array, hidden_states: Array, embeddings: Array, start: int) -> Array:
     """Cache pairs of [rows, layers, width] hidden states and the next tokens' embeddings. Return the last's input."""
     num_rows, num_layers, width = hidden_states.shape
     joined = np.empty((num_rows, (num_layers + 1) * width), np.float32)
-    for layer in range(num_layers):
-        _standardise(head, layer, hidden_states[:, layer].copy(), joined, layer * width)
-    _standardise(head, num_layers, embeddings, joined, num_layers * width)
-    x = _input(head, joined, head.from_target)
-    entries, size = product(_normed(x), head.to_kv), kv_cache.shape[2]
-    kernels.rotate(entries, len(head.match_bias) + 1, np.arange(start, start + num_rows), head.cos, head.sin)
     for row in range(num_rows):
+        for which in range(num_layers + 1):
+            source = hidden_states[row, which] if which < num_layers else embeddings[row]
+            _standardise(source, head.mean[which], head.spread[which], joined[row, which * width :])
+    x = _resized(product(joined, head.from_target), len(head.gain))
+    entries, size = product(_normed(x), head.to_kv), kv_cache.shape[2]
+    for row in range(num_rows):
+        kernels.rotate_row(entries[row], len(head.match_bias) + 1, head.cos[start + row], head.sin[start + row])
         for own in range(len(kv_cache)):
             for i in range(size):
                 kv_cache[own, start + row, i] = entries[row, own * size + i]
-    return x[num_rows - 1 :].copy()
+    return x[num_rows - 1 :]
 
 
-@kernels.compiled()
+@compiled()
 def match_lengths(text: Array, branches: Array, longest: int) -> Array:
     """[rows, slots]: how long an ending the text up to each slot shares with the whole text and each branch."""
-    out = np.empty((len(branches), len(text) - 1), np.int64)
+    out, depth = np.empty((len(branches), len(text) - 1), np.int64), branches.shape[1]
     for row in range(len(branches)):
-        continued = np.concatenate((text, branches[row]))
         for slot in range(len(text) - 1):
             length = 0
-            while length < min(longest, slot + 1) and text[slot - length] == continued[-1 - length]:
+            while length < min(longest, slot + 1):
+                wanted = branches[row, depth - 1 - length] if length < depth else text[depth - 1 - length]
+                if text[slot - length] != wanted:
+                    break
                 length += 1
             out[row, slot] = length
     return out
 
 
-@kernels.compiled()
+@compiled(allocates=False)
+def _mix(logits: Array, shares: Array, columns: Array, probs: Array) -> None:
+    """One row's probabilities by column. `shares` scores each slot, and last the head's own vocabulary."""
+    kernels.softmax_in_place(shares)
+    kernels.softmax_in_place(logits)
+    own = shares[-1]
+    for column in range(len(probs)):
+        probs[column] = 0
+    for column in range(len(logits)):
+        probs[column] = logits[column] * own
+    for slot in range(len(shares) - 1):
+        probs[columns[slot]] += shares[slot]
+
+
+@compiled()
 def step(
     head: Weights,
     kv_cache: Array,
@@ -109,44 +140,35 @@ def step(
     """
     (num_rows, depth), length, size = branches.shape, len(text) - 1, x.shape[1]
     heads, head_size = len(head.match_bias), kv_cache.shape[2]
-    position, matches = np.full(1, length - 1 + depth), match_lengths(text, branches, head.match_bias.shape[1] - 1)
+    cosine, sine = head.cos[length - 1 + depth], head.sin[length - 1 + depth]
+    matches = match_lengths(text, branches, head.match_bias.shape[1] - 1)
     if depth:
-        joined = np.zeros((num_rows, size + embeddings.shape[1]), np.float32)
+        joined = _resized(x, size + embeddings.shape[1])
         for row in range(num_rows):
-            for i in range(size):
-                joined[row, i] = x[row, i]
-        _standardise(head, len(head.mean) - 1, embeddings, joined, size)
-        x = _input(head, joined, head.from_guess)
-    else:
-        x = x.copy()
+            _standardise(embeddings[row], head.mean[-1], head.spread[-1], joined[row, size:])
+        x = product(joined, head.from_guess)
+    x = _resized(x, size)
 
     queries = product(_normed(x), head.query)
-    kernels.rotate(queries, heads, position, head.cos, head.sin)
+    for row in range(num_rows):
+        kernels.rotate_row(queries[row], heads, cosine, sine)
     mixed = attend_by_kind(queries, kv_cache[:heads], kv_cache[heads + 1 :], head.match_bias, matches)
     kernels.add_to(x, product(mixed, head.attention_out))
     kernels.add_to(x, product(kernels.silu_gate(product(_normed(x), head.gate_up), head.mlp_size), head.down))
 
-    outputs, scaled = _normed(x), np.empty_like(x)
+    outputs, scaled = _normed(x), np.empty(x.shape, np.float32)
     for row in range(num_rows):
         for i in range(size):
             scaled[row, i] = outputs[row, i] * head.gain[i] + head.shift[i]
     logits, pointer = product(scaled, head.lm_head), product(outputs, head.pointer)
-    kernels.rotate(pointer, 1, position, head.cos, head.sin)
-    scores = score_rows(pointer, kv_cache[heads][:length], 0)
 
-    probs, copied = np.zeros((num_rows, head.vocabulary_size + length), np.float32), np.empty_like(scores)
-    shares = np.zeros(length + 1, np.float32)  # the head's own vocabulary competes with the slots as one more
+    probs = np.empty((num_rows, head.vocabulary_size + length), np.float32)
+    shares = np.empty((num_rows, length + 1), np.float32)
     for row in range(num_rows):
-        shares[length] = 0
+        kernels.rotate_row(pointer[row], 1, cosine, sine)
+        score_keys(pointer[row], kv_cache[heads], shares[row, :length])
         for slot in range(length):
-            match = matches[row, slot]
-            shares[slot] = scores[row, slot] + pointer[row, head_size + match] + head.gate_bias[match]
-        kernels.softmax_in_place(shares)
-        kernels.softmax_in_place(logits[row, : head.vocabulary_size])
-        own = shares[length]
-        for column in range(head.vocabulary_size):
-            probs[row, column] = logits[row, column] * own
-        for slot in range(length):
-            copied[row, slot] = shares[slot]
-            probs[row, columns[slot]] += shares[slot]
-    return outputs, kernels.top(probs, count), copied
+            shares[row, slot] += pointer[row, head_size + matches[row, slot]] + head.gate_bias[matches[row, slot]]
+        shares[row, length] = 0  # the head's own vocabulary competes with the slots as one more
+        _mix(logits[row, : head.vocabulary_size], shares[row], columns, probs[row])
+    return outputs, kernels.top(probs, count), _resized(shares, length)

@@ -5,14 +5,13 @@ weights are both turned by the same Hadamard matrix first, which spreads those o
 as it was (Ashkboos et al., 2024).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import prange, types
-from numba.extending import overload
 
 from specviz.backends.ops import Array
 from specviz.backends.tuned import kernels
+from specviz.backends.tuned.compiling import by_kind, compiled, in_parallel
 from specviz.backends.tuned.tile import HAS_BYTE_DOT, LARGEST_BYTE, PANEL, aligned_zeros, unpack
 
 GROUP = 64
@@ -40,36 +39,13 @@ def quantize(exact: Array) -> Bytes:
     return Bytes(panels, scales, offsets)
 
 
-def product(x: Array, matrix: Any) -> Array:
-    """x @ matrix.T with the last panel's padding, for exact panels or `Bytes`. Compiled code can call it too."""
-    if isinstance(matrix, Bytes):
-        return linear(x, *matrix, np.arange(len(matrix.panels)))
-    return kernels.linear(x, matrix)
-
-
-@overload(product)
-def _compiled_product(x, matrix):  # type: ignore[no-untyped-def]
-    if isinstance(matrix, types.Array):
-        return lambda x, matrix: kernels.linear(x, matrix)
-    return lambda x, matrix: linear(x, matrix.panels, matrix.scales, matrix.offsets, np.arange(len(matrix.panels)))
-
-
-def layer_of(stack: Any, layer: int) -> Any:
-    """One matrix of a stack of either kind, in compiled code."""
-
-
-@overload(layer_of)
-def _compiled_layer_of(stack, layer):  # type: ignore[no-untyped-def]
-    if isinstance(stack, types.Array):
-        return lambda stack, layer: stack[layer]
-    return lambda stack, layer: Bytes(stack.panels[layer], stack.scales[layer], stack.offsets[layer])
-
-
-@kernels.compiled()
+@compiled()
 def _spread(x: Array) -> Array:
     """An orthogonal Hadamard transform across GROUP runs of each row. Whole runs, so that it vectorises."""
-    out, width = x * np.float32(GROUP**-0.5), x.shape[1]
+    out, width = np.empty(x.shape, np.float32), x.shape[1]
     for row in range(len(x)):
+        for i in range(width):
+            out[row, i] = x[row, i] * np.float32(GROUP**-0.5)
         run = width // GROUP
         while run < width:
             for start in range(0, width, 2 * run):
@@ -80,7 +56,7 @@ def _spread(x: Array) -> Array:
     return out
 
 
-@kernels.compiled()
+@compiled()
 def _to_bytes(x: Array, largest: int) -> tuple[Array, Array]:
     """Each row as whole numbers within `largest` of 128, which is zero, and the size of its step."""
     out, scales = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
@@ -94,37 +70,66 @@ def _to_bytes(x: Array, largest: int) -> tuple[Array, Array]:
     return out, scales
 
 
-@kernels.compiled()
-def _to_floats(sums: Array, offsets: Array, scales: Array, steps: Array, out: Array, column: Any) -> None:
-    for row in range(len(sums)):
-        own, step = out[row, column : column + PANEL], steps[row]
-        for i in range(len(own)):
-            own[i] = np.float32(sums[row, i] - offsets[i]) * scales[i] * step
+@compiled(allocates=False)
+def _byte_panel(place: int, quads: Array, steps: Array, matrix: Bytes, chosen: Array, sums: Array, out: Array) -> None:
+    panel, column = chosen[place], place * PANEL
+    kernels.panel_product(quads, matrix.panels, panel, sums, column)
+    offsets, scales = matrix.offsets[panel], matrix.scales[panel]
+    for row in range(len(out)):
+        whole, own, step = sums[row, column:], out[row, column:], steps[row]
+        for i in range(len(scales)):
+            own[i] = np.float32(whole[i] - offsets[i]) * scales[i] * step
 
 
-@kernels.compiled(parallel=True)
-def _byte_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
+@compiled()
+def _byte_product(x: Array, matrix: Bytes, chosen: Array) -> Array:
     raised, steps = _to_bytes(_spread(x), 127)
-    quads, out = raised.view(np.int32), np.empty((len(x), len(chosen) * PANEL), np.float32)
-    for place in prange(len(chosen)):
-        panel, sums = chosen[place], np.empty((len(x), PANEL), np.int32)
-        kernels.panel_product(quads, panels, panel, sums, 0)
-        _to_floats(sums, offsets[panel], scales[panel], steps, out, np.intp(place) * PANEL)
+    shape = len(x), len(chosen) * PANEL
+    sums, out = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    in_parallel(_byte_panel, len(chosen), raised.view(np.int32), steps, matrix, chosen, sums, out)
     return out
 
 
-@kernels.compiled(parallel=True)
-def _float_product(x: Array, panels: Array, scales: Array, offsets: Array, chosen: Array) -> Array:
+@compiled(allocates=False)
+def _float_panel(place: int, spread: Array, matrix: Bytes, chosen: Array, out: Array) -> None:
+    panel, column = chosen[place], place * PANEL
+    kernels.panel_product(spread, matrix.panels, panel, out, column)
+    for row in range(len(out)):
+        for i in range(PANEL):
+            out[row, column + i] *= matrix.scales[panel, i]
+
+
+@compiled()
+def _float_product(x: Array, matrix: Bytes, chosen: Array) -> Array:
     """For a CPU with no byte product: the weights are widened in registers, which still halves the memory traffic."""
-    spread, out = _spread(x), np.empty((len(x), len(chosen) * PANEL), np.float32)
-    for place in prange(len(chosen)):
-        panel, column = chosen[place], np.intp(place) * PANEL
-        kernels.panel_product(spread, panels, panel, out, column)
-        for row in range(len(x)):
-            for i in range(PANEL):
-                out[row, column + i] *= scales[panel, i]
+    out = np.empty((len(x), len(chosen) * PANEL), np.float32)
+    in_parallel(_float_panel, len(chosen), _spread(x), matrix, chosen, out)
     return out
 
 
 linear = _byte_product if HAS_BYTE_DOT else _float_product
-"""x @ matrix.T for the fields of a `Bytes`: the outputs of the `chosen` panels alone."""
+"""x @ matrix.T for `Bytes`: the outputs of the `chosen` panels alone."""
+
+
+@compiled()
+def _whole_product(x: Array, matrix: Bytes) -> Array:
+    every = np.empty(len(matrix.panels), np.int64)
+    for panel in range(len(every)):
+        every[panel] = panel
+    return linear(x, matrix, every)
+
+
+@compiled(inline=True)
+def _exact_layer(stack: Array, layer: int) -> Array:
+    return stack[layer]
+
+
+@compiled(inline=True)
+def _byte_layer(stack: Bytes, layer: int) -> Bytes:
+    return Bytes(stack.panels[layer], stack.scales[layer], stack.offsets[layer])
+
+
+product = by_kind(array=kernels.linear, other=_whole_product, argument=1)
+"""x @ matrix.T with the last panel's padding, for exact panels or `Bytes`."""
+layer_of = by_kind(array=_exact_layer, other=_byte_layer, argument=0)
+"""One matrix of a stack of either kind."""

@@ -7,6 +7,7 @@ import numpy as np
 from specviz.backends.base import LAST
 from specviz.backends.ops import Array
 from specviz.backends.tuned import kernels
+from specviz.backends.tuned.compiling import compiled
 from specviz.backends.tuned.eight_bits import layer_of, product
 
 
@@ -30,7 +31,7 @@ class Weights(NamedTuple):
     epsilon: float
 
 
-@kernels.compiled()
+@compiled()
 def before_attention(weights: Weights, layer: int, x: Array) -> Array:
     """[tokens, width] to each token's queries, keys and values, side by side."""
     qkv = product(kernels.rms_norm(x, weights.attention_norm[layer], weights.epsilon), layer_of(weights.qkv, layer))
@@ -41,12 +42,12 @@ def before_attention(weights: Weights, layer: int, x: Array) -> Array:
     return qkv
 
 
-@kernels.compiled()
+@compiled()
 def attend(weights: Weights, qkv: Array, keys: Array, values: Array, length: int, mask: Array, threads: int) -> Array:
     return kernels.attend(qkv, weights.num_heads, keys, values, length, mask, weights.cos, weights.sin, threads)
 
 
-@kernels.compiled()
+@compiled()
 def after_attention(weights: Weights, layer: int, x: Array, mixed: Array) -> None:
     """Add attention's output to x, and then the MLP's."""
     kernels.add_to(x, product(mixed, layer_of(weights.attention_out, layer)))
@@ -54,7 +55,7 @@ def after_attention(weights: Weights, layer: int, x: Array, mixed: Array) -> Non
     kernels.add_to(x, product(kernels.silu_gate(gate_up, weights.mlp_size), layer_of(weights.down, layer)))
 
 
-@kernels.compiled()
+@compiled(allocates=False)
 def _keep_if_wanted(x: Array, layer: int, layer_ids: Array, hidden_states: Array) -> None:
     for column in range(len(layer_ids)):
         if layer_ids[column] == layer:
@@ -63,7 +64,7 @@ def _keep_if_wanted(x: Array, layer: int, layer_ids: Array, hidden_states: Array
                     hidden_states[row, column, i] = x[row, i]
 
 
-@kernels.compiled()
+@compiled()
 def run(
     weights: Weights, x: Array, keys: Array, values: Array, length: int, mask: Array, layer_ids: Array, threads: int
 ) -> tuple[Array, Array]:

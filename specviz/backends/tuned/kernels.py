@@ -3,45 +3,21 @@
 Keys and values are stored as panels too, so attention runs on the same tile as the weights do.
 """
 
-from collections.abc import Callable
-from hashlib import sha256
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import prange
 
 from specviz.backends.ops import Array
-from specviz.backends.tuned import code_cache
-from specviz.backends.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, intrinsic, tile
+from specviz.backends.tuned.compiling import compiled, in_parallel, intrinsic
+from specviz.backends.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, tile
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_SOURCES_DIGEST = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:8]
 HIDDEN = np.float32(-1e30)
 """The score of a key that a query may not see."""
 
 
-def compiled(*, parallel: bool = False, exact: bool = False) -> Callable[[_Function], _Function]:
-    """Numba's `njit` with our options. Unless `exact`, sums may be reordered to use vectors."""
-    fastmath = {"contract"} if exact else {"reassoc", "contract", "nsz", "nnan"}
-    options: dict[str, Any] = {"parallel": parallel, "fastmath": fastmath, "error_model": "numpy", "nogil": True}
-
-    def decorate(function: _Function) -> _Function:
-        # Numba names its cache after the function, and would not notice an edit to another file that this one calls.
-        function.__qualname__ += f"_{_SOURCES_DIGEST}"
-        try:
-            dispatcher = numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # nowhere to write the cache: compile on every start
-            return cast(_Function, numba.njit(**options)(function))
-        code_cache.keep_checked(dispatcher, f"{function.__module__}.{function.__qualname__}")
-        return cast(_Function, dispatcher)
-
-    return decorate
-
-
-@compiled()
+@compiled(allocates=False)
 def panel_product(x: Array, panels: Array, panel: Any, out: Array, column: Any) -> None:
     """All of x's rows times one panel, in tiles of even size."""
     tiles = -(-len(x) // MAX_ROWS)
@@ -50,30 +26,39 @@ def panel_product(x: Array, panels: Array, panel: Any, out: Array, column: Any) 
         tile(x, row, end - row, panels, panel, panels.shape[1], out, row, column, share, tiles)
 
 
-@compiled(parallel=True)
+@compiled(allocates=False)
+def _linear_panel(panel: int, x: Array, panels: Array, out: Array) -> None:
+    panel_product(x, panels, panel, out, panel * PANEL)
+
+
+@compiled()
 def linear(x: Array, panels: Array) -> Array:
     """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
     out = np.empty((len(x), len(panels) * PANEL), np.float32)
-    for panel in prange(len(panels)):
-        panel_product(x, panels, np.intp(panel), out, np.intp(panel) * PANEL)
+    in_parallel(_linear_panel, len(panels), x, panels, out)
     return out
+
+
+@compiled(allocates=False)
+def norm_into(x: Array, weight: Array, epsilon: float, out: Array) -> None:
+    """The RMS norm of one vector. `out` may be x."""
+    width, squares = len(weight), np.float32(0)
+    for i in range(width):
+        squares += x[i] * x[i]
+    scale = np.float32(1 / np.sqrt(squares / width + epsilon))
+    for i in range(width):
+        out[i] = x[i] * scale * weight[i]
 
 
 @compiled()
 def rms_norm(x: Array, weight: Array, epsilon: float) -> Array:
-    width = len(weight)
-    out = np.empty((len(x), width), np.float32)
+    out = np.empty((len(x), len(weight)), np.float32)
     for row in range(len(x)):
-        squares = np.float32(0)
-        for i in range(width):
-            squares += x[row, i] * x[row, i]
-        scale = np.float32(1 / np.sqrt(squares / width + epsilon))
-        for i in range(width):
-            out[row, i] = x[row, i] * scale * weight[i]
+        norm_into(x[row], weight, epsilon, out[row])
     return out
 
 
-@compiled()
+@compiled(allocates=False)
 def add_to(x: Array, update: Array) -> None:
     """x += update, ignoring the update's padding."""
     for row in range(len(x)):
@@ -81,7 +66,7 @@ def add_to(x: Array, update: Array) -> None:
             x[row, i] += update[row, i]
 
 
-@compiled(exact=True)
+@compiled(allocates=False, inline=True, exact=True)
 def exp(x: np.float32) -> np.float32:
     """e**x to float32's precision, and 0 below -87. Unlike the C library's, it vectorises."""
     clamped = min(max(x, np.float32(-87)), np.float32(87))
@@ -105,7 +90,7 @@ def silu_gate(gate_up: Array, width: int) -> Array:
     return out
 
 
-@compiled()
+@compiled(allocates=False)
 def softmax_in_place(scores: Array) -> None:
     peak = HIDDEN
     for i in range(len(scores)):
@@ -130,9 +115,11 @@ def softmax(scores: Array) -> Array:
 @compiled()
 def top(weights: Array, count: int) -> Array:
     """`Ops.top`, for weights that are not negative: a truncated insertion sort."""
-    out = np.full((2, len(weights), count), -1, np.float32)
+    out = np.empty((2, len(weights), count), np.float32)
     for row in range(len(weights)):
         columns, best = out[0, row], out[1, row]
+        for place in range(count):
+            columns[place] = best[place] = -1
         for column in range(weights.shape[1]):
             place, weight = count, weights[row, column]
             while place > 0 and weight > best[place - 1]:
@@ -144,14 +131,14 @@ def top(weights: Array, count: int) -> Array:
     return out
 
 
-@compiled()
+@compiled(allocates=False)
 def norm_heads(x: Array, gains: Array, epsilon: float) -> None:
     """An RMS norm for each of the first heads of each row, in place. `gains` is [heads, size]."""
     size = gains.shape[1]
     for row in range(len(x)):
         for head in range(len(gains)):
             own = x[row, head * size : (head + 1) * size]
-            own[:] = rms_norm(own.reshape(1, size), gains[head], epsilon)[0]
+            norm_into(own, gains[head], epsilon, own)
 
 
 @intrinsic
@@ -176,21 +163,26 @@ def new_values(num_stores: int, num_heads: int, head_size: int, capacity: int) -
     return aligned_zeros((num_stores, num_heads, -(-head_size // PANEL), capacity, PANEL))
 
 
-@compiled()
+@compiled(allocates=False)
+def rotate_row(x: Array, num_heads: int, cosine: Array, sine: Array) -> None:
+    """Apply one rotary position to the first `num_heads` heads of a vector, in place."""
+    half = len(cosine)
+    for head in range(num_heads):
+        first, second = x[2 * head * half :], x[(2 * head + 1) * half :]
+        for i in range(half):
+            a, b = first[i], second[i]
+            first[i], second[i] = a * cosine[i] - b * sine[i], b * cosine[i] + a * sine[i]
+
+
+@compiled(allocates=False)
 def rotate(x: Array, num_heads: int, positions: Array, cos: Array, sin: Array) -> None:
-    """Apply rotary positions to the first `num_heads` heads of each row, in place. `positions` repeat if need be."""
-    half = cos.shape[1]
+    """`rotate_row` for each row. `positions` repeat if need be."""
     for row in range(len(x)):
         position = positions[row % len(positions)]
-        cosine, sine = cos[position], sin[position]
-        for head in range(num_heads):
-            first, second = x[row, 2 * head * half :], x[row, (2 * head + 1) * half :]
-            for i in range(half):
-                a, b = first[i], second[i]
-                first[i], second[i] = a * cosine[i] - b * sine[i], b * cosine[i] + a * sine[i]
+        rotate_row(x[row], num_heads, cos[position], sin[position])
 
 
-@compiled()
+@compiled(allocates=False)
 def store(x: Array, column: int, slot: int, keys: Array, values: Array) -> None:
     """Write the keys, then the values, that start at `column` of x into the slots from `slot`."""
     size = keys.shape[2]
@@ -205,48 +197,36 @@ def store(x: Array, column: int, slot: int, keys: Array, values: Array) -> None:
                 values[head, i // PANEL, at, i % PANEL] = source[head * size + i]
 
 
-@compiled()
-def score_keys(queries: Array, row: int, count: int, keys: Array, length: int, scores: Array) -> None:
-    """scores[:count, :length] = queries[row:][:count] @ keys.T, for one head's keys."""
-    for block in range(-(-length // PANEL)):
-        tile(queries, row, count, keys, block, keys.shape[1], scores, 0, block * PANEL, 0, 1)
+@compiled(allocates=False)
+def _times_blocks(x: Array, row: int, count: int, blocks: Array, steps: int, out: Array, out_row: int) -> None:
+    """out[out_row:][:count] = x[row:][:count, :steps] @ blocks, for one head's keys or values."""
+    for block in range(len(blocks)):
+        tile(x, row, count, blocks, block, steps, out, out_row, block * PANEL, 0, 1)
 
 
-@compiled()
-def mix_values(weights: Array, count: int, values: Array, length: int, out: Array, row: int) -> None:
-    """out[row:][:count] = weights[:count, :length] @ values, for one head's values."""
-    for block in range(len(values)):
-        tile(weights, 0, count, values, block, length, out, row, block * PANEL, 0, 1)
-
-
-@compiled(parallel=True)
-def _attend_rows(
-    queries: Array, keys: Array, values: Array, committed: int, attention_mask: Array, threads: int
-) -> Array:
-    """Attention for queries ordered by key head, then token, then query head within the group."""
-    num_tokens, pending = attention_mask.shape
-    per_head = len(queries) // len(keys)
+@compiled(allocates=False)
+def _attend_share(
+    share: int, queries: Array, keys: Array, values: Array, committed: int, mask: Array, scratch: Array, out: Array
+) -> None:
+    """One thread's share of attention, for queries ordered by key head, then token, then query head in the group."""
+    num_tokens, pending = mask.shape
+    per_head, scores = len(queries) // len(keys), scratch[share]
     group = per_head // num_tokens
-    out = np.empty((len(queries), values.shape[1] * PANEL), np.float32)
-    for thread in prange(threads):
-        share: Any = np.intp(thread)  # prange counts unsigned, which Numba would mix with signed as a float
-        row, end = len(queries) * share // threads, len(queries) * (share + 1) // threads
-        scores = np.empty((MAX_ROWS, -(-(committed + pending) // PANEL) * PANEL), np.float32)
-        while row < end:
-            head = row // per_head
-            count = min(MAX_ROWS, end - row, (head + 1) * per_head - row)
-            length = committed + pending - num_tokens + (row + count - 1) % per_head // group + 1
-            padded = -(-length // PANEL) * PANEL
-            score_keys(queries, row, count, keys[head], length, scores)
-            for i in range(count):
-                token = (row + i) % per_head // group
-                for slot in range(committed, padded):
-                    if slot >= length or not attention_mask[token, slot - committed]:
-                        scores[i, slot] = HIDDEN
-                softmax_in_place(scores[i, :padded])
-            mix_values(scores, count, values[head], length, out, row)
-            row += count
-    return out
+    row, end = len(queries) * share // len(scratch), len(queries) * (share + 1) // len(scratch)
+    while row < end:
+        head = row // per_head
+        count = min(MAX_ROWS, end - row, (head + 1) * per_head - row)
+        length = committed + pending - num_tokens + (row + count - 1) % per_head // group + 1
+        num_blocks = -(-length // PANEL)
+        _times_blocks(queries, row, count, keys[head, :num_blocks], keys.shape[2], scores, 0)
+        for i in range(count):
+            token = (row + i) % per_head // group
+            for slot in range(committed, num_blocks * PANEL):
+                if slot >= length or not mask[token, slot - committed]:
+                    scores[i, slot] = HIDDEN
+            softmax_in_place(scores[i, : num_blocks * PANEL])
+        _times_blocks(scores, 0, count, values[head], length, out, row)
+        row += count
 
 
 @compiled()
@@ -267,7 +247,11 @@ def attend(
     """
     num_tokens, pending = attention_mask.shape
     size, group = keys.shape[2], num_heads // len(keys)
-    rotate(qkv, num_heads + len(keys), committed + attention_mask.sum(axis=1) - 1, cos, sin)
+    for token in range(num_tokens):
+        position = committed - 1  # and one more for each pending token that it sees
+        for slot in range(pending):
+            position += attention_mask[token, slot]
+        rotate_row(qkv[token], num_heads + len(keys), cos[position], sin[position])
     store(qkv, num_heads * size, committed + pending - num_tokens, keys, values)
 
     scale = np.float32(size**-0.5)
@@ -277,7 +261,9 @@ def attend(
             row, source = (head // group * num_tokens + token) * group + head % group, qkv[token, head * size :]
             for i in range(size):
                 queries[row, i] = source[i] * scale
-    mixed = _attend_rows(queries, keys, values, committed, attention_mask, threads)
+    scratch = np.empty((threads, MAX_ROWS, -(-(committed + pending) // PANEL) * PANEL), np.float32)
+    mixed = np.empty((len(queries), values.shape[1] * PANEL), np.float32)
+    in_parallel(_attend_share, threads, queries, keys, values, committed, attention_mask, scratch, mixed)
     out = np.empty((num_tokens, num_heads * size), np.float32)
     for token in range(num_tokens):
         for head in range(num_heads):
@@ -287,7 +273,7 @@ def attend(
     return out
 
 
-@compiled()
+@compiled(allocates=False)
 def move_slot(keys: Array, values: Array, source: int, target: int) -> None:
     """Move one token's keys and values, in every layer."""
     for layer in range(len(keys)):

@@ -211,8 +211,7 @@ class _DraftingKVCache(TunedKVCache):
 
     def _logits(self, x: Array) -> Logits:
         panels = np.flatnonzero(self._scored)
-        weights, scales, offsets = self._model.packed_lm_head
-        return CutLogits(eight_bits.linear(x, weights, scales, offsets, panels), panels)
+        return CutLogits(eight_bits.linear(x, self._model.packed_lm_head, panels), panels)
 
 
 class _Batch:

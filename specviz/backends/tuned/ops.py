@@ -8,10 +8,10 @@ from functools import cache
 
 import numpy as np
 import torch
-from numba import prange
 
 from specviz.backends.ops import EPSILON, Array, Ops
 from specviz.backends.tuned import kernels
+from specviz.backends.tuned.compiling import compiled, in_parallel
 from specviz.backends.tuned.tile import PANEL, pack
 
 Matrix = tuple[Array, int]
@@ -92,48 +92,53 @@ class TunedOps(Ops):
         return x
 
 
-@kernels.compiled(parallel=True)
+@compiled(allocates=False)
+def _stacked_panel(task: int, x: Array, stack: Array, out: Array) -> None:
+    index, panel = task // stack.shape[1], task % stack.shape[1]
+    kernels.panel_product(x[index % len(x)], stack[index], panel, out[index], panel * PANEL)
+
+
+@compiled()
 def _stacked_linear(x: Array, stack: Array) -> Array:
-    num_panels = stack.shape[1]
-    out = np.empty((len(stack), x.shape[1], num_panels * PANEL), np.float32)
-    for task in prange(len(stack) * num_panels):
-        index, panel = np.intp(task) // num_panels, np.intp(task) % num_panels
-        kernels.panel_product(x[index % len(x)], stack[index], panel, out[index], panel * PANEL)
+    out = np.empty((len(stack), x.shape[1], stack.shape[1] * PANEL), np.float32)
+    in_parallel(_stacked_panel, len(stack) * stack.shape[1], x, stack, out)
     return out
 
 
-@kernels.compiled()
-def score_rows(queries: Array, keys: Array, column: int) -> Array:
-    """[rows, slots]: the queries that start at `column`, against [slots, size] keys, scaled as in attention."""
-    length, size = keys.shape
-    out, scale = np.empty((len(queries), length), np.float32), np.float32(size**-0.5)
-    for row in range(len(queries)):
-        query = queries[row, column:]
-        for slot in range(length):
-            total = np.float32(0)
+@compiled(allocates=False)
+def score_keys(query: Array, keys: Array, scores: Array) -> None:
+    """The start of `query` against the first of [slots, size] keys, one for each score, scaled as in attention."""
+    size = keys.shape[1]
+    scale = np.float32(1 / np.sqrt(size))
+    for slot in range(len(scores)):
+        total = np.float32(0)
+        for i in range(size):
+            total += query[i] * keys[slot, i]
+        scores[slot] = total * scale
+
+
+@compiled(allocates=False)
+def _attend_head(
+    head: int, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array, scratch: Array, out: Array
+) -> None:
+    size, weights, own = keys.shape[2], scratch[head], values[head]
+    for row in range(len(kinds)):
+        score_keys(queries[row, head * size :], keys[head], weights)
+        for slot in range(len(weights)):
+            weights[slot] += bias[head, kinds[row, slot]]
+        kernels.softmax_in_place(weights)
+        mixed = out[row, head * size :]
+        for i in range(size):
+            mixed[i] = 0
+        for slot in range(len(weights)):
+            weight = weights[slot]
             for i in range(size):
-                total += query[i] * keys[slot, i]
-            out[row, slot] = total * scale
-    return out
+                mixed[i] += weight * own[slot, i]
 
 
-@kernels.compiled(parallel=True)
+@compiled()
 def attend_by_kind(queries: Array, keys: Array, values: Array, bias: Array, kinds: Array) -> Array:
     """`Ops.attend`."""
-    (num_rows, length), size = kinds.shape, keys.shape[2]
-    out = np.empty_like(queries)
-    for head in prange(len(keys)):
-        column = np.intp(head) * size
-        weights, own = score_rows(queries, keys[head][:length], column), values[head]
-        for row in range(num_rows):
-            for slot in range(length):
-                weights[row, slot] += bias[head, kinds[row, slot]]
-            kernels.softmax_in_place(weights[row])
-            mixed = np.zeros(size, np.float32)
-            for slot in range(length):
-                weight = weights[row, slot]
-                for i in range(size):
-                    mixed[i] += weight * own[slot, i]
-            for i in range(size):
-                out[row, column + i] = mixed[i]
+    scratch, out = np.empty((len(keys), kinds.shape[1]), np.float32), np.empty(queries.shape, np.float32)
+    in_parallel(_attend_head, len(keys), queries, keys, values, bias, kinds, scratch, out)
     return out

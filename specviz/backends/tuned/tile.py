@@ -18,9 +18,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, types
 
 from specviz.backends.ops import Array
-
-intrinsic: Any = numba.extending.intrinsic
-"""Its typing expects callers to pass the typing context, which Numba supplies."""
+from specviz.backends.tuned.compiling import intrinsic
 
 
 def _cpu_features() -> list[str]:
@@ -29,12 +27,12 @@ def _cpu_features() -> list[str]:
     return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")  # type: ignore[no-untyped-call]
 
 
-_FEATURES = _cpu_features()
-LANES = 16 if "+avx512f" in _FEATURES else 8
+FEATURES = _cpu_features()
+LANES = 16 if "+avx512f" in FEATURES else 8
 PANEL = 2 * LANES
 MAX_ROWS = 12 if LANES == 16 else 6  # any more and the sums no longer fit in registers
-_HAS_VNNI = "+avx512vnni" in _FEATURES
-HAS_BYTE_DOT = "+avx512bw" in _FEATURES if LANES == 16 else "+avx2" in _FEATURES
+_HAS_VNNI = "+avx512vnni" in FEATURES
+HAS_BYTE_DOT = "+avx512bw" in FEATURES if LANES == 16 else "+avx2" in FEATURES
 LARGEST_BYTE = 90 if HAS_BYTE_DOT and not _HAS_VNNI else 127
 """The largest size of an 8-bit weight. `add_byte_dot` says why it can be under 127."""
 _CACHE_LINE, _LEAD = 64, 4096
