@@ -14,6 +14,7 @@ from specviz import api
 from specviz.backends.tuned import chained_head, compiling, eight_bits, forward, kernels, ops
 from specviz.decoding import costs, speculation, timing
 from specviz.decoding.runner import Runner
+from specviz.heads import store
 from specviz.loading import checkpoint
 
 QUIET = 0.01 * (1 + 0.03 * np.arange(costs.MAX_TREE_SIZE + 1))
@@ -84,7 +85,7 @@ def test_a_kernel_that_another_calls_is_optimised_only_with_its_caller():
 
 
 @pytest.mark.parametrize("drafter", ["heads", "parallel", "model", "early-exit", "lookup"])
-def test_every_kernel_that_runs_on_a_clock_has_run_before(tuned, monkeypatch, drafter):
+def test_every_kernel_that_runs_on_a_clock_has_run_before(tuned, parallel_heads, monkeypatch, drafter):
     """Or it would be compiled on that clock. Other tests have compiled them all, so calls are watched instead."""
     warm, cold, clocks = set(), set(), []
 
@@ -115,8 +116,8 @@ def test_every_kernel_that_runs_on_a_clock_has_run_before(tuned, monkeypatch, dr
     on_clock(speculation, "speculative_round")
     on_clock(timing, "plain_step")
     checkpoint.load_model(tuned.runner.name, "cpu")
+    monkeypatch.setattr(store, "shipped_for", lambda loaded: [parallel_heads])
     runner = Runner(tuned.runner.setup)
-    runner.drafters = tuned.runner.drafters  # with the parallel heads
     for settings in {"draft_length": 3}, {"tree": True, "temperature": 1}, {"rule": "rejection", "temperature": 1}:
         api.Engine(runner).generate("abc", drafter=drafter, max_new_tokens=9, **settings)
     assert warm
