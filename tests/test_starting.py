@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import constants
 
 from specviz import api
-from specviz.backends.tuned import chained_head, compiling, eight_bits, forward, kernels, ops
+from specviz.backends.tuned import chained_head, code_cache, compiling, eight_bits, forward, kernels, ops
 from specviz.decoding import costs, speculation, timing
 from specviz.decoding.runner import Runner
 from specviz.heads import store
@@ -122,3 +122,14 @@ def test_every_kernel_that_runs_on_a_clock_has_run_before(tuned, parallel_heads,
         api.Engine(runner).generate("abc", drafter=drafter, max_new_tokens=9, **settings)
     assert warm
     assert not cold
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda code: code[:-9], lambda code: code[:99] + b"?!" + code[101:]])
+def test_damaged_machine_code_is_not_read(tmp_path, damage):
+    kept = code_cache.CheckedFiles(str(tmp_path), "kernel")
+    kept.save("types", bytes(200))
+    assert (kept.load("types"), kept.load("other types")) == (bytes(200), None)
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert kept.load("types") is None
+    assert isinstance(kernels.linear.whole._cache._cache_file, code_cache.CheckedFiles)

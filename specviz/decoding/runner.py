@@ -25,7 +25,8 @@ from specviz.system import forks
 
 _LONGEST_TOKEN = 128  # characters; lets us refuse a huge prompt without tokenising it
 _TIMING = "Warming up and timing passes"
-_WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. "
+_WARM_UP_TEXT = "A draft is a guess, and one pass of the model checks a whole draft at once. " * 3
+_TIMED_AFTER = 20  # tokens of that text; reading all of it would only delay the start
 
 
 def _kind_of_round(settings: Settings) -> str:
@@ -69,7 +70,7 @@ class Runner:
         """The layers that any of the drafters reads, so that one prefill serves them all."""
         warm_up = self.tokenizer.encode(_WARM_UP_TEXT)[: max(self.model.context // 2, 8)]
         with undisturbed():
-            self.cost_model = cost_model or CostModel(self.model, warm_up, between=partial(progress, _TIMING))
+            self.cost_model = cost_model or CostModel(self.model, warm_up[:_TIMED_AFTER], partial(progress, _TIMING))
             self.cost_model.of(default, Settings())
             self.uses_graphs = self._graph_rounds_work(warm_up) if uses_graphs is None else uses_graphs
 

@@ -98,7 +98,8 @@ class _PartLibrary(codegen.JITCodeLibrary):
 
 def _translate(function: Any, kinds: tuple[Any, ...], options: dict[str, Any], inline: bool) -> Any:
     """From Python to LLVM's language, for arguments of these types."""
-    flags, target = compiler.Flags(), cpu_target.target_context
+    flags: Any = compiler.Flags()
+    target = cpu_target.target_context
     cpu_target.options.parse_as_flags(flags, {**options, "nopython": True, "no_cpython_wrapper": True})
     flags.no_compile = True
     library = _PartLibrary(target.codegen(), function.__qualname__)
