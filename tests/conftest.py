@@ -1,9 +1,11 @@
+import gc
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import specviz
+from specviz.decoding import costs
 from specviz.decoding.costs import MAX_TREE_SIZE, CostModel, Costs
 from specviz.heads import store
 from specviz.system.assets import SMALL_MODEL
@@ -16,6 +18,18 @@ settings.load_profile("seeded")
 FIXTURES = Path(__file__).parent / "fixtures"
 BACKENDS = ["tuned", "static", "transformers"]
 CHEAP = Costs(tuple(1 + 0.002 * size for size in range(MAX_TREE_SIZE + 1)), 0.001)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # torch and transformers are millions of objects, which every full collection would read again
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_timing():
+    """Timing passes is half of a tiny model's load, and no test needs those times to be steady."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(costs, "_REPEATS", 2)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 from specviz.backends.static import ops
 from specviz.backends.torch_ops import TorchOps
@@ -28,6 +27,10 @@ NEEDS_THE_HOST = {
     torch.ops.aten.nonzero.default,
     torch.ops.aten.lift_fresh.default,
 }
+
+
+def _tensors(result):
+    return result if isinstance(result, tuple | list) else (result,)
 
 
 class _Tape(TorchDispatchMode):
@@ -41,7 +44,7 @@ class _Tape(TorchDispatchMode):
             raise RuntimeError(f"{op} is not permitted when stream is capturing")
         result = op(*args, **(kwargs or {}))
         if not op.is_view:
-            self.calls.append((op, args, kwargs or {}, result))
+            self.calls.append((op, args, kwargs or {}, _tensors(result)))
         return result
 
 
@@ -87,8 +90,9 @@ class _Graph:
         self._imitation.counts["replays"] += 1
         with _disable_current_modes():
             for op, args, kwargs, recorded in self._tape.calls:
-                for old, new in zip(tree_leaves(recorded), tree_leaves(op(*args, **kwargs)), strict=True):
-                    old.copy_(new)
+                for old, new in zip(recorded, _tensors(op(*args, **kwargs)), strict=True):
+                    if new is not old:  # an op in place has written there already
+                        old.copy_(new)
 
     def reset(self):
         if self._captured:

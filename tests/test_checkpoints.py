@@ -129,7 +129,8 @@ def test_no_suppressed_token_is_sampled(backend, folder, tmp_path):
     folder = with_generation_config(folder, tmp_path, suppress_tokens=list(range(8, 257)))
     engine = specviz.load(folder, device="cpu", backend=backend)
     for rule in "coupled", "rejection":
-        trace = engine.generate("abc", temperature=2, rule=rule, seed=0, drafter="early-exit", draft_length=2)
+        how = {"drafter": "early-exit", "draft_length": 2, "max_new_tokens": 48}
+        trace = engine.generate("abc", temperature=2, rule=rule, seed=0, **how)
         assert set(trace.token_ids) == set(range(8))
 
 

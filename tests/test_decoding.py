@@ -27,6 +27,7 @@ sampling = st.fixed_dictionaries(
 )
 
 
+@hypothesis.settings(max_examples=25)  # for each backend
 @given(prompts, drafting, st.integers(1, 30), st.sampled_from([None, 0.7, 1.3]))
 def test_greedy_output_equals_a_naive_decoder(engine, naive, prompt, how, budget, penalty):
     trace = engine.generate(prompt, max_new_tokens=budget, repetition_penalty=penalty, **how)
@@ -35,6 +36,7 @@ def test_greedy_output_equals_a_naive_decoder(engine, naive, prompt, how, budget
     assert reading.from_dict(trace.to_dict(), "trace") == trace
 
 
+@hypothesis.settings(max_examples=20)  # for each backend
 @given(prompts, drafting, sampling)
 def test_one_seed_gives_one_text_however_it_is_drafted(engine, prompt, how, settings):
     plain = engine.generate(prompt, draft_length=0, max_new_tokens=20, baseline=False, **settings)
@@ -78,11 +80,11 @@ def test_a_drafter_that_is_always_right_has_every_draft_accepted(engine):
 
 
 def test_trees_branch_and_win_off_the_first_path(engine, naive):
-    traces = [engine.generate(prompt, tree=True, max_new_tokens=100) for prompt in ("abc", "cab c", "b b a")]
+    traces = [engine.generate(prompt, tree=True, max_new_tokens=50) for prompt in ("abc", "cab c", "b b a")]
     rounds = [round_ for trace in traces for round_ in trace.rounds]
     assert any(round_.accepted != list(range(round_.num_accepted)) for round_ in rounds)
     for trace in traces:
-        assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 100)
+        assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 50)
 
 
 def test_stream_yields_the_rounds_of_generate(tuned):

@@ -37,7 +37,8 @@ def test_a_stop_string_inside_a_round_ends_the_text(smol):
 
 
 def test_the_penalty_sees_every_token_of_a_round(engine, naive):
-    trace = engine.generate("ha ha ha", drafter="model", draft_length=6, repetition_penalty=1.3, max_new_tokens=100)
+    how = {"drafter": "model", "draft_length": 6, "max_new_tokens": 100, "baseline": False}
+    trace = engine.generate("ha ha ha", repetition_penalty=1.3, **how)
     assert trace.token_ids == tiny.naive_greedy(naive, trace.prompt_token_ids, 100, 1.3)
     assert trace.token_ids != tiny.naive_greedy(naive, trace.prompt_token_ids, 100)
     assert max(round_.num_accepted for round_ in trace.rounds) > 1

@@ -25,7 +25,7 @@ def test_other_architectures_decode_as_transformers_does(architecture, tmp_path)
     else:
         with pytest.raises(SpecvizError, match="cannot check a tree"):
             engine.generate("abc", tree=True)
-    traces = [engine.generate("abc abc abc", max_new_tokens=30, **way) for way in ways]
+    traces = [engine.generate("abc abc abc", max_new_tokens=30, baseline=False, **way) for way in ways]
     expected = tiny.naive_greedy(naive, traces[0].prompt_token_ids, 30)
     assert [trace.token_ids for trace in traces] == [expected] * len(ways)
     assert traces[0].compute_path == ("tuned" if architecture in ("llama", "qwen2", "qwen3") else "transformers")

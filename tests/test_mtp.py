@@ -126,10 +126,10 @@ def test_draft_logits_are_transformers(family):
 
 def test_it_drafts_with_no_flag_and_keeps_the_text_under_every_rule(family, cheap_drafts):
     model, _, engine = family
-    trace = engine.generate("a", draft_length=16, max_new_tokens=20)
+    trace = engine.generate("a", draft_length=16, max_new_tokens=20, baseline=False)
     assert (trace.settings["drafter"], len(trace.rounds[0].draft_ids)) == ("mtp", 16)
     assert trace.token_ids == tiny.naive_greedy(model, trace.prompt_token_ids, 20)
-    sampled = {"temperature": 0.8, "seed": 4, "max_new_tokens": 12}
+    sampled = {"temperature": 0.8, "seed": 4, "max_new_tokens": 12, "baseline": False}
     drafted = engine.generate("abc", tree=engine.runner.model.supports_trees, **sampled)
     assert drafted.token_ids == engine.generate("abc", draft_length=0, **sampled).token_ids
     rejection = engine.generate("abc", rule="rejection", draft_length=2, **sampled)

@@ -139,7 +139,8 @@ def test_dflash_is_tried_with_and_without_gemmas_embedding_scale(tmp_path, monke
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", FACTORIES)
 def test_given_heads_are_the_default_and_keep_the_text_under_every_rule(cheap_drafts, kind, backend):
-    engine, sampled = load(kind, backend=backend), {"temperature": 0.8, "seed": 3, "max_new_tokens": 10}
+    engine = load(kind, backend=backend)
+    sampled = {"temperature": 0.8, "seed": 3, "max_new_tokens": 10, "baseline": False}
     trace = engine.generate("a" * 140, draft_length=16)  # in two chunks, and up to the context's end
     assert (trace.settings["drafter"], trace.finish_reason) == (kind, "context")
     assert trace.token_ids == tiny.naive_greedy(tiny.reference(MODEL), trace.prompt_token_ids, 128)

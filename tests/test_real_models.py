@@ -42,10 +42,10 @@ def test_smollm_equals_transformers_token_for_token(smol):
 
 def test_the_shipped_heads_draft_better_than_lookup(smol):
     heads, lookup = (
-        smol.generate(PROMPTS[0], drafter=drafter, draft_length=4, baseline=False).summary.tokens_per_pass
+        smol.generate(PROMPTS[0], drafter=drafter, draft_length=4, max_new_tokens=48, baseline=False).summary
         for drafter in ("heads", "lookup")
     )
-    assert heads > lookup + 0.2
+    assert heads.tokens_per_pass > lookup.tokens_per_pass + 0.2
 
 
 @pytest.mark.skipif(not tile.HAS_BYTE_DOT, reason="this CPU does not multiply bytes")

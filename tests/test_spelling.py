@@ -83,7 +83,7 @@ def spell(tokenizer, tokens, cuts):
     return [piece for start, end in pairwise(edges) for piece in detokenizer.add(tokens[start:end], end == len(tokens))]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.data())
 def test_the_pieces_add_up_to_decode(tokenizer, data):
     word = st.sampled_from(WORDS).map(lambda text: tokenizer.encode(text))

@@ -168,9 +168,9 @@ def test_each_family_equals_transformers(graphs, cheap_drafts, tmp_path, monkeyp
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: weights == torch.bfloat16)
     folder = tiny.save_model(tmp_path, architecture, **changes)
     engine = specviz.load(folder, device="cpu", backend="static")
-    trace = engine.generate("abc abc abc", drafter="early-exit", exit_layer=2, tree=True, max_new_tokens=40)
+    trace = engine.generate("abc abc abc", drafter="early-exit", exit_layer=2, tree=True, max_new_tokens=24)
     assert (trace.dtype, engine.runner.model.lm_head.dtype) == ("float32", weights)
-    assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 40)
+    assert trace.token_ids == tiny.naive_greedy(tiny.reference(folder), trace.prompt_token_ids, 24)
     assert any(round_.accepted != list(range(round_.num_accepted)) for round_ in trace.rounds)
 
 

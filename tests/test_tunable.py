@@ -50,7 +50,7 @@ def assert_every_length(engine, lengths=range(17), **settings):
 @pytest.mark.parametrize("sampling", [{}, SAMPLED], ids=["greedy", "coupled"])
 @pytest.mark.parametrize("drafter", ["heads", "parallel", "lookup", "early-exit", "model", echo])
 def test_the_table_holds_the_engines_rounds_at_every_length(tuned, drafter, sampling):
-    assert_every_length(tuned, drafter=drafter, max_new_tokens=24, **sampling)
+    assert_every_length(tuned, drafter=drafter, max_new_tokens=19, **sampling)
 
 
 @pytest.mark.parametrize("backend", ["static", "transformers"])

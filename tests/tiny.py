@@ -1,5 +1,7 @@
 """Tiny random models with a byte-level tokenizer, and the naive decoder that they are checked against."""
 
+from functools import lru_cache
+
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
@@ -94,9 +96,14 @@ def generated(model, prompt_ids, max_new_tokens):
     return output[0, len(prompt_ids) :].tolist()
 
 
-@torch.no_grad()
 def naive_greedy(model, prompt_ids, max_new_tokens, repetition_penalty=None):
-    """No cache and no drafts: the whole text through the model for every token."""
+    """No KV cache and no drafts: the whole text through the model for every token."""
+    return list(_naive_greedy(model, tuple(prompt_ids), max_new_tokens, repetition_penalty))
+
+
+@lru_cache  # each backend is held to the same texts
+@torch.no_grad()
+def _naive_greedy(model, prompt_ids, max_new_tokens, repetition_penalty):
     text = list(prompt_ids)
     while len(text) < min(len(prompt_ids) + max_new_tokens, CONTEXT):
         logits = model(torch.tensor([text]), use_cache=False).logits[0, -1]

@@ -18,7 +18,8 @@ ROOT_PATH = "/lab/demo"
 # Gradio's own script takes the margin off any page's body, whichever app it embeds.
 COURSE = """<!doctype html><html lang="en"><link rel="icon" href="data:,"><title>Week 3</title>
 <style>body { margin: 0; background: rgb(1, 2, 3); color: white; font-family: serif }</style>
-<article><h1>Week 3</h1><p>Read <a href="#">this</a>.</p><button>Hand in</button><input><ul><li>First</li></ul></article>"""
+<article><h1>Week 3</h1><p>Read <a href="#">this</a>.</p><button>Hand in</button><input>
+<ul><li>First</li></ul></article>"""
 STYLES = """() => [...document.querySelectorAll("html, body, article, article *")]
     .map((node) => {
         const style = getComputedStyle(node);

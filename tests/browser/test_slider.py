@@ -180,7 +180,8 @@ def test_the_live_page_fetches_an_example_only_when_it_is_chosen(visitor):
 
 
 def test_a_teachers_prompts_come_first_among_the_examples_and_are_tunable(visit, tmp_path):
-    (tmp_path / "mine.jsonl").write_text('{"prompt": "import <b>"}\n{"prompt": "def main():"}\n')
+    rows = [json.dumps({"prompt": prompt, "max_new_tokens": 16}) for prompt in ("import <b>", "def main():")]
+    (tmp_path / "mine.jsonl").write_text("\n".join(rows))
     flags = ["--prompts", str(tmp_path / "mine.jsonl"), "--model", BYTE_MODEL, "--device", "cpu"]
     main(["export", "--lesson", *flags, "-o", str(tmp_path / "index.html")])
     visitor = visit((tmp_path / "index.html").as_uri(), offline=True)
