@@ -235,7 +235,7 @@ function measured({ passes, draft }) {
 async function lengths({ real, timed = real, chance, isRight = true }) {
   const [policy, sampler, sizes] = [new AutoChain(measured(timed)), new Sampler({ temperature: 0 }), []];
   while (sizes.length < 60) {
-    const seconds = { draft: 0, commit: 0.01 };
+    const seconds = { draft: 0, keep: 0.01 };
     const guess = async () => {
       seconds.draft += real.draft;
       return { tokenIds: [1], probs: [chance] };

@@ -66,10 +66,10 @@ export class Costs {
   }
 
   /**
-   * @param {{ verify: number, draft?: number, commit?: number }} seconds
+   * @param {{ verify: number, draft?: number, keep?: number }} seconds
    * @param {number} numDrafts
    */
-  follow({ verify, draft = 0, commit }, numDrafts, numGuesses = 0) {
+  follow({ verify, draft = 0, keep }, numDrafts, numGuesses = 0) {
     const [known, amounts] = [this.#seconds, [1, Math.sign(numDrafts), numDrafts]];
     const drift = (/** @type {number} */ row, /** @type {number} */ at) =>
       SPEED_DRIFT ** 2 * known[row] * known[at] + (row === at ? (SHAPE_DRIFT * known[0]) ** 2 : 0);
@@ -86,7 +86,7 @@ export class Costs {
     this.#seconds[0] = Math.max(this.#seconds[0], known[0] / 2);
     const [pass] = this.#seconds;
     if (numGuesses) this.draft += NEWEST * (Math.min(draft / numGuesses / pass, 2 * this.draft) - this.draft);
-    if (commit) this.upkeep += NEWEST * (commit / pass - this.upkeep);
+    if (keep) this.upkeep += NEWEST * (keep / pass - this.upkeep);
   }
 }
 

@@ -43,7 +43,7 @@ export class Recorder {
       draft_parents: drafts.map((_, index) => index - 1),
       num_accepted: numAccepted,
       token_ids: tokens,
-      seconds: seconds.draft + seconds.verify + seconds.commit + drafterPrefill,
+      seconds: seconds.draft + seconds.verify + seconds.keep + drafterPrefill,
       plain_seconds: plain?.seconds.reduce((a, b) => a + b) ?? null,
       accepted: [...Array(numAccepted).keys()],
       texts: text.spell(tokens.length),

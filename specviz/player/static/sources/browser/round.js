@@ -1,5 +1,5 @@
 // @ts-check
-// One round of speculative decoding: draft, verify, accept, commit. And plain decoding, which is run beside it.
+// One round of speculative decoding: draft, verify, keep. And plain decoding, which is run beside it.
 //
 // Between rounds the KV cache holds the whole text but its last token. That token is fed with the drafts, so the pass
 // gives the model's own choice after it and after every draft.
@@ -18,7 +18,7 @@ import { stopwatch } from "./costs.js";
  * @property {number[]} tokens The accepted drafts, and then the model's own token unless the text had ended.
  * @property {number} numAccepted
  * @property {Float32Array[]} hiddenStates What the model had just before each of the tokens.
- * @property {{ draft: number, verify: number, commit: number }} seconds
+ * @property {{ draft: number, verify: number, keep: number }} seconds
  */
 
 /**
@@ -38,7 +38,7 @@ export async function speculativeRound({ model, sampler, text, kvCache }, drafte
   const verified = await model.forward(kvCache, [text.tokens[position - 1], ...drafts.map(({ token }) => token)]);
   const verify = lap();
 
-  // Accept: follow the drafts for as long as the model chooses them. Where it does not, or where they run out, its
+  // Keep: accept the drafts for as long as the model chooses them. Where it does not, or where they run out, its
   // choice is still a good token: the correction, or the bonus token.
   let numAccepted = 0;
   while (!text.finishReason) {
@@ -48,15 +48,15 @@ export async function speculativeRound({ model, sampler, text, kvCache }, drafte
     numAccepted += 1;
   }
 
-  // Commit: keep the rows that led to those tokens, and forget the rest.
+  // The cache takes the rows that led to those tokens, and the rest are forgotten.
   const tokens = text.tokens.slice(position);
   const hiddenStates = verified.hiddenStates.slice(0, tokens.length);
   kvCache.append(verified.entries, tokens.length);
   await drafter.observe(hiddenStates, tokens);
-  const seconds = { draft, verify, commit: lap() };
+  const seconds = { draft, verify, keep: lap() };
   const outcome = { drafts, logits: verified.logits, tokens, numAccepted, hiddenStates, seconds };
   policy.learn(outcome);
-  seconds.commit += lap();
+  seconds.keep += lap();
   return outcome;
 }
 
