@@ -17,9 +17,10 @@ import numpy as np
 
 HERE = Path(__file__).parent.parent
 SERVER = """
-import json, sys, time
+import json, os, sys, tempfile, time
 if sys.argv[2] == "True":
-    time.perf_counter = time.process_time
+    time.perf_counter, own = time.process_time, tempfile.TemporaryDirectory()
+    os.environ["HF_ASSETS_CACHE"] = own.name  # the timings that other loads keep are by another clock
 import specviz
 engine = specviz.load(sys.argv[1], device="cpu")
 assert not engine.runner.notes, engine.runner.notes
