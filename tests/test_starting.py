@@ -13,6 +13,7 @@ from huggingface_hub import constants
 from specviz import api
 from specviz.backends.tuned import chained_head, code_cache, compiling, eight_bits, forward, kernels, ops
 from specviz.decoding import costs, speculation, timing
+from specviz.decoding.kept_timings import NEWEST
 from specviz.decoding.runner import Runner
 from specviz.heads import store
 from specviz.loading import checkpoint
@@ -39,15 +40,15 @@ def test_a_later_load_times_one_sweep_and_is_not_misled_by_it(load):
     assert load(QUIET * np.linspace(1, 4, len(QUIET))) == (pytest.approx(QUIET), 1)
 
 
-def test_timings_from_a_busy_first_load_are_outvoted(load):
+def test_timings_from_a_busy_first_load_give_way_to_a_quiet_one(load):
     busy = QUIET * np.linspace(1, 4, len(QUIET))
     assert load(busy)[0][-1] == pytest.approx(busy[-1])
-    assert [load()[0] for _ in range(3)][-1] == pytest.approx(QUIET)
+    assert load()[0] == pytest.approx(QUIET)
 
 
 def test_timings_from_a_machine_that_has_since_slowed_are_dropped(load):
     load()
-    assert [load(2 * QUIET)[0] for _ in range(7)][-1] == pytest.approx(2 * QUIET)
+    assert [load(2 * QUIET)[0] for _ in range(NEWEST)][-1] == pytest.approx(2 * QUIET)
 
 
 @pytest.mark.parametrize("change", ["weights", "kernels", "threads", "backend"])

@@ -138,8 +138,8 @@ def time_passes(model: Model, kv_cache: KVCache, between: Callable[[], None]) ->
         between()
         sweeps.append([time_pass(model, kv_cache, size) for size in sizes])
     kept.write(sweeps)
-    # Other work on the machine only ever adds time, so the quicker timings are the truer.
-    seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.quantile(sweeps, 0.25, axis=0))
+    # Other work on the machine only ever adds time, so the quickest timing of each size is the truest.
+    seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.min(sweeps, axis=0))
     # A further token is never free, though noise may say so. Without a floor `auto` would draft on any hope.
     steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), _CHEAPEST_TOKEN * seconds[0])
     return [float(seconds[0]), *(seconds[0] + steps.cumsum()).tolist()]

@@ -16,7 +16,7 @@ from specviz.system import files, machine
 Sweep = list[float]
 """The seconds of one pass of each size."""
 NEWEST = 9
-"""How many sweeps are kept. Every load adds one, so those of a busy moment are soon outvoted, and then dropped."""
+"""How many sweeps are kept. Every load adds one, so a busy moment misleads only until a quiet load."""
 _WORTH_KEEPING = 50e6  # bytes of weights; a smaller model is timed in a moment
 
 
