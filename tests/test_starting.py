@@ -25,6 +25,7 @@ QUIET = 0.01 * (1 + 0.03 * np.arange(costs.MAX_TREE_SIZE + 1))
 def load(monkeypatch, tmp_path):
     """Time a large model's passes as a load does. Return the seconds, and how many sweeps that took."""
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr(costs, "_REPEATS", 5)
 
     def timed(seconds=QUIET, **changes):
         sizes = {"num_layers": 30, "layer_bytes": 7e6, "kv_bytes_per_token": 46080, "context": 8192}
