@@ -50,10 +50,11 @@ def _recordings() -> dict[str, str]:
     return {path.stem: pack(json.loads(path.read_bytes())) for path in sorted(resources.RECORDINGS.glob("*.json"))}
 
 
-def page(entry: str, config: dict[str, Any], more_styles: str = "") -> str:
-    """The whole page, mounted by the module `entry` of `static/hosts`."""
-    plotly = f'<script type="application/gzip" id="specviz-plotly">{_packed_file(resources.PLOTLY)}</script>'
-    return document(entry, resources.styles() + more_styles, resources.markup(), config, plotly)
+def page(entry: str, config: dict[str, Any], more_styles: str = "", plotly: bytes | None = None) -> str:
+    """The whole page, mounted by the module `entry` of `static/hosts`. `plotly` replaces the Python package's build."""
+    packed = _deflate(plotly) if plotly else _packed_file(resources.PLOTLY)
+    tail = f'<script type="application/gzip" id="specviz-plotly">{packed}</script>'
+    return document(entry, resources.styles() + more_styles, resources.markup(), config, tail)
 
 
 def document(entry: str, styles: str, markup: str, config: dict[str, Any], tail: str = "") -> str:

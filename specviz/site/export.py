@@ -12,6 +12,7 @@ from specviz.errors import SpecvizError
 from specviz.loading.setup import LoadedModel
 from specviz.player import export, resources
 from specviz.site import model, weights
+from specviz.site.libraries import PLOTLY
 from specviz.site.server import ISOLATION
 
 _WORKER = resources.STATIC / "sources/browser"
@@ -35,13 +36,13 @@ Watch {model} decode speculatively, in your own browser. A prompt never leaves t
 
 `specviz export --site` wrote this folder, and any static host can serve it. With the headers above, the model can use
 several threads. The model keeps its own licence. It runs on ONNX Runtime Web (MIT, Microsoft), with Hugging Face's
-tokenizers.js (Apache-2.0) and jinja (MIT).
+tokenizers.js (Apache-2.0) and jinja (MIT). The plots are drawn by Plotly (MIT).
 """
 
 
 def _code(libraries: dict[str, bytes]) -> dict[str, bytes]:
     ours = {path.name: path.read_bytes() for path in sorted(_WORKER.glob("*.js"))}
-    return ours | {name: data for name, data in libraries.items() if not name.endswith(".wasm")}
+    return ours | {name: data for name, data in libraries.items() if not name.endswith(".wasm") and name != PLOTLY}
 
 
 def check_tokenizer(target: LoadedModel, libraries: dict[str, bytes]) -> None:
@@ -67,8 +68,9 @@ def contents(
     folder = f"code-{hashlib.sha256(b''.join(code.values())).hexdigest()[:12]}"  # so that no cache mixes two exports
     config = {"recordings": export.lesson_recordings(own), "manifest": manifest | {"code": folder, "files": lists}}
     headers = "\n".join(f"  {name}: {value}" for name, value in ISOLATION.items())
+    page = export.page("hosts/site.js", config, resources.text("hosts/site.css"), libraries[PLOTLY])
     return {
-        "index.html": export.page("hosts/site.js", config, resources.text("hosts/site.css")).encode(),
+        "index.html": page.encode(),
         "README.md": _README.format(headers=headers, model=Path(manifest["model"]).name).encode(),
         **{f"{folder}/{name}": data for name, data in code.items()},
         **shards,

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from specviz.errors import SpecvizError, first_line
 
+PLOTLY = "plotly.js"
+"""A build with only lines, bars and pies. The full one stops the page for several times as long while it starts."""
 _SOURCES = {
     "runtime-wasm.js": "onnxruntime-web/dist/ort.wasm.bundle.min.mjs",  # some hosts do not serve .mjs as JavaScript
     "runtime-wasm.wasm": "onnxruntime-web/dist/ort-wasm-simd-threaded.wasm",
@@ -16,6 +18,7 @@ _SOURCES = {
     "tokenizers-LICENSE.txt": "@huggingface/tokenizers/LICENSE",
     "jinja.js": "@huggingface/jinja/dist/index.js",
     "jinja-LICENSE.txt": "@huggingface/jinja/LICENSE",
+    PLOTLY: "plotly.js-basic-dist-min/plotly-basic.min.js",
 }
 
 
