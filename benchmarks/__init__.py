@@ -1,1 +1,1 @@
-"""Scripts that measure or record the product. docs/developing.md lists them."""
+"""Scripts that measure or record the product. docs/performance.md has their figures."""

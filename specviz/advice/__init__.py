@@ -20,7 +20,7 @@ def advise(
     verify_cost: float | None = None,
     round_cost: float | None = None,
 ) -> dict[str, Any]:
-    """The advice, ready for JSON. docs/your-own-work.md lists its fields. `name` is what errors call the data."""
+    """The advice, ready for JSON. docs/formats.md lists its fields. `name` is what errors call the data."""
     raw = data.encode(errors="replace") if isinstance(data, str) else data
     acceptance = _ours(raw, name) or _servers(encodings.decode(raw, name, only_ascii_matters=True), name)
     return lengths.advice(acceptance, draft_cost, verify_cost, round_cost)
