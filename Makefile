@@ -15,7 +15,7 @@ site: $(VENV)/.site  ## Set up, export the page with a model that runs in the br
 
 test: $(VENV)/.dev  ## Set up, and run all but the slow tests
 	@if command -v node >/dev/null; then node --test --test-reporter=dot tests/js/*.test.js; \
-	else echo "Node is not installed, so the tests in tests/js and of the browser's model are skipped."; fi
+	else echo "Node is not installed, so tests/js, test_replanning.py and the site's browser tests are skipped."; fi
 	$(PYTEST) -m "not slow"
 
 test-all: test  ## Those too

@@ -238,7 +238,7 @@ def test_the_lesson_drives_the_page_and_works_exported_with_no_network(visitor, 
 def test_axe_finds_nothing_serious(visit, scheme):
     visitor = visit(color_scheme=scheme)
     visitor.page.add_script_tag(path=AXE)
-    script = """axe.run("#specviz").then(({ violations }) => violations
+    script = """axe.run("#specviz", { resultTypes: ["violations"] }).then(({ violations }) => violations
         .filter(({ impact }) => ["serious", "critical"].includes(impact))
         .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)))"""
     visitor.scrub(3)
