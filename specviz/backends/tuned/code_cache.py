@@ -1,8 +1,8 @@
 """Compiled code on disk, kept so that a damaged file is only compiled again.
 
 Numba's own cache trusts its files. An empty one, as after a full disk, raises on every later start, and a changed byte
-is run as machine code. So Numba still decides what to keep, and these files keep it. This is the one module that uses
-private names of Numba. If they change, Numba's own cache is used.
+is run as machine code. So Numba still decides what to keep, and these files keep it. That takes private names
+of Numba. If they change, Numba's own cache is used.
 """
 
 import pickle
