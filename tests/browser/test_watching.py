@@ -166,8 +166,10 @@ def test_a_number_that_cannot_be_read_is_refused_by_its_label(visitor):
     visitor.field("top_k").press_sequentially("1e")
     visitor.press("Generate")
     expect(visitor.page.get_by_role("alert")).to_have_text("Top-k must be a number; retype it, or clear it.")
+    visitor.wait_until_ready()  # which may come after the refusal, and must leave its mark
     expect(visitor.field("top_k")).to_have_attribute("aria-invalid", "true")
     visitor.set(top_k=5)
+    expect(visitor.field("top_k")).not_to_have_attribute("aria-invalid", "true")
     expect(visitor.part("notice")).to_be_hidden()
 
 

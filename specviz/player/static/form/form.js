@@ -89,6 +89,7 @@ export class Form extends Observable {
     }
     if (given.tree === true && !this.#treeFits) changes.push("Tree is off: it needs Auto and the coupled rule.");
     if (!this.#treeFits) this.#set("tree", null); // a request that could have no tree has not chosen against one
+    this.#unmark();
     this.#reconcile();
     return changes;
   }
@@ -155,10 +156,12 @@ export class Form extends Observable {
       announce("generate");
     });
     form.addEventListener("input", ({ target }) => {
+      this.#unmark();
       this.#reconcile(target.name);
       this.changed();
     });
     this.#length.onChange(() => {
+      this.#unmark();
       this.#reconcile();
       this.changed();
     });
@@ -208,9 +211,13 @@ export class Form extends Observable {
     this.#describe(model, settings);
   }
 
-  #describe(model, settings) {
+  /** A refused setting stays marked until the form is changed. A model that has only finished loading changes nothing. */
+  #unmark() {
     for (const { input } of Object.values(this.#controls)) input?.removeAttribute("aria-invalid");
     ref("settingsMenu").classList.remove("at-fault");
+  }
+
+  #describe(model, settings) {
     const caveat = model && modelCaveat(model) && `${modelName(model)} is ${modelCaveat(model)}.`;
     const untrained = this.#engine.about(model)?.drafters.every((name) => !drafter(name).trained);
     const advice = untrained && "This model has no heads: `specviz train` makes some.";
