@@ -11,13 +11,15 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from statistics import mean, median
+from typing import Any, cast
 
 import psutil
 import torch
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, Playwright, sync_playwright
 
 import specviz
 from benchmarks import fused_graph
@@ -27,6 +29,11 @@ from specviz.loading.checkpoint import read_weights
 from specviz.player import film
 from specviz.site.server import ISOLATION, server_for
 from specviz.system.assets import ASSETS, SMALL_MODEL
+
+Groups = dict[str, list[str]]
+"""Prompts, by their kind."""
+TokenIds = dict[str, list[int]]
+"""By prompt."""
 
 PARTS = "prompts", "ids", "memory", "stop", "plain"
 GROUPS = {"gsm8k": "sums", "arithmetic": "sums", "facts": "short questions", "humaneval": "code", "mbpp": "code"}
@@ -114,17 +121,17 @@ PLAIN_STEPS = """async ([{ code, files, ...manifest }, numThreads, lengths]) => 
 }"""
 
 
-def report(name, measured, target="", is_met=None):
+def report(name: str, measured: str, target: object = "", is_met: bool | None = None) -> None:
     verdict = {None: "", True: "met", False: "MISSED"}[is_met]
     print(f"| {name} | {measured} | {target} | {verdict} |", flush=True)
 
 
-def grouped(paths, limit):
+def grouped(paths: Sequence[str | Path], limit: int | None) -> Groups:
     """Each group's prompts. A file with no categories is short questions, and of other rows a few, evenly spread."""
-    groups = defaultdict(list)
+    groups: Groups = defaultdict(list)
     for entry in (entry for path in paths for entry in prompt_files.read(path).prompts):
         group = "short questions" if entry.group == prompt_files.UNGROUPED else GROUPS.get(entry.group, entry.group)
-        groups[group if group in SPEEDUPS else "other rows"].append(entry.text)
+        groups[group if group in SPEEDUPS else "other rows"].append(cast(str, entry.text))
     if others := groups.get("other rows"):
         groups["other rows"] = others[:: max(len(others) // NUM_OTHERS, 1)][:NUM_OTHERS]
     return {name: prompts[:limit] for name, prompts in groups.items()}
@@ -133,8 +140,8 @@ def grouped(paths, limit):
 class Tab:
     """The page, with a watch on what it downloads, how long it is blocked and the memory of its process."""
 
-    def __init__(self, page, address, sent):
-        self.page, self.sent, self.peak, self.is_open = page, sent, 0, True
+    def __init__(self, page: Page, address: str, sent: list[Path]) -> None:
+        self.page, self.sent, self.peak, self.is_open = page, sent, 0.0, True
         page.set_default_timeout(600_000)
         page.add_init_script(WATCH)
         page.goto(address)
@@ -143,16 +150,16 @@ class Tab:
         self._renderers = [child for child in children if "--type=renderer" in " ".join(child.cmdline())]
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _watch(self):
+    def _watch(self) -> None:
         with suppress(psutil.NoSuchProcess):
             while self.is_open:
                 self.peak = max(self.peak, self.memory())
                 time.sleep(0.1)
 
-    def memory(self):
+    def memory(self) -> float:
         return max(process.memory_info().rss for process in self._renderers if process.is_running()) / 1e9
 
-    def ask(self, prompt, max_new_tokens):
+    def ask(self, prompt: str, max_new_tokens: int) -> float:
         """Return the seconds to the first token, from the click or from the end of the download."""
         for name, value in {"prompt": prompt, "max_new_tokens": max_new_tokens}.items():
             self.page.locator(f"#specviz [name={name}]").evaluate("(field, value) => { field.value = value; }", value)
@@ -161,20 +168,20 @@ class Tab:
             raise SystemExit(failure.text_content())
         return seconds
 
-    def trace(self):
+    def trace(self) -> dict[str, Any]:
         self.page.evaluate("whenStage('streaming', 'false')")
         with self.page.expect_download() as download:
             self.page.locator("[data-ref=saveTrace]").dispatch_event("click")
         return json.loads(download.value.path().read_bytes())
 
-    def run(self, prompt, max_new_tokens):
+    def run(self, prompt: str, max_new_tokens: int) -> tuple[float, dict[str, Any]]:
         return self.ask(prompt, max_new_tokens), self.trace()
 
 
 @contextmanager
-def new_visitor(driver, root, num_threads):
+def new_visitor(driver: Playwright, root: Path, num_threads: int) -> Iterator[Tab]:
     with server_for(root, ISOLATION if num_threads > 1 else {}) as server, tempfile.TemporaryDirectory() as profile:
-        sent, handler = [], server.RequestHandlerClass.func
+        sent, handler = list[Path](), cast(Any, server.RequestHandlerClass).func
         handler.log_request = lambda asked, *_: sent.append(Path(asked.translate_path(asked.path)))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         found = next(filter(None, map(shutil.which, film._BROWSERS)), None)
@@ -187,13 +194,13 @@ def new_visitor(driver, root, num_threads):
         server.shutdown()
 
 
-def megabytes(tab):
+def megabytes(tab: Tab) -> float:
     """What the server has sent since the last call."""
     paths, tab.sent[:] = [path / "index.html" if path.is_dir() else path for path in tab.sent], []
     return sum(path.stat().st_size for path in paths if path.exists()) / 1e6
 
 
-def arrive(tab):
+def arrive(tab: Tab) -> None:
     tab.page.locator(".js-plotly-plot").first.wait_for()
     size, opening = megabytes(tab), max(tab.page.evaluate("blocked.splice(0)"), default=0)
     report("download before a run", f"{size:.1f} MB", "under 10", size < 10)
@@ -206,7 +213,7 @@ def arrive(tab):
     report("first token of a later short prompt", f"{seconds:.2f} s at most", "under 2", seconds < 2)
 
 
-def run_prompts(tab, groups, expected, max_new_tokens):
+def run_prompts(tab: Tab, groups: Groups, expected: TokenIds, max_new_tokens: int) -> None:
     for name, prompts in groups.items():
         waits, traces = zip(*(tab.run(prompt, max_new_tokens) for prompt in prompts), strict=True)
         same = sum(trace["token_ids"] == expected[trace["prompt"]] for trace in traces)
@@ -216,17 +223,18 @@ def run_prompts(tab, groups, expected, max_new_tokens):
         tokens, drafts = (mean(len(round_[field]) for round_ in rounds) for field in ("token_ids", "draft_ids"))
         details = f"{plain / tokens / len(rounds) * 1e3:.0f} ms a step, {drafts:.1f} drafts, {tokens:.2f} tokens a pass"
         target = SPEEDUPS.get(name)
-        report(f"{name}: speedup", f"{plain / ours:.2f}x ({details})", target or "", target and plain / ours >= target)
+        is_met = plain / ours >= target if target else None
+        report(f"{name}: speedup", f"{plain / ours:.2f}x ({details})", target or "", is_met)
         longest = max(len(trace["prompt_token_ids"]) for trace in traces)
         report(f"{name}: first token", f"{median(waits):.1f} s, and {max(waits):.1f} at most (up to {longest} tokens)")
 
 
-def compare_ids(tab, expected):
+def compare_ids(tab: Tab, expected: TokenIds) -> None:
     same = sum(tab.run(prompt, 1)[1]["prompt_token_ids"] == expected[prompt] for prompt in AWKWARD)
     report("prompt ids for emoji, CJK and odd white space", f"{same} of {len(AWKWARD)}", "all", same == len(AWKWARD))
 
 
-def repeat_runs(tab):
+def repeat_runs(tab: Tab) -> None:
     sizes = []
     for number in range(NUM_RUNS):
         tab.run(SHORT[number % len(SHORT)], 32)
@@ -237,7 +245,7 @@ def repeat_runs(tab):
     report(f"memory over {NUM_RUNS} runs", measured, "flat, within 5%", late < 1.05 * early)
 
 
-def stop(tab):
+def stop(tab: Tab) -> None:
     """The worker answers a script only between rounds, so the wait for that is the wait for it to hear of a Stop."""
     tab.ask("Tell me a long story.", 500)
     tab.page.wait_for_function("document.querySelector('[data-source]').dataset.rounds > 8")
@@ -249,7 +257,7 @@ def stop(tab):
     report("Stop", measured, f"a round with its plain steps, here up to {longest:.0f}", page + worker <= longest)
 
 
-def come_back(tab):
+def come_back(tab: Tab) -> None:
     report("memory of the tab at its peak", f"{tab.peak:.2f} GB", "under 1.6", tab.peak < 1.6)
     blocked = tab.page.evaluate("blocked")
     longest, count = max(blocked, default=0), sum(each > 100 for each in blocked)
@@ -263,17 +271,17 @@ def come_back(tab):
     report("a second visit", f"{again} shards downloaded, and {seconds:.1f} s to the first token", "none", not again)
 
 
-def compare_plain_steps(tab, num_threads):
+def compare_plain_steps(tab: Tab, num_threads: int) -> None:
     tab.page.reload()
     tab.page.get_by_role("button", name="Pause").click()
-    manifest = json.loads(tab.page.locator("#specviz-data").text_content())["manifest"]
+    manifest = json.loads(tab.page.locator("#specviz-data").text_content() or "")["manifest"]
     for length, *times in tab.page.evaluate(PLAIN_STEPS, [manifest, num_threads, [100, 300, 1000]]):
         ours, fused = map(median, times)
         measured = f"{ours:.1f} ms, and {fused:.1f} for a fused graph"
         report(f"a plain step after {length} tokens", measured, "within 20%", ours <= 1.2 * fused)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--site", type=Path, help="an export of SmolLM2-135M (default: make one)")
     parser.add_argument("--prompts", nargs="+", default=[ASSETS / "prompts.jsonl"], metavar="FILE")

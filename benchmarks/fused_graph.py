@@ -3,6 +3,9 @@
 It is built by hand from the runtime's fused ops, and keeps its embedding and its argmax inside.
 """
 
+from pathlib import Path
+from typing import Any
+
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -10,24 +13,24 @@ from onnx import TensorProto, helper, numpy_helper
 from specviz.backends import family
 
 
-def save(source, path, context=2048):
+def save(source: Any, path: Path, context: int = 2048) -> None:
     """`source` is a Llama from transformers. The weights go beside `path`, with `.weights` added to its name."""
-    config, nodes, weights = source.config, [], []
+    config, nodes, weights = source.config, list[onnx.NodeProto](), list[TensorProto]()
     epsilon, heads = {"epsilon": config.rms_norm_eps}, config.num_attention_heads
 
-    def constant(tensor):
+    def constant(tensor: torch.Tensor) -> str:
         weights.append(numpy_helper.from_array(tensor.detach().contiguous().numpy(), f"weight_{len(weights)}"))
         return weights[-1].name
 
-    def op(kind, *inputs, outputs=("out",), **attributes):
+    def op(kind: str, *inputs: str, outputs: tuple[str, ...] = ("out",), **attributes: Any) -> Any:
         names = [name and f"{name}_{len(nodes)}" for name in outputs]
         nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return names[0] if len(names) == 1 else [name for name in names if name]
 
-    def product(x, *linears):
+    def product(x: str, *linears: Any) -> str:
         return op("MatMul", x, constant(torch.cat([linear.weight for linear in linears]).T))
 
-    def add_and_norm(x, change, norm):
+    def add_and_norm(x: str, change: str, norm: Any) -> list[str]:
         kind, outputs = "SkipSimplifiedLayerNormalization", ("normed", "", "", "sum")
         return op(kind, x, change, constant(norm.weight), outputs=outputs, domain="com.microsoft", **epsilon)
 
@@ -38,10 +41,10 @@ def save(source, path, context=2048):
     outputs = []
     for index, (layer, next_norm) in enumerate(zip(layers, norms, strict=True)):
         qkv, out, (gate, up), down = family.linears(layer)
-        inputs = product(normed, *qkv), "", "", f"past_{2 * index}", f"past_{2 * index + 1}", "cached", "total", *rotary
+        given = product(normed, *qkv), "", "", f"past_{2 * index}", f"past_{2 * index + 1}", "cached", "total", *rotary
         sizes = {"num_heads": heads, "kv_num_heads": config.num_key_value_heads, "do_rotary": 1}
         names = "mixed", "keys", "values"
-        mixed, *present = op("GroupQueryAttention", *inputs, outputs=names, domain="com.microsoft", **sizes)
+        mixed, *present = op("GroupQueryAttention", *given, outputs=names, domain="com.microsoft", **sizes)
         outputs += present
         normed, x = add_and_norm(x, product(mixed, *out), layer.post_attention_layernorm)
         gated = op("QuickGelu", product(normed, gate), alpha=1.0, domain="com.microsoft")  # which is then SiLU
