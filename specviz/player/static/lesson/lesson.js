@@ -142,5 +142,4 @@ export function setUpLesson(page) {
   });
   addEventListener("hashchange", followLink);
   followLink();
-  return { open };
 }
