@@ -15,6 +15,7 @@ from specviz.backends.tuned.tile import MAX_ROWS, PANEL, aligned_zeros, tile
 
 HIDDEN = np.float32(-1e30)
 """The score of a key that a query may not see."""
+_PAGE, _FEW_ROWS = 4096, 4
 
 
 @compiled(allocates=False)
@@ -32,9 +33,21 @@ def _linear_panel(panel: int, x: Array, panels: Array, out: Array) -> None:
 
 
 @compiled()
+def _staggered(x: Array) -> Array:
+    """x with spare columns. Rows that lie whole pages apart compete for the same few places in the nearest cache."""
+    out = np.empty((len(x), x.shape[1] + PANEL), np.float32)
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            out[row, i] = x[row, i]
+    return out
+
+
+@compiled()
 def linear(x: Array, panels: Array) -> Array:
     """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
     out = np.empty((len(x), len(panels) * PANEL), np.float32)
+    if len(x) > _FEW_ROWS and x.strides[0] % _PAGE == 0:
+        x = _staggered(x)
     in_parallel(_linear_panel, len(panels), x, panels, out)
     return out
 
@@ -79,14 +92,19 @@ def exp(x: np.float32) -> np.float32:
     return series * power_of_two if x > np.float32(-87) else np.float32(0)
 
 
+@compiled(allocates=False)
+def silu_gate_into(gate_up: Array, out: Array) -> None:
+    """silu(gate) * up, for a vector that holds the gate and then the up projection."""
+    up = gate_up[len(out) :]
+    for i in range(len(out)):
+        out[i] = gate_up[i] * up[i] / (np.float32(1) + exp(-gate_up[i]))
+
+
 @compiled()
 def silu_gate(gate_up: Array, width: int) -> Array:
-    """silu(gate) * up, for rows that hold the gate and then the up projection."""
     out = np.empty((len(gate_up), width), np.float32)
     for row in range(len(gate_up)):
-        gate, up = gate_up[row, :width], gate_up[row, width:]
-        for i in range(width):
-            out[row, i] = gate[i] * up[i] / (np.float32(1) + exp(-gate[i]))
+        silu_gate_into(gate_up[row], out[row])
     return out
 
 
@@ -95,9 +113,10 @@ def softmax_in_place(scores: Array) -> None:
     peak = HIDDEN
     for i in range(len(scores)):
         peak = fmax(peak, scores[i])
-    total = 0.0  # in float64, so that where a tree's hidden keys fall does not change the rounding
     for i in range(len(scores)):
         scores[i] = exp(scores[i] - peak)
+    total = 0.0  # in float64, so that where a tree's hidden keys fall does not change the rounding
+    for i in range(len(scores)):
         total += scores[i]
     scale = np.float32(1 / total)
     for i in range(len(scores)):

@@ -35,7 +35,11 @@ _HAS_VNNI = "+avx512vnni" in FEATURES
 HAS_BYTE_DOT = "+avx512bw" in FEATURES if LANES == 16 else "+avx2" in FEATURES
 LARGEST_BYTE = 90 if HAS_BYTE_DOT and not _HAS_VNNI else 127
 """The largest size of an 8-bit weight. `add_byte_dot` says why it can be under 127."""
-_CACHE_LINE, _LEAD = 64, 4096
+_CACHE_LINE = 64
+_FIRST_LEVEL, _SECOND_LEVEL = 3, 2  # as LLVM numbers the caches
+_LEAD, _PREFETCH_INTO = (6144, _FIRST_LEVEL) if "+sse4a" in FEATURES else (4096, _SECOND_LEVEL)
+"""How many bytes ahead to prefetch, and where to. AMD's cores, which alone have SSE4a, can wait for many lines at once
+in their first level. Prefetching into it made a pass over eight tokens about 6% quicker on Zen 5."""
 
 
 def pack(matrix: torch.Tensor, halves: bool | None = None) -> Array:
@@ -209,8 +213,8 @@ class _Emitter:
         return self.builder.asm(ir.FunctionType(address.type, [address.type]), "", "=r,0", [address], False)
 
     def prefetch(self, address: Any) -> None:
-        read, into_second_level, data = _WORD(0), _WORD(2), _WORD(1)
-        self.call("llvm.prefetch.p0", ir.VoidType(), address, read, into_second_level, data)
+        read, level, data = _WORD(0), _WORD(_PREFETCH_INTO), _WORD(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, read, level, data)
 
     def half(self, address: Any, side: int, kind: Any) -> Any:
         return self.builder.bitcast(self.advance(address, _INDEX(4 * LANES * side)), kind.as_pointer())
