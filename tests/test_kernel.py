@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import specviz
 from specviz.backends.tuned import eight_bits, kernels, llama, tile
+from specviz.backends.tuned.candidates import candidates
+from specviz.heads.terms import FINITE_ODDS, Calibration
 from tests import tiny
 
 
@@ -20,6 +22,21 @@ def test_linear_equals_torch_on_odd_shapes(rows, inputs, outputs, narrow):
     matrix = matrix.bfloat16().float() if narrow else matrix
     result = kernels.linear(x.numpy(), tile.pack(matrix))
     np.testing.assert_allclose(result[:, :outputs], x @ matrix.T, atol=1e-4)
+
+
+def test_rows_that_lie_whole_pages_apart_get_the_same_products_as_alone():
+    generator = torch.Generator().manual_seed(0)
+    x, panels = torch.randn(9, 1024, generator=generator).numpy(), tile.pack(torch.randn(40, 1024, generator=generator))
+    np.testing.assert_array_equal(kernels.linear(x, panels), [kernels.linear(row[None], panels)[0] for row in x])
+
+
+@pytest.mark.parametrize("calibration", [Calibration(), Calibration(0.9, -0.3), Calibration(0.5, 2.0)])
+def test_compiled_candidates_equal_numpys(calibration):
+    probs = np.array([[0.1, 0.6, 0.25, 0.05], [0, 0, 1, 0]], np.float32)
+    top, token_of = kernels.top(probs, 3), np.array([7, 5, 9, 2])
+    token_ids, chances = candidates(top, token_of, calibration.slope, calibration.shift, *FINITE_ODDS)
+    assert token_ids.tolist() == [[5, 9, 7], [9, 7, 5]] == calibration.candidates(top, token_of)[0].tolist()
+    np.testing.assert_allclose(chances, calibration.candidates(top, token_of)[1])
 
 
 def test_weights_are_narrowed_only_when_nothing_is_lost():

@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from specviz.backends.base import Branch, LayerIds
 from specviz.backends.ops import Array, Rows
@@ -15,8 +14,7 @@ NUM_CANDIDATES = 16
 _RARELY = 0.05  # of first guesses
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(NamedTuple):
     """A drafter's candidates for one position, likeliest first."""
 
     token_ids: Array

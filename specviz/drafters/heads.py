@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from specviz.backends.base import Branch
-from specviz.backends.ops import Array, Ops, Rows, unpack_top
+from specviz.backends.ops import Array, Ops, Rows
 from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.trained import TrainedFactory
 from specviz.heads.matching import SuffixMatches
@@ -53,8 +53,9 @@ class Heads(TrainedFactory):
     def drafter(self, settings: Settings, first_token: int, max_length: int) -> HeadsDrafter:
         return (_OnTuned if self.model.backend == "tuned" else _OnTorch)(self, first_token, max_length)
 
-    def guesses(self, token_ids: Array, probs: Array, copied: Rows, followers: Array) -> list[Guess]:
-        """Make a guess from each row of [rows, candidates]. `copied` is [rows, slots], and `followers` [slots]."""
+    def guesses(self, top: Array, token_of: Array, copied: Rows, followers: Array) -> list[Guess]:
+        """Make a guess from each row of what `Ops.top` gave. `copied` is [rows, slots], and `followers` [slots]."""
+        (token_ids, chances), probs = self.candidates(top, token_of), top[1]
 
         def source_of(row: int, token: int) -> int | None:
             """A token counts as copied if most of its probability came from the pointer."""
@@ -62,7 +63,7 @@ class Heads(TrainedFactory):
             return int(shares.argmax()) + 1 if 2 * shares.sum() > probs[row, token_ids[row] == token].sum() else None
 
         # Where fewer tokens than that have any probability, the rest are columns that stand for nothing.
-        chances, counts = self.calibration.apply(probs), np.maximum((probs > 0).sum(1), 1).tolist()
+        counts = [max(len(own) - own.count(0), 1) for own in probs.tolist()]
         return [Guess(token_ids[row, :n], chances[row, :n], partial(source_of, row)) for row, n in enumerate(counts)]
 
 
@@ -95,8 +96,7 @@ class HeadsDrafter(ABC):
         x = self._ops.join([self._carried[branch[:-1]] for branch in branches], 0) if branches[0] else self._first_input
         carried, best, copied = self._step(x, branches)
         self._carried.update({branch: carried[row : row + 1] for row, branch in enumerate(branches)})
-        columns, probs = unpack_top(self._ops.fetch(best))
-        return [*self._heads.guesses(self._token_of[columns], probs, copied, self._text[1 : self._length + 1])]
+        return [*self._heads.guesses(self._ops.fetch(best), self._token_of, copied, self._text[1 : self._length + 1])]
 
     @abstractmethod
     def _compute_kv(self, hidden_states: Rows, tokens: Array) -> Rows:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from specviz.backends.base import LAST, Branch
-from specviz.backends.ops import Rows, unpack_top
+from specviz.backends.ops import Rows
 from specviz.drafters.base import NUM_CANDIDATES, Guess
 from specviz.drafters.trained import TrainedFactory
 from specviz.heads.terms import GUESS_TEMPERATURE, HIDDEN
@@ -36,11 +36,17 @@ class Parallel(TrainedFactory):
         from specviz.heads.residual import Residual
 
         model, ops = self.model, self.model.ops
-        self.new_text: Callable[[int], _ResidualText | _LayerText]
+        self.new_text: Callable[[int], _ResidualText | _LayerText | _TunedLayerText]
         if isinstance(head, Layer):
+            self.layer_ids, self.vocabulary = (model.middle_layer,), np.arange(len(model.lm_head))
+            if model.backend == "tuned":
+                from specviz.backends.tuned import layer_heads
+                from specviz.heads.layers_tuned import packed
+
+                self.new_text = partial(_TunedLayerText, layer_heads, packed(head, model), head.shape)
+                return
             network = Sublayers(head, ops, *rotary_tables(head.shape, model.context, model.device))
-            self.layer_ids, self.new_text = (model.middle_layer,), partial(_LayerText, self, network, head.shape)
-            self.vocabulary = np.arange(len(model.lm_head))
+            self.new_text = partial(_LayerText, self, network, head.shape)
         else:
             self.layer_ids, self.new_text = (LAST,), partial(_ResidualText, self, Residual(head, ops))
             self.vocabulary = head.vocabulary.numpy()
@@ -100,6 +106,22 @@ class _LayerText:
         return (self._heads.likeliest(self._ops.rms_norm(self._network.finish(x, attended))[:, 0] / GUESS_TEMPERATURE),)
 
 
+class _TunedLayerText:
+    """The same on the tuned CPU backend, where filling the KV caches and guessing are one compiled call each."""
+
+    def __init__(self, kernels: Any, weights: Any, shape: LayerShape, num_slots: int) -> None:
+        self._kernels, self._weights, self._count = kernels, weights, min(NUM_CANDIDATES, weights.vocabulary_size)
+        self._kv_cache = np.empty((shape.count or 1, 2 * shape.attention_heads, num_slots, shape.head_size), np.float32)
+
+    def observe(self, hidden_states: Rows, start: int) -> None:
+        x = np.ascontiguousarray(hidden_states[:, 0])
+        self._kernels.compute_kv(self._weights, self._kv_cache, x, start)
+        self._newest = x[-1]
+
+    def likeliest(self, length: int) -> Rows:
+        return self._kernels.guess(self._weights, self._kv_cache, self._newest, length, self._count)
+
+
 class ParallelDrafter:
     def __init__(self, heads: Parallel, max_length: int) -> None:
         self.layer_ids, self._heads, self._length = heads.layer_ids, heads, 0
@@ -114,8 +136,8 @@ class ParallelDrafter:
     def guess(self, branches: Sequence[Branch]) -> list[Guess | None]:
         """Only a branch's length matters, since a parallel head does not see the tokens drafted before its own."""
         if not self._guesses:
-            columns, probs = unpack_top(self._heads.model.ops.fetch(self._text.likeliest(self._length)))
-            token_ids, chances = self._heads.vocabulary[columns], self._heads.calibration.apply(probs)
+            top = self._heads.model.ops.fetch(self._text.likeliest(self._length))
+            token_ids, chances = self._heads.candidates(top, self._heads.vocabulary)
             # A fixed length may ask for more drafts than there are heads. The last one then repeats itself.
             pairs = [*zip(token_ids, chances, strict=True), (token_ids[-1], chances[-1] * _HOPELESS)]
             self._guesses = [Guess(*pair) for pair in pairs]

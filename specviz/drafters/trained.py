@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from specviz.backends.ops import Array
 from specviz.drafters.base import DrafterFactory, Unfit
+from specviz.heads.terms import FINITE_ODDS
 from specviz.loading.setup import Setup
 
 if TYPE_CHECKING:
@@ -31,6 +35,16 @@ class TrainedFactory(DrafterFactory):
         stored, self.uses_given_heads = found
         self.calibration = stored.calibration
         self.load_weights(stored.head)
+
+    @cached_property
+    def candidates(self) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """`Calibration.candidates`, compiled where the backend is."""
+        if self.model.backend != "tuned":
+            return self.calibration.candidates
+        from specviz.backends.tuned.candidates import candidates
+
+        numbers = float(self.calibration.slope), float(self.calibration.shift), *FINITE_ODDS
+        return lambda top, token_of: candidates(top, token_of, *numbers)
 
     @abstractmethod
     def load_weights(self, head: Any) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specviz.backends.ops import Array, Rows
+from specviz.backends.ops import Array, Rows, unpack_top
 
 GUESS_TEMPERATURE = 0.6
 """A guess reads like the model's own distribution at this temperature."""
@@ -16,7 +16,8 @@ UNSEEN = MAX_MATCH + 1
 HIDDEN = -1e4
 """The score of such a position."""
 _ROTARY_BASE = 2000.0
-_FINITE_ODDS = 1e-9, 1 - 1e-4  # probabilities are clipped to this range
+FINITE_ODDS = 1e-9, 1 - 1e-4
+"""Probabilities are clipped to this range."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Calibration:
 
     def bend(self, probs: Rows) -> Rows:
         """Each probability's true chance, in NumPy or in torch."""
-        clipped = probs.clip(*_FINITE_ODDS)
+        clipped = probs.clip(*FINITE_ODDS)
         odds = (clipped / (1 - clipped)) ** self.slope
         return odds / (odds + math.exp(-self.shift))
 
@@ -36,6 +37,11 @@ class Calibration:
         """The chances of [..., candidates] that exclude each other, and so add up to 1 at most."""
         chances = self.bend(probs.astype(np.float64))
         return chances / np.maximum(chances.sum(-1, keepdims=True), 1)
+
+    def candidates(self, top: Array, token_of: Array) -> tuple[Array, Array]:
+        """The token ids and chances of what `Ops.top` gave, [rows, candidates] each. `token_of` is by column."""
+        columns, probs = unpack_top(top)
+        return token_of[columns], self.apply(probs)
 
 
 def rotary_frequencies(head_size: int) -> Array:

@@ -118,22 +118,28 @@ def score_keys(query: Array, keys: Array, scores: Array) -> None:
 
 
 @compiled(allocates=False)
+def mix_values(scores: Array, values: Array, mixed: Array) -> None:
+    """Weigh the first of [slots, size] values by the softmax of their scores, into the start of `mixed`."""
+    kernels.softmax_in_place(scores)
+    size = values.shape[1]
+    for i in range(size):
+        mixed[i] = 0
+    for slot in range(len(scores)):
+        weight = scores[slot]
+        for i in range(size):
+            mixed[i] += weight * values[slot, i]
+
+
+@compiled(allocates=False)
 def _attend_head(
     head: int, queries: Array, keys: Array, values: Array, bias: Array, kinds: Array, scratch: Array, out: Array
 ) -> None:
-    size, weights, own = keys.shape[2], scratch[head], values[head]
+    size, scores = keys.shape[2], scratch[head]
     for row in range(len(kinds)):
-        score_keys(queries[row, head * size :], keys[head], weights)
-        for slot in range(len(weights)):
-            weights[slot] += bias[head, kinds[row, slot]]
-        kernels.softmax_in_place(weights)
-        mixed = out[row, head * size :]
-        for i in range(size):
-            mixed[i] = 0
-        for slot in range(len(weights)):
-            weight = weights[slot]
-            for i in range(size):
-                mixed[i] += weight * own[slot, i]
+        score_keys(queries[row, head * size :], keys[head], scores)
+        for slot in range(len(scores)):
+            scores[slot] += bias[head, kinds[row, slot]]
+        mix_values(scores, values[head], out[row, head * size :])
 
 
 @compiled()

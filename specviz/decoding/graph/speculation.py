@@ -8,7 +8,6 @@ from torch import Tensor
 
 from specviz.backends import checks
 from specviz.backends.base import MAX_PASS_TOKENS, KVCache, Logits, Model
-from specviz.backends.ops import unpack_top
 from specviz.backends.sampling import Sampler
 from specviz.backends.static.llama import StaticLlama
 from specviz.backends.torch_logits import TorchLogits
@@ -95,8 +94,8 @@ class GraphSpeculation:
         ops, (logits, *tree), (token_of, *levels) = self._model.ops, outputs[:5], outputs[5:]
         tokens, parents, possible, beam_rows = ops.fetch(torch.stack([each.long() for each in tree])).tolist()
         if levels:
-            columns, probs = unpack_top(ops.fetch(ops.top(torch.cat(levels[0::2]), heads.num_candidates)))
-            guesses = heads.guesses(ops.fetch(token_of)[columns], probs, torch.cat(levels[1::2]), np.array(text[1:]))
+            top = ops.fetch(ops.top(torch.cat(levels[0::2]), heads.num_candidates))
+            guesses = heads.guesses(top, ops.fetch(token_of), torch.cat(levels[1::2]), np.array(text[1:]))
             num_right, num_guesses = self.first_guesses
             self.first_guesses = num_right + int(guesses[0].token_ids[0] == new[0]), num_guesses + 1
         drafts, index_of = list[Draft](), {0: ROOT}
