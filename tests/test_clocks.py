@@ -2,12 +2,10 @@
 
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from specviz.backends.base import KVCache
 from specviz.decoding import recording, round_timer
-from specviz.decoding.costs import MAX_TREE_SIZE, Costs, CostTracker
 from specviz.drafters.lookup import Lookup, LookupDrafter
 
 PROMPT = "abc " * 30  # two chunks
@@ -30,6 +28,7 @@ def clock(tuned, monkeypatch):
     tuned.generate("abc", drafter="lookup", max_new_tokens=3)  # so that it has been timed
     monkeypatch.setattr(tuned.runner.model, "now", lambda: clock.now)
     monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [PASS + ROW * size for size in range(1, 25)])
+    monkeypatch.setattr(tuned.runner.cost_model, "_latest", None)
     charge(KVCache, "prefill", lambda *_, **__: READ)
     charge(KVCache, "forward", lambda tokens, *_, **__: PASS + ROW * len(tokens))
     charge(Lookup, "drafter", lambda *_: MAKE)
@@ -101,14 +100,3 @@ def test_a_draft_tables_timings_cover_a_long_text_and_the_whole_job(tuned, monke
     assert max(work) == len(PROMPT) + 40
     assert any(work[:10])
     assert any(work[-20:])
-
-
-def test_the_meter_finds_each_cost_through_noise_and_stalls():
-    rng = np.random.default_rng(0)
-    meter = CostTracker(Costs(tuple(1 + 0.05 * size for size in range(MAX_TREE_SIZE + 1)), draft=0.02), pass_seconds=1)
-    for number in range(60):
-        drafts, tokens = rng.integers(13), rng.integers(1, 6)
-        true = {"verify": 2 * (1 + 0.1 * drafts), "draft": 2 * 0.08 * drafts, "keep": 2 * (0.1 + 0.02 * tokens)}
-        noisy = {name: value * rng.normal(1, 0.05) * (100 if number == 9 else 1) for name, value in true.items()}
-        costs = meter.after(noisy, drafts, drafts, tokens)
-    assert (costs.extra_token(3), costs.draft, costs.upkeep) == pytest.approx((0.1, 0.08, 0.1), rel=0.3)

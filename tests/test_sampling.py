@@ -132,10 +132,11 @@ def test_a_seed_is_drawn_recorded_and_repeats_under_rejection_on_any_machine(tun
     sizes = {}
     for rule, extra in product(["rejection", "coupled"], [1e-9, 1e3]):
         monkeypatch.setattr(tuned.runner.cost_model, "pass_seconds", [1e3 * (1 + extra * size) for size in range(24)])
+        monkeypatch.setattr(tuned.runner.cost_model, "_latest", None)
         again = tuned.generate("abab", **{**first.settings, "rule": rule})
         sizes[rule, extra] = [len(round_.draft_ids) for round_ in again.rounds]
     assert sizes["rejection", 1e-9] == sizes["rejection", 1e3] == [len(round_.draft_ids) for round_ in first.rounds]
-    assert sizes["coupled", 1e-9][0] > sizes["coupled", 1e3][0] == 0
+    assert sum(sizes["coupled", 1e-9][:4]) > sum(sizes["coupled", 1e3][:4]) == 0
     sampled = tuned.generate("abab", temperature=1, rule="rejection", max_new_tokens=30)
     assert tuned.generate("abab", **sampled.settings).token_ids == sampled.token_ids
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from statistics import median
 
 import numpy as np
 
 from specviz.backends.base import KVCache, Model
 from specviz.decoding.kept_timings import NEWEST, KeptTimings
+from specviz.decoding.pass_curve import PassCurve, rising
 from specviz.drafters.base import Drafter, DrafterFactory
 from specviz.inputs.settings import Settings
 
 MAX_TREE_SIZE = 23
 _TYPICAL_EXTRA_TOKEN = 0.05  # of a pass, for when the clock must not decide
-_CHEAPEST_TOKEN = 0.015  # of a pass
 _REPEATS = 5
 _SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
 """The pass sizes to time. A CPU's cost jumps after every six or twelve tokens, so sizes lie on both sides of those."""
@@ -35,29 +37,34 @@ class Costs:
     def verify(self, num_drafts: int) -> float:
         return self.passes[num_drafts]
 
-    @property
+    @cached_property
     def step_up(self) -> float:
         """What checking any drafts costs, beyond each one's own price. Stock CPU products jump from one row to two."""
         return max(2 * self.passes[1] - self.passes[0] - self.passes[2], 0)
 
+    @cached_property
+    def prices(self) -> list[float]:
+        """What the first draft adds to a pass, then the second, and so on. The step up is left out."""
+        first, *others = (after - before for before, after in pairwise(self.passes))
+        return [first - self.step_up, *others]
+
     def extra_token(self, num_drafts: int) -> float:
-        """The price of one more draft, leaving out the step up."""
-        size = min(num_drafts, MAX_TREE_SIZE - 1)
-        return self.passes[size + 1] - self.passes[size] - (0 if size else self.step_up)
+        """The price of one more draft."""
+        return self.prices[min(num_drafts, MAX_TREE_SIZE - 1)]
 
 
 class _LinearFit:
     """Seconds as `fixed + each * x`, fitted to recent rounds.
 
-    Rounds are noisy and alike in size, so the slope is held towards the expected proportions. `firmness`
-    is the summed square of x's spread at which the rounds count for as much as that expectation.
+    Rounds are noisy and alike in size, so the slope is held towards the expected proportions.
     """
 
     _DECAY = 0.94
     _STALL = 3  # a round that takes this many times too long was probably interrupted, and counts as no longer
+    _FIRMNESS = 10  # the summed square of x's spread at which the rounds count for as much as the expectation
 
-    def __init__(self, fixed: float, each: float, firmness: float) -> None:
-        self.fixed, self.each, self._expected, self._firmness = fixed, each, (fixed, each), firmness
+    def __init__(self, fixed: float, each: float) -> None:
+        self.fixed, self.each, self._expected = fixed, each, (fixed, each)
         self._weight = self._x = self._y = 0.0  # the rounds' total weight, and their weighted means
         self._xx = self._xy = 0.0  # weighted sums of products about those means
 
@@ -71,28 +78,44 @@ class _LinearFit:
         self._xy = self._xy * self._DECAY + off * (y - self._y)
         fixed, each = self._expected
         proportional = each * self._y / (fixed + each * self._x)
-        slope = (self._xy + self._firmness * proportional) / (self._xx + self._firmness)
+        slope = (self._xy + self._FIRMNESS * proportional) / (self._xx + self._FIRMNESS)
         self.each = min(max(slope, proportional / 2), self._y / max(self._x, 1e-9))
         self.fixed = max(self._y - self.each * self._x, 1e-9)
+
+
+def _in_passes(curve: PassCurve) -> tuple[float, tuple[float, ...]]:
+    """The seconds of a plain pass, and `Costs.passes`."""
+    seconds = curve.seconds()
+    return seconds[0], tuple(each / seconds[0] for each in seconds)
 
 
 class CostTracker:
     """Follows one run's costs, which a long text or a busy machine can move far from those timed at load."""
 
-    def __init__(self, costs: Costs, pass_seconds: float) -> None:
-        self._shape = [cost - 1 for cost in costs.passes]
-        self._verify = _LinearFit(pass_seconds, pass_seconds, firmness=0.3)
-        self._draft = _LinearFit(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds, firmness=10)
-        self._keep = _LinearFit(0.02 * pass_seconds, 0.01 * pass_seconds, firmness=10)
+    # A pass pushes this code out of the CPU's caches, so it costs far less to run once for several rounds.
+    _BATCH, _BATCH_IF_QUICK, _QUICK = 4, 16, 1e-3  # rounds, rounds, and the seconds of a pass
+
+    def __init__(self, costs: Costs, curve: PassCurve) -> None:
+        self._costs, self._rounds = costs, list[tuple[Mapping[str, float], int, int, int]]()
+        self._verify, pass_seconds = curve, curve.seconds()[0]
+        self._batch = self._BATCH_IF_QUICK if pass_seconds < self._QUICK else self._BATCH
+        self._draft = _LinearFit(costs.start * pass_seconds + 1e-9, costs.draft * pass_seconds)
+        self._keep = _LinearFit(0.02 * pass_seconds, 0.01 * pass_seconds)
 
     def after(self, seconds: Mapping[str, float], num_calls: int, num_drafts: int, num_tokens: int) -> Costs:
-        self._verify.add(self._shape[num_drafts], seconds["verify"])
-        self._keep.add(num_tokens, seconds["keep"])
-        if num_calls:
-            self._draft.add(num_calls, seconds["draft"])
+        self._rounds.append((seconds, num_calls, num_drafts, num_tokens))
+        if len(self._rounds) >= self._batch:
+            self._costs, self._rounds = self._corrected(), []
+        return self._costs
+
+    def _corrected(self) -> Costs:
+        for seconds, num_calls, num_drafts, num_tokens in self._rounds:
+            self._verify.add(num_drafts, seconds["verify"])
+            self._keep.add(num_tokens, seconds["keep"])
+            if num_calls:
+                self._draft.add(num_calls, seconds["draft"])
         # What keeping costs for each token is the same however the tokens were come by, so it decides nothing.
-        plain = max(self._verify.fixed, self._verify.each / 10)
-        passes = tuple(1 + extra * self._verify.each / plain for extra in self._shape)
+        plain, passes = _in_passes(self._verify)
         return Costs(passes, self._draft.each / plain, self._draft.fixed / plain, self._keep.fixed / plain)
 
 
@@ -106,6 +129,8 @@ class CostModel:
         kv_cache.prefill(tokens)
         self.pass_seconds = time_passes(model, kv_cache, between)
         self._draft_seconds: dict[tuple[str, int | None], float] = {}
+        self._latest: PassCurve | None = None
+        """The newest run's. It makes up for a load that was timed at an odd moment."""
 
     def of(self, factory: DrafterFactory, settings: Settings) -> tuple[Costs, CostTracker | None]:
         """Return the starting costs with this drafter, and a tracker to update them. Its first use times it."""
@@ -116,10 +141,11 @@ class CostModel:
         if not settings.repeats_plain_text:  # what is drafted then decides the text, and a seed has to repeat
             passes = tuple(1 + _TYPICAL_EXTRA_TOKEN * size for size in range(MAX_TREE_SIZE + 1))
             return Costs(passes, factory.typical_cost), None
-        passes = tuple(seconds / plain for seconds in self.pass_seconds)
+        self._latest = PassCurve(self.pass_seconds, before=self._latest)
+        _, passes = _in_passes(self._latest)
         call = self._draft_seconds[key] / plain if factory.timed_at_load else factory.typical_cost
         costs = Costs(passes, draft=0, start=call) if factory.at_once else Costs(passes, call)
-        return costs, CostTracker(costs, plain)
+        return costs, CostTracker(costs, self._latest)
 
 
 def time_pass(model: Model, kv_cache: KVCache, num_tokens: int) -> float:
@@ -139,10 +165,7 @@ def time_passes(model: Model, kv_cache: KVCache, between: Callable[[], None]) ->
         sweeps.append([time_pass(model, kv_cache, size) for size in sizes])
     kept.write(sweeps)
     # Other work on the machine only ever adds time, so the quickest timing of each size is the truest.
-    seconds = np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.min(sweeps, axis=0))
-    # A further token is never free, though noise may say so. Without a floor `auto` would draft on any hope.
-    steps = np.maximum(np.diff(np.maximum.accumulate(seconds)), _CHEAPEST_TOKEN * seconds[0])
-    return [float(seconds[0]), *(seconds[0] + steps.cumsum()).tolist()]
+    return list(rising(np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.min(sweeps, axis=0))).tolist())
 
 
 def time_drafter(model: Model, drafter: Drafter, tokens: Sequence[int], chain: int) -> float:
