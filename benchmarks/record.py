@@ -175,7 +175,7 @@ def faults(trace: Trace, usual: float) -> list[str]:
 def record_opening() -> Trace:
     """Plain decoding is most of the work, so the sums are tried without it, and only the best two are timed."""
     engine = engine_for(LARGEST_MODEL)
-    answer = partial(engine.generate, seed=1, max_new_tokens=_SUM_TOKENS)
+    answer = partial(engine.generate, seed=1, tree=False, max_new_tokens=_SUM_TOKENS)
     tries = [answer(prompt, baseline=False) for prompt in SUMS]
     usual = median(map(gain, tries))
     tries.sort(key=lambda trace: (not is_right(trace), len(faults(trace, usual)), distance(trace, usual)))
@@ -184,11 +184,13 @@ def record_opening() -> Trace:
     timed = [answer(trace.prompt) for trace in tries[:2] if trace.prompt != _HALL]  # the hall is another example
     opening = min(timed, key=lambda trace: (not is_right(trace), len(faults(trace, usual))))
     print(f"The opening breaks {faults(opening, usual) or 'no rule'}.")
-    return engine.generate(opening.prompt, resume=opening, tunable=True)
+    return engine.generate(opening.prompt, resume=opening, tunable=True, tree=False)
 
 
 def record_run(recipe: Recipe) -> Trace:
-    trace = engine_for(recipe.model).generate(recipe.prompt, **{"seed": 1, "tunable": True, **recipe.settings})
+    """Each example teaches one thing, so it is a chain unless it is about trees."""
+    settings = {"seed": 1, "tunable": True, "tree": False, **recipe.settings}
+    trace = engine_for(recipe.model).generate(recipe.prompt, **settings)
     if not trace.text.endswith(recipe.ending):
         raise SystemExit(f"This answer is new. Read it, and if it is right, change its recipe's ending:\n{trace.text}")
     return trace

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from specviz.backends import base
 from specviz.backends.sampling import Sampler
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs
 from specviz.decoding.policy import AutoChain, AutoTree
@@ -58,6 +59,37 @@ def test_a_cost_paid_once_is_weighed_against_the_whole_draft(policy_type, start,
 def test_where_a_second_token_doubles_the_pass_only_a_long_draft_is_checked(policy_type, chance, pays):
     policy = policy_type(Costs((1, *(2 + 0.03 * size for size in range(MAX_TREE_SIZE))), draft=0.001))
     assert bool(policy.draft(Confident(chance), RULE, 0, 99)) == pays
+
+
+@pytest.mark.parametrize("policy_type", [AutoChain, AutoTree])
+def test_auto_goes_on_drafting_while_its_rounds_pay_better_than_a_typical_chain_would(policy_type):
+    policy, easy, hard = policy_type(replace(costs(0.1, draft=0), start=0.7)), Confident(0.98), Confident(0.02)
+    for drafter in [easy, hard] * 20:
+        drafts = policy.draft(drafter, RULE, 0, 6)
+        policy.learn(drafts, len(drafts), next_token=0)
+        assert len(drafts) == (6 if drafter is easy else 0)
+
+
+def test_a_sure_branch_grows_by_taking_the_place_of_weak_siblings():
+    class SureAfterTheFirst:
+        def guess(self, branches):
+            return [Guess(np.arange(3), np.array([0.98, 0.01, 0.01] if each else [0.7, 0.2, 0.1])) for each in branches]
+
+    dear_after_three = Costs(tuple(1 + 0.02 * size + max(size - 3, 0) for size in range(MAX_TREE_SIZE + 1)), 0.02)
+    drafts = AutoTree(dear_after_three).draft(SureAfterTheFirst(), RULE, 0, 99)
+    assert [draft.branch for draft in drafts] == [(0,), (0, 0), (0, 0, 0)]
+
+
+def test_on_a_cpu_auto_drafts_a_tree_by_default_once_the_model_waits_for_memory(tuned, monkeypatch):
+    def is_tree(**settings):
+        return tuned.generate("abc", max_new_tokens=4, **settings).settings["tree"]
+
+    assert not is_tree()
+    monkeypatch.setattr(base, "_CACHED_BYTES", 100)
+    assert is_tree()
+    assert is_tree(temperature=0.7)
+    for chain in [{"tree": False}, {"draft_length": 3}, {"rule": "rejection"}, {"drafter": lambda tokens, count: [1]}]:
+        assert not is_tree(**chain)
 
 
 def test_a_tree_lists_parents_first_and_takes_one_call_for_each_depth():

@@ -29,6 +29,7 @@ def load(monkeypatch, tmp_path):
 
     def timed(seconds=QUIET, **changes):
         sizes = {"num_layers": 30, "layer_bytes": 7e6, "kv_bytes_per_token": 46080, "context": 8192}
+        sizes["waits_for_memory"] = True
         model, sweeps = SimpleNamespace(**{"backend": "tuned", "lm_head": torch.empty(9, 9), **sizes, **changes}), []
         monkeypatch.setattr(costs, "time_pass", lambda model, kv_cache, size: float(seconds[size - 1]))
         return costs.time_passes(model, SimpleNamespace(length=9), lambda: sweeps.append(1)), len(sweeps)

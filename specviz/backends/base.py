@@ -38,6 +38,8 @@ LayerIds = tuple[int, ...]
 LAST = -1
 """The layer id of the hidden state that the lm_head reads, which alone has been through the final norm."""
 
+_CACHED_BYTES = 50e6
+
 
 def shared_length(*texts: Sequence[int]) -> int:
     """How many tokens these all begin with."""
@@ -200,6 +202,11 @@ class Model(ABC):
     @abstractmethod
     def layer_bytes(self) -> int:
         """The bytes of weights that a token's pass reads in one layer, or their mean where the layers differ."""
+
+    @property
+    def waits_for_memory(self) -> bool:
+        """Whether its weights are too large to stay in a CPU's cache from one pass to the next."""
+        return self.layer_bytes * self.num_layers > _CACHED_BYTES
 
     @property
     def lm_head_bytes(self) -> int:

@@ -183,7 +183,11 @@ def _add_settings(command: argparse.ArgumentParser, compares: bool) -> None:
         help=f"{', '.join(FACTORIES)} (default: the first that fits), or FILE.py:NAME{note}",
     )
     add("--draft-length", **values(draft_length), metavar="N", help=f"auto (default), or 0 to 16{note}")
-    add("--tree", action=argparse.BooleanOptionalAction, help="let auto draft a tree (default: on CUDA only)")
+    add(
+        "--tree",
+        action=argparse.BooleanOptionalAction,
+        help="let auto draft a tree (default: where that is faster)",
+    )
     add("--max-new-tokens", type=int, metavar="N", help="default: 128")
     add("--temperature", type=float, metavar="T", help="default: 0, greedy")
     add("--top-k", type=int, metavar="K")

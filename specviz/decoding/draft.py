@@ -1,7 +1,7 @@
 """The drafted tokens of one round: a chain, or a tree of which a chain is the simplest case."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from specviz.backends.base import Branch
 from specviz.drafters.base import Guess
@@ -10,8 +10,7 @@ ROOT = -1
 """The parent of a draft that follows the committed text directly."""
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     branch: Branch
     """The drafted tokens that lead here, ending with this one."""
     parent: int

@@ -17,7 +17,6 @@ Sweep = list[float]
 """The seconds of one pass of each size."""
 NEWEST = 9
 """How many sweeps are kept. Every load adds one, so a busy moment misleads only until a quiet load."""
-_WORTH_KEEPING = 50e6  # bytes of weights; a smaller model is timed in a moment
 
 
 class KeptTimings:
@@ -28,7 +27,7 @@ class KeptTimings:
 
     def __init__(self, model: Model, sizes: Sequence[int]) -> None:
         self._path: Path | None = None
-        if model.backend == "tuned" and model.layer_bytes * model.num_layers > _WORTH_KEEPING:
+        if model.backend == "tuned" and model.waits_for_memory:  # a smaller model is timed in a moment
             from specviz.backends.tuned import compiling, tile
 
             weights = model.num_layers, model.layer_bytes, model.lm_head.shape, model.kv_bytes_per_token

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate
+from operator import itemgetter
 
 from specviz.backends.base import Branch
 from specviz.decoding.costs import MAX_TREE_SIZE, Costs, CostTracker
@@ -38,11 +38,10 @@ class Policy(ABC):
         """Update the estimates from a finished round. `next_token` is the first token that it committed."""
         if self._first_guess is not None and self._first_guess.token_ids[0] == next_token:
             self.num_right_guesses += 1
-        self._first_guess = None
+        self._first_guess, self._num_calls = None, 0
 
-    def learn_costs(self, seconds: Mapping[str, float]) -> None:
+    def learn_costs(self, seconds: Mapping[str, float]) -> None:  # noqa: B027
         """Update the costs from the seconds that each phase of that round took."""
-        self._num_calls = 0
 
 
 class FixedChain(Policy):
@@ -73,6 +72,7 @@ class AdaptivePolicy(Policy):
     _IDLE_DECAY = 0.99  # the same for the drafter's record, after a round that added nothing to it
     _RETRY_EVERY = 12  # rounds; having backed off, try again in case the text has become easier
     _RETRY_SHARE = 0.01  # of the time; a drafter so cheap that this allows it is tried sooner
+    _PAUSE = 2  # rounds, for each pass that drafting has lost of late; so a little bad luck is soon forgiven
     # Priors: made-up history that each estimate starts from, so that a few odd rounds cannot swing it.
     _PRIOR_CHANCE = 0.6  # of a first draft
     _PRIOR_TOKENS, _PRIOR_PASSES = 6, 4  # a rate of 1.5 tokens a pass
@@ -82,17 +82,18 @@ class AdaptivePolicy(Policy):
         """With a `tracker`, the costs follow what the rounds really take."""
         super().__init__()
         self.costs, self._tracker = costs, tracker
-        self._num_drafts = self._num_tokens = 0
-        self._expected = 0.0
+        self._last_round = 0, 0, 0
+        """Its calls of the drafter, its drafts and its tokens."""
+        self._expected = self._profit = 0.0
         self._promised = self._delivered = self._tokens = self._time = 0.0
         self._first_guesses = self._first_chances = 0.0
         self._idle_rounds = 0
+        self._update_rate()
 
-    @property
-    def rate(self) -> float:
-        """Tokens gained for each unit of cost lately, and never less than drafting nothing would gain."""
+    def _update_rate(self) -> None:
         recent = (self._tokens + self._PRIOR_TOKENS) / (self._time + self._PRIOR_PASSES)
-        return max(1 / (1 + self.costs.upkeep), recent)
+        self.rate = max(1 / (1 + self.costs.upkeep), recent)
+        """Tokens gained for each unit of cost lately, and never less than drafting nothing would gain."""
 
     @property
     def trust(self) -> float:
@@ -105,7 +106,7 @@ class AdaptivePolicy(Policy):
         return (self._first_chances + self._PRIOR_CHANCE) / (self._first_guesses + 1)
 
     def worth_starting(self) -> bool:
-        """Whether a typical chain, of any length, repays the cost of starting as well as its own."""
+        """Whether a typical chain, of any length, repays the cost of starting, or recent rounds did."""
         path_prob, profit = self.trust, -self.costs.start - self.costs.step_up
         for num_drafts in range(MAX_DRAFT_LENGTH):
             path_prob *= self.typical_chance
@@ -115,13 +116,12 @@ class AdaptivePolicy(Policy):
             profit += gain
             if profit > 0:
                 return True
-        pause = min(self._RETRY_EVERY, int((self.costs.start + self.costs.draft) / self._RETRY_SHARE))
-        return self._idle_rounds >= pause
+        loss, call = -profit - self._profit, self.costs.start + self.costs.draft
+        return self._idle_rounds >= int(min(self._RETRY_EVERY, self._PAUSE * loss, call / self._RETRY_SHARE))
 
     def saw_first(self, chance: float) -> None:
         self._first_guesses = self._first_guesses * self._DECAY + 1
         self._first_chances = self._first_chances * self._DECAY + chance
-        self._idle_rounds = -1
 
     def worth_guessing(self, path_prob: float, num_drafts: int) -> bool:
         return path_prob * self.typical_chance > self.rate * (self.costs.draft + self.costs.extra_token(num_drafts))
@@ -139,21 +139,23 @@ class AdaptivePolicy(Policy):
         return drafts if pays else []
 
     def learn(self, drafts: Sequence[Draft], num_accepted: int, next_token: int) -> None:
+        costs, num_calls = self.costs, self._num_calls
         super().learn(drafts, num_accepted, next_token)
-        depth = max((len(draft.branch) for draft in drafts), default=0)
         decay = self._DECAY if drafts else self._IDLE_DECAY
         self._promised = self._promised * decay + self._expected / self.trust
         self._delivered = self._delivered * decay + num_accepted
         self._tokens = self._tokens * self._DECAY + num_accepted + 1
-        drafting = self.costs.start + depth * self.costs.draft if drafts else 0
-        self._time = self._time * self._DECAY + self.costs.verify(len(drafts)) + drafting + self.costs.upkeep
-        self._idle_rounds += 1
-        self._num_drafts, self._num_tokens = len(drafts), num_accepted + 1
+        spent = costs.verify(len(drafts)) + (costs.start + num_calls * costs.draft if num_calls else 0)
+        self._time = self._time * self._DECAY + spent + costs.upkeep
+        if num_calls:
+            self._profit = self._profit * self._DECAY + num_accepted + 1 - spent
+        self._idle_rounds = 0 if num_calls else self._idle_rounds + 1
+        self._last_round = num_calls, len(drafts), num_accepted + 1
+        self._update_rate()
 
     def learn_costs(self, seconds: Mapping[str, float]) -> None:
         if self._tracker:
-            self.costs = self._tracker.after(seconds, self._num_calls, self._num_drafts, self._num_tokens)
-        super().learn_costs(seconds)
+            self.costs = self._tracker.after(seconds, *self._last_round)
 
 
 class AutoChain(AdaptivePolicy):
@@ -180,10 +182,8 @@ class AutoChain(AdaptivePolicy):
         return self.all_or_none(drafts, expected)
 
 
-@dataclass(frozen=True)
-class _Node:
-    draft: Draft
-    path_prob: float
+_Node = tuple[float, Branch, Guess]
+"""A draft's path probability, the drafts that end in it, and the guess that offered it."""
 
 
 class AutoTree(AdaptivePolicy):
@@ -198,30 +198,33 @@ class AutoTree(AdaptivePolicy):
             if not frontier:
                 break
             level = [
-                _Node(Draft((*branch, token), ROOT, guess), frontier[branch] * chance)
+                (frontier[branch] * chance, (*branch, token), guess)
                 for branch, guess in zip(frontier, self.ask(drafter, list(frontier)), strict=True)
                 if guess is not None
                 for token, chance in rule.propose(guess, position + depth)[: self._WIDTH]
             ]
             if depth == 0 and level:
-                self.saw_first(level[0].path_prob / self.trust)
+                self.saw_first(level[0][0] / self.trust)
             chosen = self._best(chosen + level)
-            newest = [node for node in chosen if len(node.draft.branch) > depth][: self._WIDTH]
-            if not self.worth_guessing(sum(node.path_prob for node in newest), len(chosen)):
-                break
-            frontier = {
-                node.draft.branch: node.path_prob
-                for node in newest
-                if self.worth_checking(node.path_prob * self.typical_chance, 0)
-            }
-        index_of = {node.draft.branch: index for index, node in enumerate(chosen)}
-        drafts = [replace(node.draft, parent=index_of.get(node.draft.branch[:-1], ROOT)) for node in chosen]
-        return self.all_or_none(drafts, sum(node.path_prob for node in chosen))
+            frontier = self._worth_continuing(chosen, depth + 1)
+        index_of = {branch: index for index, (_, branch, _) in enumerate(chosen)}
+        drafts = [Draft(branch, index_of.get(branch[:-1], ROOT), guess) for _, branch, guess in chosen]
+        return self.all_or_none(drafts, sum(path_prob for path_prob, _, _ in chosen))
 
     def _best(self, nodes: list[_Node]) -> list[_Node]:
         """Keep as many of the likeliest nodes as pay. They form a tree, since no child is likelier than its parent."""
-        ranked = sorted(nodes, key=lambda node: -node.path_prob)[:MAX_TREE_SIZE]
-        rate = self.rate
-        gains = (node.path_prob - rate * self.costs.extra_token(size) for size, node in enumerate(ranked))
+        ranked = sorted(nodes, key=itemgetter(0), reverse=True)[:MAX_TREE_SIZE]
+        gains = (node[0] - self.rate * price for node, price in zip(ranked, self.costs.prices, strict=False))
         profits = list(accumulate(gains, initial=0.0))
         return ranked[: profits.index(max(profits))]
+
+    def _worth_continuing(self, chosen: list[_Node], depth: int) -> dict[Branch, float]:
+        """The nodes at this depth whose children should pay, if together they repay a call of the drafter."""
+        if not chosen:
+            return {}
+        # A child can make the pass larger, or take the place of the weakest node.
+        price, typical = min(self.rate * self.costs.extra_token(len(chosen)), chosen[-1][0]), self.typical_chance
+        hopeful = [(branch, prob) for prob, branch, _ in chosen if len(branch) == depth and prob * typical > price]
+        frontier = dict(hopeful[: self._WIDTH])
+        gain = sum(frontier.values()) * typical - len(frontier) * price
+        return frontier if gain > self.rate * self.costs.draft else {}

@@ -5,8 +5,7 @@ distributed exactly as it would be with no draft at all.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,8 +22,7 @@ LUCKY_DRAW = 3
 _MAX_NOISE_STRENGTH = 8  # keeps the odds finite
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """The model's token for one position."""
 
     token: int

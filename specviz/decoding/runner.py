@@ -153,9 +153,10 @@ class Runner:
         if settings.tunable and devices.dtype_name(model.dtype) != "float32":
             raise SettingError("tunable", "needs float32, where the text does not depend on the drafts; load it so.")
         tree = settings.tree
-        if tree is None:  # a GPU has arithmetic to spare for the extra branches
+        if tree is None:  # while a pass waits for memory, it has arithmetic to spare for the extra branches
             may_branch = settings.draft_length == "auto" and settings.rule == "coupled" and model.supports_trees
-            tree = may_branch and model.device.type == "cuda"
+            pays_on_cpu = model.device.type == "cpu" and model.waits_for_memory and function is None
+            tree = may_branch and (model.device.type == "cuda" or pays_on_cpu)
         return settings.changed(drafter=name_of(function) if function else settings.drafter or default, tree=tree)
 
     def factory_for(self, settings: Settings, function: Function | None) -> DrafterFactory:

@@ -33,7 +33,7 @@ function follow() {
   const written = ref("written");
   const [frame, page, bench] = [written, ref("page"), ref("bench")].map((node) => node.getBoundingClientRect());
   const margin = Number.parseFloat(getComputedStyle(written).fontSize);
-  const [above, below] = [frame.top + 1.2 * margin - bench.top, page.bottom + margin / 3 - frame.bottom];
+  const [above, below] = [frame.top + 0.7 * margin - bench.top, page.bottom + margin / 3 - frame.bottom];
   if (page.height + margin <= frame.height) written.scrollTop = 0;
   else if (above > 0 || below > 0) written.scrollTop += Math.min(below, -above);
 }
