@@ -89,11 +89,12 @@ def compare(sides: dict[str, tuple[Checkout, dict[str, Any]]], prompts: list[Any
         tokens, rounds, drafts, seconds, plain = np.array([counts for _, counts in own]).T
         same = sum(ours[0] == theirs[0] for ours, theirs in zip(own, first, strict=True))
         (faster, error), (plain_faster, plain_error) = gain(seconds, first_seconds), gain(plain, first_plain)
+        speedup, speedup_error = gain(seconds, plain)
         sound &= same == len(prompts) and plain_faster + 2 * plain_error >= 1
         print(
             f"| {name} | {tokens.sum() / seconds.sum():.1f} | {faster:.3f} ±{error:.3f} "
             f"| {tokens.sum() / plain.sum():.1f} | {plain_faster:.3f} ±{plain_error:.3f} "
-            f"| {plain.sum() / seconds.sum():.2f}x | {tokens.sum() / rounds.sum():.2f} "
+            f"| {speedup:.2f}x ±{speedup_error:.2f} | {tokens.sum() / rounds.sum():.2f} "
             f"| {drafts.sum() / rounds.sum():.2f} | {same} of {len(prompts)} |",
             flush=True,
         )
