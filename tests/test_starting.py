@@ -42,6 +42,11 @@ def test_a_later_load_times_one_sweep_and_is_not_misled_by_it(load):
     assert load(QUIET * np.linspace(1, 4, len(QUIET))) == (pytest.approx(QUIET), 1)
 
 
+def test_one_size_that_met_a_moment_of_fast_memory_does_not_steepen_the_curve(load):
+    load()
+    assert load(np.array([QUIET[0] * 0.7, *QUIET[1:]]))[0] == pytest.approx(QUIET)
+
+
 def test_timings_from_a_busy_first_load_give_way_to_a_quiet_one(load):
     busy = QUIET * np.linspace(1, 4, len(QUIET))
     assert load(busy)[0][-1] == pytest.approx(busy[-1])

@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from specviz.backends.base import KVCache, Model
+from specviz.backends.ops import Array
 from specviz.decoding.kept_timings import NEWEST, KeptTimings
 from specviz.decoding.pass_curve import PassCurve, rising
 from specviz.drafters.base import Drafter, DrafterFactory
@@ -17,6 +18,7 @@ from specviz.inputs.settings import Settings
 MAX_TREE_SIZE = 23
 _TYPICAL_EXTRA_TOKEN = 0.05  # of a pass, for when the clock must not decide
 _REPEATS = 5
+_QUIET = 1.25  # a sweep that took this many times as long as the quickest was disturbed
 _SIZES = (1, 2, 4, 5, 6, 7, 10, 12, 13, 16, 24)
 """The pass sizes to time. A CPU's cost jumps after every six or twelve tokens, so sizes lie on both sides of those."""
 
@@ -164,8 +166,17 @@ def time_passes(model: Model, kv_cache: KVCache, between: Callable[[], None]) ->
         between()
         sweeps.append([time_pass(model, kv_cache, size) for size in sizes])
     kept.write(sweeps)
-    # Other work on the machine only ever adds time, so the quickest timing of each size is the truest.
-    return list(rising(np.interp(range(1, MAX_TREE_SIZE + 2), sizes, np.min(sweeps, axis=0))).tolist())
+    return list(rising(np.interp(range(1, MAX_TREE_SIZE + 2), sizes, _typical(np.array(sweeps)))).tolist())
+
+
+def _typical(sweeps: Array) -> Array:
+    """Each size's seconds, from [sweeps, sizes], leaving out the sweeps that other work on the machine slowed.
+
+    The quickest timing of each size would not do: one size may have met a moment of fast memory that the others missed.
+    """
+    totals = sweeps.sum(1)
+    seconds = np.quantile(sweeps[totals <= _QUIET * totals.min()], 0.5, axis=0, method="lower")
+    return np.minimum.accumulate(seconds[::-1])[::-1]  # a pass that took longer than a larger one was interrupted
 
 
 def time_drafter(model: Model, drafter: Drafter, tokens: Sequence[int], chain: int) -> float:
