@@ -123,12 +123,6 @@ class AdaptivePolicy(Policy):
         self._first_guesses = self._first_guesses * self._DECAY + 1
         self._first_chances = self._first_chances * self._DECAY + chance
 
-    def worth_guessing(self, path_prob: float, num_drafts: int) -> bool:
-        return path_prob * self.typical_chance > self.rate * (self.costs.draft + self.costs.extra_token(num_drafts))
-
-    def worth_checking(self, path_prob: float, num_drafts: int) -> bool:
-        return path_prob > self.rate * self.costs.extra_token(num_drafts)
-
     def all_or_none(self, drafts: list[Draft], expected: float) -> list[Draft]:
         """Return the drafts, or none if together they are not `expected` to repay the larger pass.
 
@@ -180,6 +174,12 @@ class AutoChain(AdaptivePolicy):
             drafts.append(Draft((*branch, token), depth - 1, guess))
             expected += path_prob
         return self.all_or_none(drafts, expected)
+
+    def worth_guessing(self, path_prob: float, num_drafts: int) -> bool:
+        return path_prob * self.typical_chance > self.rate * (self.costs.draft + self.costs.extra_token(num_drafts))
+
+    def worth_checking(self, path_prob: float, num_drafts: int) -> bool:
+        return path_prob > self.rate * self.costs.extra_token(num_drafts)
 
 
 _Node = tuple[float, Branch, Guess]
