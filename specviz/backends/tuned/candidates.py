@@ -18,10 +18,8 @@ def candidates(
         for place in range(count):
             prob = min(max(np.float64(top[1, row, place]), lowest), highest)
             odds = (prob / (1 - prob)) ** slope
-            token_ids[row, place], chances[row, place] = (
-                token_of[int(top[0, row, place])],
-                odds / (odds + np.exp(-shift)),
-            )
+            token_ids[row, place] = token_of[int(top[0, row, place])]
+            chances[row, place] = odds / (odds + np.exp(-shift))
             total += chances[row, place]
         for place in range(count):
             chances[row, place] /= max(total, 1)

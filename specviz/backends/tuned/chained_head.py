@@ -56,16 +56,6 @@ def _normed(x: Array) -> Array:
     return out
 
 
-@compiled()
-def _resized(x: Array, width: int) -> Array:
-    """A copy with this many columns. A product loses its padding, and further columns are left to be filled."""
-    out = np.empty((len(x), width), np.float32)
-    for row in range(len(x)):
-        for i in range(min(width, x.shape[1])):
-            out[row, i] = x[row, i]
-    return out
-
-
 @compiled(allocates=False)
 def _standardise(x: Array, mean: Array, spread: Array, out: Array) -> None:
     scale = _inverse_rms(x)
@@ -82,7 +72,7 @@ def compute_kv(head: Weights, kv_cache: Array, hidden_states: Array, embeddings:
         for which in range(num_layers + 1):
             source = hidden_states[row, which] if which < num_layers else embeddings[row]
             _standardise(source, head.mean[which], head.spread[which], joined[row, which * width :])
-    x = _resized(product(joined, head.from_target), len(head.gain))
+    x = kernels.resized(product(joined, head.from_target), len(head.gain))
     entries, size = product(_normed(x), head.to_kv), kv_cache.shape[2]
     for row in range(num_rows):
         kernels.rotate_row(entries[row], len(head.match_bias) + 1, head.cos[start + row], head.sin[start + row])
@@ -143,11 +133,11 @@ def step(
     cosine, sine = head.cos[length - 1 + depth], head.sin[length - 1 + depth]
     matches = match_lengths(text, branches, head.match_bias.shape[1] - 1)
     if depth:
-        joined = _resized(x, size + embeddings.shape[1])
+        joined = kernels.resized(x, size + embeddings.shape[1])
         for row in range(num_rows):
             _standardise(embeddings[row], head.mean[-1], head.spread[-1], joined[row, size:])
         x = product(joined, head.from_guess)
-    x = _resized(x, size)
+    x = kernels.resized(x, size)
 
     queries = product(_normed(x), head.query)
     for row in range(num_rows):
@@ -171,4 +161,4 @@ def step(
             shares[row, slot] += pointer[row, head_size + matches[row, slot]] + head.gate_bias[matches[row, slot]]
         shares[row, length] = 0  # the head's own vocabulary competes with the slots as one more
         _mix(logits[row, : head.vocabulary_size], shares[row], columns, probs[row])
-    return outputs, kernels.top(probs, count), _resized(shares, length)
+    return outputs, kernels.top(probs, count), kernels.resized(shares, length)

@@ -33,11 +33,11 @@ def _linear_panel(panel: int, x: Array, panels: Array, out: Array) -> None:
 
 
 @compiled()
-def _staggered(x: Array) -> Array:
-    """x with spare columns. Rows that lie whole pages apart compete for the same few places in the nearest cache."""
-    out = np.empty((len(x), x.shape[1] + PANEL), np.float32)
+def resized(x: Array, width: int) -> Array:
+    """A copy with this many columns. A product loses its padding, and further columns are left to be filled."""
+    out = np.empty((len(x), width), np.float32)
     for row in range(len(x)):
-        for i in range(x.shape[1]):
+        for i in range(min(width, x.shape[1])):
             out[row, i] = x[row, i]
     return out
 
@@ -47,7 +47,8 @@ def linear(x: Array, panels: Array) -> Array:
     """x @ matrix.T for a packed matrix. The result keeps the padding of the last panel."""
     out = np.empty((len(x), len(panels) * PANEL), np.float32)
     if len(x) > _FEW_ROWS and x.strides[0] % _PAGE == 0:
-        x = _staggered(x)
+        # Rows that lie whole pages apart compete for the same few places in the nearest cache, so stagger them.
+        x = resized(x, x.shape[1] + PANEL)
     in_parallel(_linear_panel, len(panels), x, panels, out)
     return out
 
